@@ -1,0 +1,36 @@
+PREFIX := $(CURDIR)/.conda
+READY := .conda/.ready
+export PATH := $(PREFIX)/bin:$(PATH)
+
+.PHONY: demo test lint verify bench models env
+
+demo: $(READY)
+	.conda/bin/nnmat demo -o out/demo
+
+test: $(READY)
+	OMP_NUM_THREADS=1 .conda/bin/python -m pytest -n auto --maxprocesses 4
+
+# mypy must see the folders under their installed names, so it checks an installed copy.
+lint: $(READY)
+	.conda/bin/ruff check .
+	.conda/bin/ruff format --check .
+	rm -rf build && .conda/bin/pip install -q --root-user-action ignore --no-deps --no-build-isolation --target build/typed .
+	cd build/typed && ../../.conda/bin/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p nnmat
+
+verify: $(READY)
+	.conda/bin/nnmat verify -o out/verify
+
+bench: $(READY)
+	.conda/bin/python -m nnmat.verification.bench $(ONLY)
+
+models: model-human-aorta-synthetic model-mouse-aorta
+
+model-%: $(READY)
+	.conda/bin/python -m nnmat.trainer.shipped $* $(MOUSE)
+
+env: $(READY)
+
+$(READY): environment.yml pyproject.toml
+	sh tools/create_env.sh "$(PREFIX)"
+	.conda/bin/pip install -q --root-user-action ignore --no-build-isolation -e ".[examples]"
+	touch $@

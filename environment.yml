@@ -1,0 +1,41 @@
+name: nnmat
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pip
+  - setuptools
+  # Finite elements
+  - fenics-dolfinx=0.11
+  - mpich
+  - libblas=*=*openblas
+  # Learning
+  - pytorch-cpu
+  - numpy
+  - scipy
+  - openpyxl
+  - xlrd
+  - pooch
+  - charset-normalizer
+  # Geometry
+  - pyvista
+  - igl
+  - meshio
+  - h5py
+  - simpleitk
+  # Output
+  - matplotlib-base
+  - jinja2
+  - tqdm
+  - threadpoolctl
+  # Verification and tests
+  - calculix
+  - gfortran
+  - python-gmsh
+  - scifem
+  - pytest
+  - pytest-xdist
+  - hypothesis
+  - ruff
+  - mypy

@@ -1,0 +1,1 @@
+"""The law in dolfinx: its UFL energy, the solver, wall stress and the report."""

@@ -1,0 +1,145 @@
+"""The linear system of a Newton step: a sparse matrix with constraints, and a factorisation that is reused."""
+
+import itertools
+import os
+import weakref
+
+import numpy as np
+from petsc4py import PETSc
+
+from nnmat.fem_plugin.partition import Partition
+
+EV = lambda k, d: type(d)(os.environ.get(k, d))
+# A stale factor preconditions GMRES for as long as that is cheaper than a new one.
+STALE_ITERATIONS = EV("STALE", 12)
+FRESH_ITERATIONS = 40
+_serial = itertools.count()
+
+
+def _row_lengths(partition: Partition, numbers: np.ndarray, symmetric: bool) -> np.ndarray:
+    """An upper bound on the blocks in each owned row."""
+    cells, count = partition.cells.astype(np.int64), len(numbers)
+    a, b = np.triu_indices(cells.shape[1], 1)
+    swap = numbers[cells[:, a]] > numbers[cells[:, b]]
+    edges = np.sort(np.where(swap, cells[:, b] * count + cells[:, a], cells[:, a] * count + cells[:, b]), axis=None)
+    low, high = np.divmod(edges[np.diff(edges, prepend=-1) > 0], count)
+    lengths = 1 + np.bincount(low if symmetric else np.append(low, high), minlength=count)
+    return partition.summed(np.repeat(lengths, 3))[:, 0].astype(PETSc.IntType)
+
+
+class LinearSystem:
+    """K du = -r, where each node moves by a given `jump` within the directions that `held` (nodes, 3, 3) projects on."""
+
+    def __init__(self, partition: Partition, held: np.ndarray, *, symmetric: bool = True) -> None:
+        self.partition, self.symmetric = partition, symmetric
+        self._free, self._is_held = np.eye(3) - held, held.any((1, 2))
+        comm, owned, total = partition.comm, partition.owned, partition.index_map.size_global
+        self._numbers = partition.index_map.local_to_global(np.arange(len(held), dtype=np.int32)).astype(PETSc.IntType)
+        lengths = _row_lengths(partition, self._numbers, symmetric)
+        self.matrix = PETSc.Mat().create(comm)
+        self.matrix.setSizes(((3 * owned, 3 * total),) * 2, bsize=3)
+        self.matrix.setType("sbaij" if symmetric else "baij")
+        self.matrix.setPreallocationNNZ((np.minimum(lengths, owned), np.minimum(lengths, total - owned)))
+        if symmetric:
+            self.matrix.setOption(PETSc.Mat.Option.IGNORE_LOWER_TRIANGULAR, True)
+        self._solution, self._right = self.matrix.createVecs()
+        self._ksp = PETSc.KSP()
+        # dolfinx and PETSc destroy objects collectively, which garbage collection cannot do by itself.
+        self._single, self._stale, self._factored = symmetric and bool(EV("SINGLE", 1)), True, False
+        self.factorisations = self.iterations = 0
+
+    def close(self) -> None:
+        """Free the factorisation. All ranks must call this."""
+        for item in (self._ksp, self.matrix, self._solution, self._right):
+            item.destroy()
+
+    def begin(self, jump: np.ndarray) -> None:
+        """Start a new matrix."""
+        if self.matrix.isAssembled():
+            self.matrix.zeroEntries()
+        self._jump, self._lifted, self._scale = jump, np.zeros_like(jump), 0.0
+
+    def add(self, nodes: np.ndarray, blocks: np.ndarray) -> None:
+        """Add matrices (count, 3 n, 3 n), which this may overwrite, at local nodes (count, n)."""
+        if not len(nodes):
+            return
+        count, size = len(nodes), 3 * nodes.shape[1]
+        blocks = blocks.reshape(count, size, size)
+        if len(touched := np.flatnonzero(self._is_held[nodes].any(1))):
+            part, at = blocks[touched], nodes[touched]
+            self._scale = max(self._scale, float(part[:, 0, 0].max()))
+            np.add.at(self._lifted, at, (part @ self._jump[at].reshape(-1, size, 1)).reshape(*at.shape, 3))
+            free = np.einsum("ab,caij->caibj", np.eye(at.shape[1]), self._free[at]).reshape(part.shape)
+            blocks[touched] = free @ part @ free
+        self._insert(nodes, blocks)
+
+    def _insert(self, nodes: np.ndarray, blocks: np.ndarray) -> None:
+        numbers = self._numbers[nodes]
+        self.matrix.setValuesBlockedRCV(numbers, numbers, blocks.reshape(len(nodes), -1), PETSc.InsertMode.ADD)
+
+    def finish(self) -> None:
+        """Complete the matrix."""
+        scale = self.partition.largest(np.array(self._scale))
+        if len(held := np.flatnonzero(self._is_held[: self.partition.owned])):
+            self._insert(held[:, None], scale * (np.eye(3) - self._free[held]))
+        self.matrix.assemble()
+        self.matrix.setOption(PETSc.Mat.Option.SPD, self.symmetric)  # spares MUMPS the search for pivots
+
+    def forget(self) -> None:
+        """Factorise anew at the next solve."""
+        self._stale = True
+
+    def _configure(self) -> None:
+        self._ksp.destroy()
+        self._ksp = PETSc.KSP().create(self.partition.comm)
+        prefix = f"nnmat{next(_serial)}_"
+        settings = {
+            "ksp_type": "fgmres",
+            "ksp_gmres_restart": FRESH_ITERATIONS,
+            "pc_type": "cholesky" if self.symmetric else "lu",
+            "pc_factor_mat_solver_type": "mumps",
+            "pc_precision": "single" if self._single else "double",
+            "mat_mumps_icntl_7": EV("ORD", 5),
+            "mat_mumps_icntl_13": 1,  # no ScaLAPACK at the root, which would refuse an indefinite tangent
+            "mat_mumps_icntl_14": 40,
+        }
+        for kv in EV("MO", "").split(): settings[kv.split(":")[0]] = kv.split(":")[1]
+        options = PETSc.Options(prefix)
+        for name, value in settings.items():
+            options[name] = value
+        self._ksp.setOptionsPrefix(prefix)
+        self._ksp.setOperators(self.matrix)
+        self._ksp.setFromOptions()
+        self._ksp.setUp()
+        for name in settings:
+            del options[name]
+
+    def _iterate(self, tolerance: float, fresh: bool) -> bool:
+        if not self._factored:
+            self._configure()
+            self._factored = True
+        self._ksp.getPC().setReusePreconditioner(not fresh)
+        self._ksp.setTolerances(rtol=tolerance, atol=0.0, max_it=FRESH_ITERATIONS if fresh else STALE_ITERATIONS)
+        self._ksp.solve(self._right, self._solution)
+        self.factorisations += fresh
+        self.iterations += self._ksp.getIterationNumber()
+        if EV("V", 0): print("      ksp", fresh, self._ksp.getIterationNumber(), self._ksp.getConvergedReason())
+        return bool(self._ksp.getConvergedReason() > 0)
+
+    def solve(self, residual: np.ndarray, tolerance: float) -> np.ndarray | None:
+        """The step at all local nodes, for a residual at the owned ones. None if the matrix is singular."""
+        right = self.free_part(-residual - self.partition.summed(self._lifted))
+        self._right.array[:] = right.ravel()
+        solved = (not self._stale and self._iterate(tolerance, fresh=False)) or self._iterate(tolerance, fresh=True)
+        if not solved and self._single:
+            self._single = self._factored = False
+            solved = self._iterate(tolerance, fresh=True)
+        self._stale, self._factored = not solved, solved
+        step = self.free_part(self._solution.array.reshape(-1, 3))
+        return self.partition.with_ghosts(step) + self._jump if solved else None
+
+    def free_part(self, vectors: np.ndarray) -> np.ndarray:
+        """Vectors at the first local nodes, less their held components."""
+        held, vectors = np.flatnonzero(self._is_held[: len(vectors)]), vectors.copy()
+        vectors[held] = (self._free[held] @ vectors[held, :, None])[..., 0]
+        return vectors

@@ -1,0 +1,139 @@
+"""A finished analysis, and its files."""
+
+import tempfile
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nnmat.fem_plugin.inflation import Solution
+from nnmat.fem_plugin.partition import on_root
+from nnmat.fem_plugin.recovery import Recovery, measures
+from nnmat.fem_plugin.unloading import Unloaded
+from nnmat.meshes import cells as topology
+from nnmat.meshes.wall import Wall
+from nnmat.writing import write_json
+
+FILES = ("wall.vtu", "unloaded.vtu", "report.html", "summary.json")
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A converged analysis. `unloaded` is the stress-free shape, the reason why none was found, or None."""
+
+    recovery: Recovery
+    comm: Any
+    unloaded: Unloaded | str | None = None
+    uncertainty: dict[str, Any] | None = None
+
+    @property
+    def wall(self) -> Wall:
+        """The wall, as imaged."""
+        return self.recovery.case.wall
+
+    @property
+    def solution(self) -> Solution:
+        """The displacement at the wall's points, and the stress and deformation in its cells."""
+        return self.recovery.solution
+
+    def _unloaded_summary(self) -> dict[str, Any] | None:
+        if not isinstance(self.unloaded, Unloaded):
+            return {"found": False, "reason": self.unloaded} if self.unloaded else None
+        other = Recovery(self.recovery.case, self.unloaded.solution)
+        return {
+            "found": True,
+            "return_error_mm": self.unloaded.return_error,
+            "max_distance_mm": float(topology.length(self.unloaded.wall.points - self.wall.points).max()),
+            **{f"{name}_stress_kPa": value for name, value in other.statistics(other.stress["principal"]).items()},
+        }
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The content of summary.json."""
+        case, wall, figures = self.recovery.case, self.wall, self.recovery.summary()
+        warnings = list(dict.fromkeys(remark for part in case.parts for remark in part.material.remarks))
+        if (figures["share_beyond_data"] or 0) > 0.05:
+            warnings.append(f"{figures['share_beyond_data']:.0%} of the wall is strained beyond the material's data.")
+        if figures["equilibrium_error"] > 0.02:
+            warnings.append(f"The stresses miss equilibrium by {figures['equilibrium_error']:.1%}; use smaller cells.")
+        if not wall.interior.any():
+            warnings.append("The vessel is so short that its held ends affect all of it.")
+        return {
+            "geometry": wall.source,
+            "pressure_kPa": case.pressure,
+            "imaged_at_kPa": case.imaged_at,
+            "synthetic_material": any(part.material.provenance.synthetic for part in case.parts),
+            "warnings": warnings,
+            **figures,
+            "uncertainty": self.uncertainty,
+            "unloaded": self._unloaded_summary(),
+            "materials": {
+                part.name: {"law": part.material.law.name, "source": part.material.provenance.source, **part.material.parameters}
+                for part in case.parts
+            },
+            "ends": case.ends,
+            "support_kPa_per_mm": case.support,
+            "bulk_modulus_kPa": case.bulk_modulus,
+            "strength_kPa": list(self.recovery.strength),
+            "mesh": {
+                "cells": len(wall.cells),
+                "cell_type": "hexahedra" if wall.cells.shape[1] == 8 else "quadratic tetrahedra",
+                "unknowns": self.solution.unknowns,
+                "ends": len(wall.ends),
+                "least_quality": float(topology.quality(wall.points, wall.cells).min()),
+                "median_thickness_mm": float(np.median(wall.thickness)),
+                "notes": wall.notes,
+            },
+            "solver": {"iterations": len(self.solution.history), "factorisations": self.solution.factorisations},
+        }
+
+    def __str__(self) -> str:
+        s = self.summary
+        lines = [
+            f"{s['geometry']}: stress {s['p99_stress_kPa']:.4g} kPa at the 99th percentile, {s['peak_stress_kPa']:.4g} "
+            f"kPa at the peak, {s['median_stress_kPa']:.4g} kPa median; equilibrium error {s['equilibrium_error']:.2%}"
+        ]
+        for name, item in (s["uncertainty"] or {"intervals": {}})["intervals"].items():
+            lines.append(f"{name}: 90% within {item['low']:.4g} to {item['high']:.4g}; dominant input: {item['dominant']}")
+        lines += [f"No unloaded shape was found: {self.unloaded}."] * isinstance(self.unloaded, str)
+        return "\n".join([*self.wall.notes, *lines, *s["warnings"]])
+
+    def _cell_data(self) -> dict[str, np.ndarray]:
+        recovery, foot = self.recovery, self.wall.foot
+        optional = {
+            "stress_over_strength": None if recovery.over_strength is None else recovery.over_strength[foot],
+            "beyond_data": None if recovery.beyond_data is None else recovery.beyond_data.astype(np.uint8),
+            "synthetic_material": np.ones(len(foot), np.uint8) if self.summary["synthetic_material"] else None,
+        }
+        return {
+            "cauchy_kPa": self.solution.cauchy.reshape(-1, 9),
+            **{f"{name}_kPa": values for name, values in measures(self.solution.cauchy, self.solution.F).items()},
+            **{f"wall_mean_{name}_kPa": values[foot] for name, values in recovery.stress.items()},
+            **recovery.cell_strain,
+            "counted": recovery.counted[foot].astype(np.uint8),
+            **{name: values for name, values in optional.items() if values is not None},
+        }
+
+    def _write(self, folder: Path) -> None:
+        from nnmat.fem_plugin.report import write_report
+
+        folder.mkdir(parents=True, exist_ok=True)
+        # Everything is made aside first, so that a failure leaves an earlier result whole.
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".") as name:
+            aside = Path(name)
+            self.wall.write(aside / "wall.vtu", {"displacement_mm": self.solution.displacement}, self._cell_data())
+            if isinstance(self.unloaded, Unloaded):
+                marks = {name: values for name, values in self._cell_data().items() if name == "synthetic_material"}
+                self.unloaded.wall.write(aside / "unloaded.vtu", cell_data=marks)
+            write_report(aside / "report.html", self.recovery, self.summary)
+            write_json(aside / "summary.json", self.summary)
+            for file in FILES:
+                if (aside / file).exists():
+                    (aside / file).replace(folder / file)
+
+    def write(self, folder: str | Path) -> Path:
+        """Write wall.vtu, summary.json and report.html, and return the report's path. Call it on every rank."""
+        on_root(self.comm, lambda: self._write(Path(folder)))
+        return Path(folder) / "report.html"

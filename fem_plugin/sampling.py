@@ -1,0 +1,151 @@
+"""Carrying uncertainty in material, thickness and pressure to intervals, with a handful of solves.
+
+Stress is nearly pressure over thickness, and strain then follows from inverting the law. That cheap
+model is evaluated for every sample. Up to eight solves measure its error along the inputs that matter.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from nnmat.errors import InputError
+from nnmat.fem_plugin.case import Case, Part
+from nnmat.fem_plugin.inflation import inflate
+from nnmat.fem_plugin.prestrain import prestrain
+from nnmat.fem_plugin.recovery import Recovery
+from nnmat.material import orthonormal_axes
+
+MAX_SAMPLES = 10_000
+PROBE = 1.4  # standard deviations from the nominal case to a correcting solve
+INPUTS = ("material", "thickness", "pressure")
+
+
+def outputs(recovery: Recovery) -> dict[str, float]:
+    """The figures that get intervals."""
+    fields = {"p99_stress_kPa": recovery.stress["principal"], "p99_strain": recovery.strain["strain"]}
+    fields |= {} if recovery.over_strength is None else {"p99_stress_over_strength": recovery.over_strength}
+    figures = {name: recovery.statistics(values)["p99"] for name, values in fields.items()}
+    return figures | {"diameter_change_mm": float(np.mean(recovery.loaded_diameter - recovery.centreline.diameter))}
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """The uncertain inputs, as standard normals: those of each material, then thickness, then pressure.
+
+    Thickness and pressure are log-normal factors on the whole wall, with these relative deviations.
+    """
+
+    case: Case
+    thickness: float
+    pressure: float
+
+    @cached_property
+    def spreads(self) -> list[np.ndarray]:
+        """For each part, the slope of its raw weights in the normals (normals, weights). Parts may share a material."""
+        materials = list(dict.fromkeys(part.material for part in self.case.parts))
+        own = {m: m.uncertainty.spread.T if m.uncertainty else np.zeros((0, m.weights.size)) for m in materials}
+        return [
+            np.vstack([own[m] if m is p.material else np.zeros((len(own[m]), p.material.weights.size)) for m in materials])
+            for p in self.case.parts
+        ]
+
+    def draw(self, count: int) -> np.ndarray:
+        """A Latin hypercube of normals (count, inputs), so that few samples already give steady quantiles."""
+        levels = ndtri((np.arange(count) + 0.5) / count)
+        return np.random.default_rng(0).permuted(np.tile(levels, (len(self.spreads[0]) + 2, 1)), axis=1).T
+
+    def weights(self, part: Part, normals: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
+        """Some rows of a part's weights for each sample (samples, rows, units, columns)."""
+        law, shift = part.material.law, normals[:, :-2] @ self.spreads[self.case.parts.index(part)]
+        return law.from_raw(law.to_raw(part.weights[rows]) + shift.reshape(len(normals), 1, *part.weights.shape[1:]))
+
+    def case_at(self, normals: np.ndarray) -> Case:
+        """The case of one sample."""
+        case = self.case
+        parts = [replace(part, weights=self.weights(part, normals[None])[0]) for part in case.parts]
+        wall = case.wall.thickened(np.exp(self.thickness * normals[-2]))
+        return replace(case, wall=wall, parts=parts, pressure=case.pressure * np.exp(self.pressure * normals[-1]))
+
+
+def _membrane(recovery: Recovery, inputs: Inputs, normals: np.ndarray) -> dict[str, np.ndarray]:
+    """The cheap model of each output, up to a factor, from the cells near the 99th percentile of strain."""
+    case, solution = recovery.case, recovery.solution
+    ranked = np.flatnonzero(recovery.counted)[np.argsort(-recovery.strain["strain"][recovery.counted])]
+    faces = ranked[np.linspace(0, 0.02 * len(ranked), 8).astype(int)]
+    thinner = np.exp(-inputs.thickness * normals[:, -2])
+    load = thinner * np.exp(inputs.pressure * normals[:, -1])
+    strain, widening = np.zeros((2, len(normals)))
+    for part in case.parts:
+        rows = np.flatnonzero(np.isin(part.cells, case.wall.columns[faces].indices))[:16]
+        F = solution.F[part.cells[rows]]
+        axes = orthonormal_axes(F[..., 0], F[..., 1])
+        local = axes.mT @ solution.cauchy[part.cells[rows]] @ axes
+        weights = inputs.weights(part, normals, rows if len(part.weights) > 1 else np.zeros_like(rows))
+        plane, imaged = (
+            prestrain(part.material.law, weights.reshape(-1, *weights.shape[2:]), (factor[:, None, None, None] * local).reshape(-1, 3, 3))
+            .reshape(len(normals), len(rows), 3, 3)[..., :2]
+            for factor in (load, thinner * case.imaged_at / case.pressure)
+        )
+        strain += (np.linalg.eigvalsh(plane.mT @ plane)[..., 1] - 1).sum(1)
+        widening += np.log(plane[..., 0, 0] / imaged[..., 0, 0]).sum(1)
+    return {"p99_stress_kPa": load, "p99_strain": strain, "p99_stress_over_strength": load, "diameter_change_mm": widening}
+
+
+def _directions(inputs: Inputs, normals: np.ndarray, cheap: dict[str, np.ndarray]) -> np.ndarray:
+    """Up to three orthonormal directions in the materials' normals: first those that move the cheap model."""
+    slopes = np.linalg.lstsq(normals, np.column_stack([v / v.mean() - 1 for v in (cheap["p99_strain"], cheap["diameter_change_mm"])]))[0]
+    candidates = np.hstack([slopes[:-2], *(0.01 * spread for spread in inputs.spreads)])
+    directions = np.linalg.svd(candidates, full_matrices=False)[0].T[:3] if len(candidates) else np.zeros((0, 0))
+    return np.pad(directions, ((0, 0), (0, 2)))
+
+
+def sampled(recovery: Recovery, inputs: Inputs, normals: np.ndarray, comm: Any) -> dict[str, np.ndarray]:
+    """Each output (4, samples): with every input varying, then with only the material, the thickness, the pressure."""
+    case, count = recovery.case, normals.shape[1]
+    group = np.append(np.zeros(count - 2), [1, 2])
+    points = np.vstack([normals, *(normals * (group == i) for i in range(3))])
+    design = inputs.draw(4 * count + 20)
+    directions = _directions(inputs, design, _membrane(recovery, inputs, design))
+    # The wall is only ever thinned, as a thicker one might not fit a tight corner.
+    others = np.array([-np.eye(count)[-2]] * bool(inputs.thickness) + [np.eye(count)[-1]] * bool(inputs.pressure)).reshape(-1, count)
+    probes = PROBE * np.vstack([np.zeros(count), directions, -directions, others])
+    solved = [outputs(recovery)]
+    for probe in map(inputs.case_at, probes[1:]):
+        state = replace(recovery, case=replace(probe, wall=case.wall), solution=inflate(probe, comm))
+        solved.append(outputs(state))
+
+    def terms(x: np.ndarray) -> np.ndarray:
+        along = x @ directions.T
+        return np.column_stack([np.ones(len(x)), along, np.sqrt(1 + along**2), x @ others.T])
+
+    cheap, results = _membrane(recovery, inputs, np.vstack([probes, points])), {}
+    for name in solved[0]:
+        exact, rough = np.array([figures[name] for figures in solved]), cheap[name]
+        if np.all(exact * rough[: len(probes)] > 0):
+            factor = np.exp(terms(points) @ np.linalg.solve(terms(probes), np.log(exact / rough[: len(probes)])))
+            results[name] = factor * rough[len(probes) :]
+        else:  # a figure that passes through zero, as the change in diameter does at the imaged pressure
+            results[name] = terms(points) @ np.linalg.solve(terms(probes), exact)
+    return {name: values.reshape(4, -1) for name, values in results.items()}
+
+
+def intervals(recovery: Recovery, samples: int, thickness_sd: float, pressure_sd: float, comm: Any) -> dict[str, Any]:
+    """The 90% interval of each output, and each input's share of its variance."""
+    case = recovery.case
+    inputs = Inputs(case, thickness_sd / float(np.median(case.wall.thickness)), pressure_sd / case.pressure)
+    if max(inputs.thickness, inputs.pressure) > 0.5:
+        raise InputError("a standard deviation above half of the thickness or the pressure is too wide to sample")
+    if not (len(inputs.spreads[0]) or thickness_sd or pressure_sd):
+        raise InputError("nothing is uncertain: the material has stated values; pass --thickness-sd or --pressure-sd")
+    found = {}
+    for name, (joint, *alone) in sampled(recovery, inputs, inputs.draw(samples), comm).items():
+        variances = np.var(alone, axis=1)
+        found[name] = {
+            **dict(zip(("low", "median", "high"), np.quantile(joint, [0.05, 0.5, 0.95], method="hazen").tolist())),
+            "shares": dict(zip(INPUTS, (variances / max(variances.sum(), 1e-300)).tolist())),
+            "dominant": INPUTS[variances.argmax()],
+        }
+    return {"samples": samples, "thickness_sd_mm": thickness_sd, "pressure_sd_kPa": pressure_sd, "intervals": found}

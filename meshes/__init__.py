@@ -1,0 +1,1 @@
+"""Surfaces, masks and meshes in; a wall and its axes out."""

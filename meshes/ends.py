@@ -1,0 +1,119 @@
+"""Finding a closed lumen's ends, and opening them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nnmat.errors import InputError
+from nnmat.meshes import cells
+from nnmat.meshes.cleaning import largest_piece
+from nnmat.meshes.remeshing import cut
+from nnmat.meshes.surface import Surface, creases, groups, ring
+
+CREASE = 30.0  # degrees
+
+
+def without_flat_caps(surface: Surface, face_ids: np.ndarray | None, notes: list[str]) -> Surface:
+    """Remove the caps: round, flat patches that a crease or a change of face id sets off from the wall."""
+    pairs, angles = creases(surface.points, surface.triangles)
+    joined = angles < CREASE
+    if face_ids is not None:
+        joined &= face_ids[pairs[:, 0]] == face_ids[pairs[:, 1]]
+    patch = groups(len(surface.triangles), pairs[joined])
+    area = np.bincount(patch, surface.areas)
+    flat = cells.length(cells.sum_at(patch[:, None], surface.area_vectors, len(area))) > 0.97 * area
+    caps = []
+    for label in np.flatnonzero(flat & (area > np.pi * (0.08 * surface.radius) ** 2) & (np.bincount(patch) >= 4)):
+        piece = surface.only(patch == label)
+        rings = sorted((ring(piece.points[loop]) for loop in piece.loops), key=lambda r: -r[2])
+        centre, normal, radius = rings[0]
+        rim = pairs[(patch[pairs] == label).sum(1) == 1]
+        beyond = surface.points[surface.triangles[rim[patch[rim] != label]]].mean(1)
+        outline = cells.length(np.diff(piece.points[piece.border], axis=1)).sum()
+        if ((beyond - centre) @ normal < 0).mean() < 0.8:
+            continue
+        if len(rings) > 1 and rings[1][2] > 0.5 * radius:
+            raise InputError("this is the skin of a wall, inside and outside; give the lumen alone, or the volume mesh")
+        if outline < 1.35 * 2 * np.pi * radius:
+            caps.append(label)
+    if not caps:
+        return surface
+    if area[caps].sum() > 0.6 * area.sum():
+        raise InputError("the surface is mostly flat, so it is not a vessel")
+    notes.append(f"Opened {len(caps)} flat cap(s).")
+    return largest_piece(surface.only(~np.isin(patch, caps)))
+
+
+class _Tip(NamedTuple):
+    vertex: int
+    distance: np.ndarray
+    depth: float
+    radius: float
+    run: float
+    """For how many radii the tube goes on behind the tip."""
+
+
+def _probe(surface: Surface, vertex: int, reach: float) -> _Tip | None:
+    """Follow the girth of the rings around a vertex. Behind an end it stays even; a dome narrows or flares."""
+    distance = surface.distance_from(vertex, limit=reach)
+    near = np.flatnonzero(np.isfinite(distance))
+    near = near[np.argsort(distance[near])]
+    depths, area = distance[near], np.cumsum(surface.vertex_areas[near])
+    spacing = np.sqrt(area[-1] / len(area))
+    grid = np.arange(2 * spacing, depths[-1], spacing / 2)
+    band = np.maximum(spacing, 0.1 * grid)
+    radii = (np.interp(grid + band, depths, area) - np.interp(grid - band, depths, area)) / (4 * np.pi * band)
+    past = np.flatnonzero(grid >= 2.0 * radii)
+    if not len(past):
+        return None
+    depth, radius = grid[past[0]], radii[past[0]]
+    ratio = np.append(radii[past[0] :] / radius, 0)
+    run = np.argmax((ratio < 0.72) | (ratio > 1.5)) * spacing / 2 / radius
+    # A sphere's girth has fallen a good deal half a radius on, although it is not yet out of those bounds.
+    rounding_off = ratio[min(int(radius / spacing), len(ratio) - 1)] < 0.85
+    return _Tip(vertex, distance, depth, radius, 0.0 if rounding_off and run < 2 else run)
+
+
+def _tips(surface: Surface) -> list[_Tip]:
+    """The extremities of the surface, farthest first."""
+    centre = cells.length(surface.points - surface.points.mean(0)).argmax()
+    first = surface.distance_from(surface.border[:, 0] if len(surface.border) else centre)
+    peaks: list[int] = []
+    for distance in [first] if len(surface.border) else [first, surface.distance_from(first.argmax())]:
+        highest = distance.copy()
+        for _ in range(3):
+            np.maximum.at(highest, surface.triangles.ravel(), np.repeat(highest[surface.triangles].max(1), 3))
+        found = np.flatnonzero(highest == distance)
+        peaks += found[np.argsort(-distance[found])].tolist()
+    tips, seen = [], np.zeros(len(first), dtype=bool)
+    for vertex in peaks[:300]:
+        if not seen[vertex] and (tip := _probe(surface, vertex, 12 * surface.radius)):
+            seen |= tip.distance < tip.depth + 2 * tip.radius * (tip.run >= 2)
+            tips.append(tip)
+    return tips
+
+
+def _level(surface: Surface, tip: _Tip) -> np.ndarray:
+    """A function that is negative on the tip, up to a plane across the tube."""
+    behind = (tip.distance - tip.depth) / tip.radius
+    tube, first = ((behind > -0.2) & (behind < stop) for stop in (min(tip.run, 1.5), 0.2))
+    weighted = surface.normals[tube] * np.sqrt(surface.vertex_areas[tube, None])
+    axis = np.linalg.eigh(weighted.T @ weighted)[1][:, 0]  # the direction that no normal of a tube has
+    centre = np.average(surface.points[first], axis=0, weights=surface.vertex_areas[first])
+    axis *= np.sign((centre - surface.points[tip.vertex]) @ axis)
+    level = (surface.points - centre) @ axis
+    blunt = (behind < 0) & (surface.normals @ axis < -0.8)
+    return np.where(behind < 2, level - max(0, level[blunt].max(initial=-np.inf) + 0.15 * tip.radius), tip.radius)
+
+
+def without_rounded_ends(surface: Surface, notes: list[str]) -> Surface:
+    """Cut the rounded ends off an evenly meshed surface. A dome is no end, and stays."""
+    tips = _tips(surface)
+    ends = [tip for tip in tips if tip.run >= 2]
+    short = sorted((tip for tip in tips if 0.5 <= tip.run < 2), key=lambda tip: -tip.run)
+    ends += short[: max(0, 2 - len(ends) - len(surface.loops))]
+    if len(ends) + len(surface.loops) < 2:
+        raise InputError("no two ends of a tube were found, so it is not a vessel; if it is, cut its ends open")
+    divided, keep = cut(surface, np.min([_level(surface, tip) for tip in ends], axis=0))
+    notes.append(f"Cut off {len(ends)} rounded end(s).")
+    return largest_piece(divided.only(keep))

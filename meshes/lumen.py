@@ -1,0 +1,103 @@
+"""From a clean lumen surface to a smooth, open one, and on to quadrilaterals."""
+
+from collections.abc import Sequence
+
+import igl
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+from scipy.sparse.linalg import splu
+
+from nnmat.errors import InputError
+from nnmat.meshes import cells, remeshing
+from nnmat.meshes.cleaning import largest_piece
+from nnmat.meshes.ends import without_rounded_ends
+from nnmat.meshes.surface import Surface
+
+# Lengths in mm for a vessel of `FULL_RADIUS` or more. They shrink in proportion for a narrower one.
+FULL_RADIUS = 12.0
+DEFAULT_SIZE = 2.0
+SMOOTHING = 1.5
+SPACING = 1.3  # of the triangles that carry the smooth shape
+TIGHT_BEND = 8.0  # where the radius of curvature is below this, cells shrink with it
+MAX_FACES = 500_000
+TRIANGLE_EDGE = (12 / np.sqrt(3)) ** 0.5  # of the triangle whose three quadrilaterals have unit area
+
+
+def relative_size(radius: float) -> float:
+    """The factor on the default lengths for a vessel of this radius."""
+    return min(1.0, radius / FULL_RADIUS)
+
+
+def _calibre(surface: Surface) -> np.ndarray:
+    """The lumen's local radius at each vertex, from the distance to the opposite wall."""
+    gap = 0.01 * np.median(surface.lengths)
+    across = surface.cast(surface.points - gap * surface.normals, -surface.normals)[1]
+    return surface.averaged(np.clip(across / 2, 0.03 * surface.radius, surface.radius), 6)
+
+
+def _smoothed(surface: Surface, lengths: np.ndarray) -> Surface:
+    """Remove ripples shorter than about 5 `lengths`, with the boundary fixed.
+
+    The filter S = 1 / (1 + (l^2 Laplacian)^2) is the real part of one complex solve. Applied as
+    2 S - S^2, it shrinks a tube of radius r by only (l / r)^8.
+    """
+    laplacian = -igl.intrinsic_delaunay_cotmatrix(surface.points, surface.triangles)[0].tocsr()
+    free = np.setdiff1d(np.arange(len(lengths)), surface.border)
+    mass = sparse.diags_array((surface.vertex_areas / lengths**2)[free])
+    matrix = (mass + 1j * laplacian[free][:, free]).tocsc()
+    solve = splu(matrix, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+    ripples = surface.points
+    for _ in range(2):
+        bent, ripples = 1j * (laplacian @ ripples)[free], np.zeros_like(ripples)
+        ripples[free] = solve(bent).real
+    return Surface(surface.points - ripples, surface.triangles)
+
+
+def _cropped(surface: Surface, box: Sequence[float]) -> Surface:
+    for axis, side in np.ndindex(3, 2):
+        level = (surface.points[:, axis] - box[2 * axis + side]) * (1 - 2 * side)
+        if not (level > 0).any():
+            raise InputError("the region of interest holds none of the vessel; give it in mm, in the file's axes")
+        if (level <= 0).any():
+            divided, keep = remeshing.cut(surface, level)
+            surface = divided.only(keep)
+    return largest_piece(surface)
+
+
+def smooth_lumen(surface: Surface, voxel: float, box: Sequence[float] | None, notes: list[str]) -> Surface:
+    """The shape to be meshed: smooth and open at its ends. It does not depend on the size of the cells."""
+    scale = relative_size(surface.radius)
+    if surface.areas.sum() > MAX_FACES * (SPACING * scale) ** 2:
+        raise InputError("the surface is far too long for its width to be an aorta; crop it")
+    spacing = np.clip(0.6 * _calibre(surface), 0.3 * SPACING * scale, SPACING * scale)
+    surface = remeshing.remesh(surface, spacing, rounds=1)
+    smoothing = max(SMOOTHING * scale, 2 * voxel)
+    surface = _smoothed(surface, np.minimum(smoothing, 0.6 * _calibre(surface)))
+    notes.append(f"Smoothed away ripples shorter than about {5 * smoothing:.2g} mm.")
+    if len(surface.loops) < 2:
+        surface = without_rounded_ends(surface, notes)
+    if box is not None:
+        surface = _cropped(surface, box)
+        if len(surface.loops) < 2:
+            raise InputError("the region of interest cuts the vessel lengthwise; widen it")
+    return surface
+
+
+def _graded(surface: Surface, sizes: np.ndarray, slope: float) -> np.ndarray:
+    """The largest sizes below the given ones that change by at most `slope` per unit of distance."""
+    graph = sparse.block_array([[surface.graph * slope, None], [sparse.csr_array(sizes[None]), sparse.csr_array((1, 1))]])
+    return csgraph.dijkstra(graph.tocsr(), indices=len(sizes))[:-1]
+
+
+def quadrilaterals(shape: Surface, size: float, scale: float) -> tuple[np.ndarray, np.ndarray]:
+    """Points and quadrilaterals of about this size, smaller where the shape bends tightly."""
+    turning = cells.length(np.diff(shape.normals[shape.edges], axis=1))[:, 0]
+    bend = np.zeros(len(shape.points))
+    np.maximum.at(bend, shape.edges.ravel(), np.repeat(turning / np.maximum(shape.lengths, 0.5 * SPACING * scale), 2))
+    share = np.clip(1 / (TIGHT_BEND * scale * shape.averaged(bend, 2) + 1e-9), 0.4, 1)
+    # However large the cells asked for, a tube needs a few of them around it.
+    sizes = _graded(shape, np.minimum(size * share, 0.4 * _calibre(shape)), 0.06 * size / scale)
+    if (count := (shape.vertex_areas / sizes**2).sum()) > MAX_FACES:
+        raise InputError(f"--size gives {count:,.0f} faces, above the limit of {MAX_FACES:,}; choose a larger one")
+    return remeshing.quadrangulate(remeshing.remesh(shape, TRIANGLE_EDGE * sizes, rounds=8), shape)

@@ -1,0 +1,163 @@
+"""A triangulated surface, and the questions that several steps ask of one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import igl
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from nnmat.meshes import cells
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """Points (n, 3) and triangles (m, 3). A lumen's normals point out of it."""
+
+    points: np.ndarray
+    triangles: np.ndarray
+
+    @cached_property
+    def area_vectors(self) -> np.ndarray:
+        """Each triangle's area times its normal."""
+        return cells.area_vectors(self.points, self.triangles)
+
+    @cached_property
+    def areas(self) -> np.ndarray:
+        """Each triangle's area."""
+        return cells.length(self.area_vectors)
+
+    @cached_property
+    def vertex_areas(self) -> np.ndarray:
+        """A third of the area around each vertex."""
+        return cells.sum_at(self.triangles, self.areas[:, None] / 3, len(self.points))[:, 0]
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        """Unit normals at the vertices."""
+        return cells.unit(cells.sum_at(self.triangles, self.area_vectors, len(self.points)))
+
+    @cached_property
+    def half_edges(self) -> np.ndarray:
+        """Directed edges (3 m, 2). Edge h belongs to triangle h // 3."""
+        return cells.half_edges(self.triangles)
+
+    @cached_property
+    def twins(self) -> np.ndarray:
+        """Each directed edge's opposite, or -1 on the boundary."""
+        return cells.twins(self.half_edges)
+
+    @cached_property
+    def edge_ids(self) -> np.ndarray:
+        """One directed edge for each edge."""
+        return np.flatnonzero(self.twins < np.arange(len(self.twins)))
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """Each edge once (k, 2)."""
+        return self.half_edges[self.edge_ids]
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """The lengths of `edges`."""
+        return cells.length(self.points[self.edges[:, 0]] - self.points[self.edges[:, 1]])
+
+    @cached_property
+    def border(self) -> np.ndarray:
+        """The directed edges of the boundary."""
+        return self.half_edges[self.twins < 0]
+
+    @cached_property
+    def loops(self) -> list[np.ndarray]:
+        """The vertices of each boundary loop, in order."""
+        return [np.array(loop) for loop in igl.boundary_loop_all(self.triangles)] if len(self.border) else []
+
+    @cached_property
+    def graph(self) -> sparse.csr_array:
+        """Edge lengths as a symmetric matrix."""
+        a, b = self.edges.T
+        weights = np.tile(np.maximum(self.lengths, 1e-12), 2)
+        return sparse.csr_array((weights, (np.append(a, b), np.append(b, a))), shape=(len(self.points),) * 2)
+
+    @cached_property
+    def volume(self) -> float:
+        """The signed volume enclosed, with every opening capped."""
+        closed = self.capped(self.loops)
+        return float(np.vdot(closed.points[closed.triangles[:, 0]] - self.points[0], closed.area_vectors) / 3)
+
+    @property
+    def radius(self) -> float:
+        """The radius of the tube that has this volume and this area."""
+        return 2 * abs(self.volume) / float(self.areas.sum())
+
+    @cached_property
+    def _tree(self) -> igl.AABB:
+        tree = igl.AABB()
+        tree.init(self.points, self.triangles)
+        return tree
+
+    def closest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each point, the nearest triangle and the nearest point on it."""
+        return tuple(self._tree.squared_distance(self.points, self.triangles, np.ascontiguousarray(points))[1:])
+
+    def interpolate(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Vertex values (n, ...) at the surface's nearest points."""
+        triangle, foot = self.closest(points)
+        arms = self.points[self.triangles[triangle]] - foot[:, None]
+        weights = cells.length(np.cross(arms[:, [1, 2, 0]], arms[:, [2, 0, 1]])) + 1e-300
+        return np.einsum("pc,pc...->p...", weights / weights.sum(1, keepdims=True), values[self.triangles[triangle]])
+
+    def cast(self, origins: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each ray's first triangle and its distance, in lengths of the direction; -1 and infinity for a miss."""
+        rays = np.ascontiguousarray(origins), np.ascontiguousarray(directions)
+        triangle, distance, _ = self._tree.intersect_ray_first(self.points, self.triangles, *rays)
+        return triangle, np.where(triangle >= 0, distance, np.inf)
+
+    def distance_from(self, vertices: np.ndarray | int, limit: float = np.inf) -> np.ndarray:
+        """The distance along edges from the nearest of some vertices."""
+        return csgraph.dijkstra(self.graph, indices=vertices, min_only=True, limit=limit)
+
+    def averaged(self, values: np.ndarray, passes: int) -> np.ndarray:
+        """Vertex values (n,) after some passes of averaging over neighbours."""
+        for _ in range(passes):
+            values = cells.mean_at(self.triangles, values[self.triangles].mean(1, keepdims=True), len(values))[:, 0]
+        return values
+
+    def only(self, keep: np.ndarray) -> "Surface":
+        """The surface of some of the triangles."""
+        return Surface(*cells.compact(self.points, self.triangles[keep]))
+
+    def capped(self, loops: list[np.ndarray]) -> "Surface":
+        """The surface with a fan of triangles across each of these boundary loops."""
+        if not loops:
+            return self
+        fans = [
+            np.column_stack([np.roll(loop, -1), loop, np.full(len(loop), len(self.points) + i)])
+            for i, loop in enumerate(loops)
+        ]
+        centres = [self.points[loop].mean(0) for loop in loops]
+        return Surface(np.vstack([self.points, *centres]), np.vstack([self.triangles, *fans]))
+
+
+def ring(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The centre and unit normal of a closed polygon, and the radius of the circle with its area."""
+    following = np.roll(points, -1, axis=0)
+    centre = np.average((points + following) / 2, axis=0, weights=cells.length(following - points) + 1e-300)
+    area = np.cross(points - centre, following - centre).sum(0) / 2
+    return centre, cells.unit(area), float(np.sqrt(cells.length(area) / np.pi))
+
+
+def groups(count: int, pairs: np.ndarray) -> np.ndarray:
+    """A label for each of `count` items, equal for items that the pairs (k, 2) connect."""
+    links = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
+    return csgraph.connected_components(links, directed=False)[1]
+
+
+def creases(points: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of faces that share an edge (k, 2), and the angle between their normals in degrees."""
+    twin = cells.twins(cells.half_edges(faces))
+    first = np.flatnonzero(twin > np.arange(len(twin)))
+    pairs = np.column_stack([first, twin[first]]) // faces.shape[1]
+    normals = cells.unit(cells.area_vectors(points, faces))[pairs]
+    return pairs, np.degrees(np.arccos(np.clip((normals[:, 0] * normals[:, 1]).sum(1), -1, 1)))

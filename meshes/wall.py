@@ -1,0 +1,176 @@
+"""A vessel's wall: its cells, its surfaces and ends, and its circumferential, axial and radial axes."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import igl
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from nnmat.errors import InputError
+from nnmat.material import orthonormal_axes
+from nnmat.meshes import cells as topology
+from nnmat.meshes.cells import length, unit
+from nnmat.meshes.surface import Surface, ring
+from nnmat.writing import replacing
+
+_OPPOSITE_FACE = np.array([1, 0, 4, 5, 2, 3])
+
+
+@dataclass(frozen=True, eq=False)
+class Wall:
+    """Hexahedra or tetrahedra in VTK's node order, in mm.
+
+    `lumen` and `outer` are faces whose normals point away from the blood. `ends` lists the nodes of each end.
+    By cell: `axes` (3, 3) has the three axes as columns, `depth` runs from 0 at the lumen to 1 outside,
+    and `foot` is the nearest lumen face. By lumen face: `thickness`, and the rows of `columns`, which
+    average a field of cells through the wall. By node: `roots`, the point of the lumen under it.
+    """
+
+    points: np.ndarray
+    cells: np.ndarray
+    lumen: np.ndarray
+    lumen_cells: np.ndarray
+    outer: np.ndarray
+    ends: list[np.ndarray]
+    axes: np.ndarray
+    depth: np.ndarray
+    foot: np.ndarray
+    thickness: np.ndarray
+    columns: sparse.csr_array
+    roots: np.ndarray
+    source: str = "a wall"
+    fields: dict[str, np.ndarray] = field(default_factory=dict)
+    """The input's scalar fields and tags, by cell."""
+    notes: list[str] = field(default_factory=list)
+    """What was done to the input."""
+
+    def lumen_surface(self, displacement: np.ndarray | float = 0.0) -> Surface:
+        """The lumen as triangles; triangle i lies on face i modulo the number of faces."""
+        return Surface(*topology.compact(self.points + displacement, topology.triangulated(self.lumen)))
+
+    def thickened(self, factor: float) -> "Wall":
+        """The wall on the same lumen, with its thickness scaled."""
+        return replace(self, points=self.roots + factor * (self.points - self.roots), thickness=factor * self.thickness)
+
+    @cached_property
+    def areas(self) -> np.ndarray:
+        """The area of each lumen face."""
+        return length(topology.area_vectors(self.points, self.lumen))
+
+    @cached_property
+    def interior(self) -> np.ndarray:
+        """Which lumen faces lie beyond the bending that a held end causes: 2 sqrt(radius * thickness) from it."""
+        surface = self.lumen_surface()
+        thickness = topology.mean_at(surface.triangles[: len(self.lumen)], self.thickness[:, None], len(surface.points))
+        near = np.zeros(len(surface.points))
+        for loop in surface.loops:
+            reach = 2 * np.sqrt(ring(surface.points[loop])[2] * np.median(thickness[loop]))
+            near = np.maximum(near, 2 - np.minimum(surface.distance_from(loop, limit=2 * reach) / reach, 2))
+        return near[surface.triangles].reshape(-1, len(self.lumen), 3).mean((0, 2)) < 1
+
+    def write(
+        self,
+        path: str | Path,
+        point_data: dict[str, np.ndarray] | None = None,
+        cell_data: dict[str, np.ndarray] | None = None,
+    ) -> None:
+        """Write a VTU file for ParaView, with the axes, and with the surfaces marked so that it reads back."""
+        import meshio
+
+        if Path(path).suffix.lower() != ".vtu":
+            raise InputError(f"{path}: a wall is written as VTU; end the name in .vtu")
+        marks = {name: np.zeros(len(self.points), dtype=np.int32) for name in ("lumen", "outer", "end")}
+        marks["lumen"][self.lumen], marks["outer"][self.outer] = 1, 1
+        for number, nodes in enumerate(self.ends, 1):
+            marks["end"][nodes] = number
+        # The writer does not escape names, and the input's are the user's own text.
+        arrays = {name.translate(dict.fromkeys(b'<>&"', "_")): values for name, values in self.fields.items()}
+        arrays |= dict(zip(("circumferential", "axial", "radial"), np.moveaxis(self.axes, -1, 0)))
+        arrays |= {"depth": self.depth, "thickness_mm": self.thickness[self.foot], **(cell_data or {})}
+        block = ("hexahedron" if self.cells.shape[1] == 8 else "tetra", self.cells)
+        mesh = meshio.Mesh(self.points, [block], marks | (point_data or {}), {k: [v] for k, v in arrays.items()})
+        with replacing(path) as temporary:
+            meshio.write(temporary, mesh, file_format="vtu", compression=None)
+
+
+def flow_potential(surface: Surface, outflow: dict[int, float]) -> np.ndarray:
+    """The harmonic function whose flux leaves through each boundary loop as `outflow` says, evenly along it."""
+    source = np.zeros(len(surface.points))
+    for index, flux in outflow.items():
+        loop = surface.loops[index]
+        sides = length(surface.points[loop] - surface.points[np.roll(loop, 1)])
+        source[loop] = flux * (sides + np.roll(sides, -1)) / (2 * sides.sum())
+    laplacian = -igl.cotmatrix(surface.points, surface.triangles)[1:, 1:]
+    factor = splu(laplacian, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    return np.append(0, factor.solve(source[1:]))
+
+
+def _face_axes(surface: Surface, faces: int) -> np.ndarray:
+    """The axial direction follows a flow along the wall, in at the widest end and out at the others by their area."""
+    flux = np.array([ring(surface.points[loop])[2] ** 2 for loop in surface.loops])
+    flux[flux.argmax()] -= flux.sum()
+    slope = igl.grad(surface.points, surface.triangles) @ flow_potential(surface, dict(enumerate(flux)))
+    weighted = slope.reshape(3, -1).T * surface.areas[:, None]
+    axial, radial = (unit(vectors.reshape(-1, faces, 3).sum(0)) for vectors in (weighted, surface.area_vectors))
+    # Where the flow stands still, any direction in the wall will do.
+    around = np.cross(axial, radial) + 1e-9 * np.diff(surface.points[surface.triangles[:faces, :2]], axis=1)[:, 0]
+    return orthonormal_axes(around, np.cross(radial, around))
+
+
+def _hexahedral_columns(points: np.ndarray, cells: np.ndarray, lumen: np.ndarray, first: np.ndarray) -> sparse.csr_array:
+    """Walk from each lumen face through opposite faces, and give each cell its height."""
+    faces = cells[:, topology.CELL_FACES[8]]
+    twin, centres = topology.twins(faces.reshape(-1, 4)), points[faces].mean(2).reshape(-1, 3)
+    entry = 6 * first + (np.sort(faces[first], -1) == np.sort(lumen, -1)[:, None]).all(-1).argmax(1)
+    rows, steps = np.arange(len(lumen)), []
+    while len(rows):
+        leave = entry - entry % 6 + _OPPOSITE_FACE[entry % 6]
+        steps.append((length(centres[leave] - centres[entry]), rows, entry // 6))
+        rows, entry = rows[twin[leave] >= 0], twin[leave][twin[leave] >= 0]
+    heights, rows, visited = map(np.concatenate, zip(*steps))
+    return sparse.csr_array((heights, (rows, visited)), shape=(len(lumen), len(cells)))
+
+
+def _tetrahedral_columns(points: np.ndarray, cells: np.ndarray, lumen: np.ndarray, first: np.ndarray, outer: Surface) -> sparse.csr_array:
+    """Sample lines from seven places on each lumen face to the outer surface."""
+    places = np.vstack([np.full(3, 1 / 3), (1 + 6 * np.eye(3)) / 9, (4 - 3 * np.eye(3)) / 9])
+    starts = (places @ points[lumen]).reshape(-1, 3)
+    samples = starts[:, None] + (np.arange(12)[:, None] + 0.5) / 12 * (outer.closest(starts)[1] - starts)[:, None]
+    tree = igl.AABB()
+    tree.init(points, cells)
+    found = igl.in_element(points, cells, samples.reshape(-1, 3), tree)
+    rows = np.repeat(np.arange(len(lumen)), len(found) // len(lumen))
+    found = np.where(found < 0, first[rows], found)
+    return sparse.csr_array((np.ones(len(rows)), (rows, found)), shape=(len(lumen), len(cells)))
+
+
+def build_wall(
+    points: np.ndarray,
+    cells: np.ndarray,
+    lumen: np.ndarray,
+    lumen_cells: np.ndarray,
+    outer: np.ndarray,
+    ends: list[np.ndarray],
+    roots: np.ndarray | None = None,
+    **details: Any,
+) -> Wall:
+    """A wall from its cells and surfaces, with its axes and columns."""
+    inside, outside = (Surface(*topology.compact(points, topology.triangulated(faces))) for faces in (lumen, outer))
+    if len(inside.loops) < 2:
+        raise InputError("the lumen has fewer than two open ends")
+    centres, feet = points[cells].mean(1), points[lumen].mean(1)
+    triangle, nearest = inside.closest(centres)
+    below, above = length(centres - nearest), length(centres - outside.closest(centres)[1])
+    if cells.shape[1] == 8:
+        columns = _hexahedral_columns(points, cells, lumen, lumen_cells)
+    else:
+        columns = _tetrahedral_columns(points, cells, lumen, lumen_cells, outside)
+    columns = sparse.csr_array(columns / columns.sum(1)[:, None])
+    foot, thickness = triangle % len(lumen), length(feet - outside.closest(feet)[1])
+    axes, depth = _face_axes(inside, len(lumen))[foot], below / (below + above)
+    roots = inside.closest(points)[1] if roots is None else roots
+    return Wall(points, cells, lumen, lumen_cells, outer, ends, axes, depth, foot, thickness, columns, roots, **details)

@@ -1,0 +1,36 @@
+"""The small set of operations that a law may use, and their NumPy and torch versions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+Value = Any
+"""A scalar of any back end: an array, a tensor, a UFL expression, a traced variable or a `Jet`."""
+
+
+@dataclass(frozen=True)
+class Ops:
+    """A back end. Besides these, a law uses +, -, * and /."""
+
+    exp: Callable[[Value], Value]
+    log: Callable[[Value], Value]
+    cos: Callable[[Value], Value]
+    sin: Callable[[Value], Value]
+    select: Callable[[Value, Value, Value], Value]
+    """select(test, a, b) is a where test >= 0, and b elsewhere."""
+
+    def pair(self, f: Callable[..., Value], mean: Value, shear: Value, w: Value) -> Value:
+        """The energy of two mirrored fibre families, whose strains are mean + shear and mean - shear."""
+        return f(self, mean + shear, w) + f(self, mean - shear, w)
+
+
+NUMPY = Ops(np.exp, np.log, np.cos, np.sin, lambda test, a, b: np.where(test >= 0, a, b))
+
+
+def torch_ops() -> Ops:
+    """The torch back end."""
+    import torch
+
+    return Ops(torch.exp, torch.log, torch.cos, torch.sin, lambda test, a, b: torch.where(test >= 0, a, b))

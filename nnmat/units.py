@@ -1,0 +1,39 @@
+"""Quantities as users type them, to mm, kPa and mN."""
+
+import math
+import re
+
+from nnmat.errors import InputError
+
+STRESS = {"Pa": 1e-3, "kPa": 1.0, "MPa": 1e3, "mmHg": 0.133322387415}
+LENGTH = {"um": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3}
+FORCE = {"mN": 1.0, "N": 1e3}  # 1 mN on 1 mm^2 is 1 kPa
+SUPPORT = {"kPa/mm": 1.0, "Pa/mm": 1e-3, "MPa/mm": 1e3, "MPa/m": 1.0}
+
+Quantity = str | float
+"""Text with a unit, such as "120 mmHg", or a number in mm or kPa."""
+
+
+def factor(unit: str, units: dict[str, float], name: str) -> float:
+    """The size of `unit` in the project's units."""
+    for known, size in units.items():
+        if known.lower() == unit.lower().replace("\N{MICRO SIGN}", "u").replace("\N{GREEK SMALL LETTER MU}", "u"):
+            return size
+    raise InputError(f'{name}: "{unit}" is not a unit for it; use one of {", ".join(units)}')
+
+
+def parse(value: Quantity, units: dict[str, float], name: str, *, zero: bool = False) -> float:
+    """A positive quantity (or zero, if allowed) in the project's units. Text needs a unit unless it is 0."""
+    if isinstance(value, str):
+        match = re.fullmatch(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([^\d\s,.]*)\s*", value)
+        if not match:
+            raise InputError(f'{name}: "{value}" is not a number with a unit ({", ".join(units)})')
+        number = float(match[1])
+        if not match[2] and number != 0 and "" not in units:
+            raise InputError(f'{name}: "{value}" has no unit; add one of {", ".join(units)}')
+        number *= factor(match[2], units, name) if match[2] else 1.0
+    else:
+        number = float(value)
+    if not math.isfinite(number) or number < 0 or (number == 0 and not zero):
+        raise InputError(f"{name}: {value} must be {'zero or more' if zero else 'positive'}")
+    return number

@@ -1,0 +1,1 @@
+"""Tissue tests in; a trained class, fitted subjects and their scores out."""

@@ -1,0 +1,44 @@
+"""Testing: nothing moves. A material's stress at given deformations, its band and its score."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from nnmat.errors import InputError
+from nnmat.files import MaterialLike, load_material
+from nnmat.trainer.loading import Loading
+from nnmat.trainer.tissue import Tests
+
+
+def predict(material: MaterialLike, tests: Tests) -> Tests:
+    """The same tests with the material's stresses, and with the free stretch of uniaxial tests filled in."""
+    material = load_material(material)
+    F, cauchy = Loading(tests.F).settled(material.law, material.weights), np.full((len(tests), 3), np.nan)
+    with np.errstate(over="ignore", invalid="ignore"):
+        stress = Loading(F).stress(material.law, material.weights)
+    cauchy[:, : stress.shape[1]] = stress
+    return replace(tests, F=F, cauchy=cauchy, synthetic=tests.synthetic or material.provenance.synthetic)
+
+
+def predictive_band(material: MaterialLike, tests: Tests, level: float = 0.9) -> np.ndarray:
+    """The half-width (n, 2), in kPa, of the band about `predict` that should hold `level` of new measurements."""
+    material = load_material(material)
+    if not (known := material.uncertainty):
+        raise InputError("this material has no uncertainty, so no band; fit it to tests first")
+    stress, slope = Loading(tests.F).linearise(material.law, material.law.to_raw(material.weights))
+    variance = ((slope @ known.spread) ** 2).sum(-1) + known.scatter_kPa**2 + (known.scatter_share * stress) ** 2
+    return ndtri((1 + level) / 2) * np.sqrt(variance[:, :2])
+
+
+def score(predicted: np.ndarray, measured: np.ndarray) -> float:
+    """R2 over both normal stresses (n, 2 or 3), about their common mean. An overflow scores -1e9."""
+    known = np.isfinite(measured[:, :2])
+    target = measured[:, :2][known]
+    with np.errstate(all="ignore"):
+        return float(np.fmax(1 - np.mean((predicted[:, :2][known] - target) ** 2) / target.var(), -1e9))
+
+
+def r_squared(material: MaterialLike, tests: Tests) -> float:
+    """The material's R2 on these tests."""
+    return score(predict(material, tests).cauchy, tests.cauchy)

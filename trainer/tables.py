@@ -1,0 +1,123 @@
+"""Text files and workbooks as rows of cells, and cells as numbers."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nnmat.errors import InputError, reading
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")
+MAX_BYTES = 100e6
+
+Row = tuple[int, list[Any]]
+"""A row's number as the user sees it, and its cells: stripped text, or numbers from a workbook."""
+
+_EXPONENT = r"(?:[eE][-+]?\d+)?"
+_STYLES = {
+    decimal: re.compile(
+        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '\u00a0\u202f]\d{{3}})+)(?:[{decimal}]\d*)?|[{decimal}]\d+){_EXPONENT}"
+    )
+    for decimal, group in (".,", ",.")
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """The non-empty rows of a text file or of one sheet."""
+
+    path: Path
+    sheet: str
+    rows: list[Row]
+
+    @property
+    def place(self) -> str:
+        """The table's name in a message."""
+        return f'{self.path}, sheet "{self.sheet}"' if self.sheet else str(self.path)
+
+
+def _table(path: Path, sheet: str, rows: Any) -> Table:
+    def clean(cell: Any) -> Any:
+        return cell if type(cell) in (int, float) else str("" if cell is None else cell).strip()
+
+    cleaned = ((number, [clean(cell) for cell in row]) for number, row in enumerate(rows, 1))
+    return Table(path, sheet, [row for row in cleaned if any(cell != "" for cell in row[1])])
+
+
+def _text_rows(path: Path) -> Any:
+    from charset_normalizer import from_bytes
+
+    text = str(from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or "")
+    lines = [line for line in text.splitlines() if line.strip()]
+    sample = lines[:: max(1, len(lines) // 200)]
+    # A comma comes last, because the other separators are used with decimal commas.
+    for separator in "\t;|,":
+        if 2 * sum(separator in line for line in sample) > len(sample):
+            return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    return (line.lstrip("# ").split() for line in text.splitlines())
+
+
+def read_tables(path: Path) -> list[Table]:
+    """Every sheet of a workbook, or the one table of a text file."""
+    with reading(path, "a CSV, TSV, XLSX or XLS table"):
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"larger than {MAX_BYTES / 1e6:.0f} MB; keep the loading curves only")
+        if path.suffix.lower() == ".xlsx":
+            import openpyxl
+
+            book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # some programs record too small a range, which would lose rows
+            return [_table(path, sheet.title, sheet.values) for sheet in book.worksheets]
+        if path.suffix.lower() == ".xls":
+            import xlrd
+
+            sheets = xlrd.open_workbook(str(path), logfile=io.StringIO()).sheets()
+            errors = xlrd.XL_CELL_ERROR
+            return [
+                _table(path, s.name, (["#ERROR" if c.ctype == errors else c.value for c in r] for r in s.get_rows()))
+                for s in sheets
+            ]
+        return [_table(path, "", _text_rows(path))]
+
+
+def _plain(cell: str) -> str:
+    return cell.replace("\N{MINUS SIGN}", "-").removeprefix("'")
+
+
+def is_number(cell: Any) -> bool:
+    """Whether a cell is a number, with either decimal mark."""
+    return not isinstance(cell, str) or any(style.fullmatch(_plain(cell)) for style in _STYLES.values())
+
+
+def numbers(place: str, rows: Sequence[Row], columns: dict[int, str]) -> dict[int, np.ndarray]:
+    """The given columns (index: name) as numbers, NaN where empty. A table uses one decimal mark."""
+    texts = [
+        (number, index, _plain(cells[index]))
+        for number, cells in rows
+        for index in columns
+        if isinstance(cells[index], str) and cells[index]
+    ]
+    misfit = {mark: next((t for t in texts if not style.fullmatch(t[2])), None) for mark, style in _STYLES.items()}
+    marks = [mark for mark in _STYLES if misfit[mark] is None]
+    if not marks:
+        for number, index, text in texts:
+            if not is_number(text):
+                raise InputError(f'{place}, row {number}: "{text}" in column "{columns[index]}" is not a number')
+        examples = " but ".join(f'row {t[0]} has "{t[2]}"' for t in misfit.values() if t)
+        raise InputError(f"{place}: {examples}; use one decimal mark throughout")
+    if len(marks) == 2:
+        marks = [mark for mark in marks if any(mark in t[2] for t in texts)] or ["."]
+        if len(marks) == 2:
+            raise InputError(f"{place}: cannot tell whether . or , is the decimal mark; remove thousands separators")
+    table = str.maketrans({**dict.fromkeys(".,' \u00a0\u202f"), marks[0]: "."})
+
+    def value(cell: Any) -> float:
+        return float(_plain(cell).translate(table) or "nan") if isinstance(cell, str) else cell
+
+    return {index: np.array([value(cells[index]) for _, cells in rows], dtype=float) for index in columns}

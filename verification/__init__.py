@@ -1,0 +1,1 @@
+"""Reference solutions, verification cases and benchmarks."""
