@@ -7,15 +7,17 @@ from nnmat.fem_plugin.case import Case
 from nnmat.meshes import cells as topology
 
 CUTS = 32
+BAND = 0.4  # of a patch's radius
 
 
 def equilibrium_error(case: Case, displacement: np.ndarray, cauchy: np.ndarray) -> float:
     """The worst |force across the cut + force on the patch| / |force of the pressure|, over patches of the wall.
 
-    Each patch is about as wide as the vessel. Its cut runs through the wall, across the middle of a ring of cells.
+    Each patch is about as wide as the vessel. A cut runs through the wall, across the middle of a ring of
+    cells. It zigzags with them, so the forces are averaged over the parallel cuts within a narrow band.
     """
     wall, lumen = case.wall, case.wall.lumen_surface()
-    x, foot = wall.points + displacement, KDTree(lumen.points).query(wall.points)[1]
+    x, foot = wall.points + displacement, KDTree(lumen.points).query(wall.roots)[1]
     free = ~np.isin(np.arange(len(x)), np.concatenate(wall.ends))
     faces = wall.cells[:, topology.CELL_FACES[wall.cells.shape[1]]]
     pushed = (case.pressure or case.imaged_at) * topology.area_vectors(x, wall.lumen)
@@ -24,12 +26,14 @@ def equilibrium_error(case: Case, displacement: np.ndarray, cauchy: np.ndarray) 
     for _ in range(CUTS):
         distance = lumen.distance_from(int(uncovered.argmax()))
         uncovered = np.minimum(uncovered, distance)
-        inside = (distance < lumen.radius)[foot] & free
-        ring = np.flatnonzero(np.ptp(inside[wall.cells].view(np.int8), axis=1))
+        inside = np.clip(0.5 + (1 - distance / lumen.radius) / BAND, 0, 1)[foot] * free
+        covered = inside[wall.lumen].mean(1)
+        pressure = covered @ pushed
+        if topology.length(pressure) <= 0.5 * covered @ topology.length(pushed):
+            continue  # wrapped around a narrow branch, the patch has almost no net force to compare with
+        ring = np.flatnonzero(np.ptp(inside[wall.cells], axis=1))
         sections = np.einsum("cf,cfi->ci", inside[faces[ring]].mean(2), topology.area_vectors(x, faces[ring]))
-        pressure = inside[wall.lumen].mean(1) @ pushed
         support = springs @ (inside[wall.outer, None] * displacement[wall.outer]).mean(1)
         imbalance = np.einsum("cij,cj->i", cauchy[ring], sections) - pressure * (case.pressure > 0) + support
-        if pressure.any():
-            errors.append(topology.length(imbalance) / topology.length(pressure))
+        errors.append(topology.length(imbalance) / topology.length(pressure))
     return float(max(errors, default=0.0))

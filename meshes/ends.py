@@ -76,7 +76,7 @@ def _probe(surface: Surface, vertex: int, reach: float) -> _Tip | None:
 
 def _tips(surface: Surface) -> list[_Tip]:
     """The extremities of the surface, farthest first."""
-    centre = cells.length(surface.points - surface.points.mean(0)).argmax()
+    centre = cells.length(surface.points - surface.centre).argmax()
     first = surface.distance_from(surface.border[:, 0] if len(surface.border) else centre)
     peaks: list[int] = []
     for distance in [first] if len(surface.border) else [first, surface.distance_from(first.argmax())]:
@@ -91,6 +91,26 @@ def _tips(surface: Surface) -> list[_Tip]:
             seen |= tip.distance < tip.depth + 2 * tip.radius * (tip.run >= 2)
             tips.append(tip)
     return tips
+
+
+def _flat_face(surface: Surface, tip: _Tip) -> np.ndarray | None:
+    """The normal of a broad, flat face at the tip, as where a vessel leaves the image. Domes and tubes have none."""
+    near = np.flatnonzero(tip.distance < tip.depth)
+    normals, areas = surface.normals[near], surface.vertex_areas[near]
+    alike = normals[:: 1 + len(near) // 100] @ normals.T > np.cos(np.radians(12))
+    face = alike[(alike @ areas).argmax()]
+    if face.sum() < 10 or areas[face].sum() < 0.25 * np.pi * tip.radius**2:
+        return None
+    thickness, width, _ = np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(surface.points[near[face]].T))))
+    normal = cells.unit(areas[face] @ normals[face])
+    return normal if width > 0.22 * tip.radius and thickness < 0.02 * tip.radius else None
+
+
+def _flat_level(surface: Surface, tip: _Tip, normal: np.ndarray) -> np.ndarray:
+    """A function that is negative on a flat face and its rounded edge."""
+    near, height = tip.distance < 1.5 * tip.depth, surface.points @ normal
+    face = near & (surface.normals @ normal > 0.97)
+    return np.where(near, np.median(height[face]) - 0.25 * tip.radius - height, tip.radius)
 
 
 def _level(surface: Surface, tip: _Tip) -> np.ndarray:
@@ -109,11 +129,21 @@ def _level(surface: Surface, tip: _Tip) -> np.ndarray:
 def without_rounded_ends(surface: Surface, notes: list[str]) -> Surface:
     """Cut the rounded ends off an evenly meshed surface. A dome is no end, and stays."""
     tips = _tips(surface)
-    ends = [tip for tip in tips if tip.run >= 2]
-    short = sorted((tip for tip in tips if 0.5 <= tip.run < 2), key=lambda tip: -tip.run)
-    ends += short[: max(0, 2 - len(ends) - len(surface.loops))]
-    if len(ends) + len(surface.loops) < 2:
+    levels, short = [_level(surface, tip) for tip in tips if tip.run >= 2], []
+    for tip in sorted((tip for tip in tips if tip.run < 2), key=lambda tip: -tip.run):
+        if any(level[tip.vertex] < 0 for level in levels):
+            continue
+        if (normal := _flat_face(surface, tip)) is not None:
+            levels.append(_flat_level(surface, tip, normal))
+        elif tip.run >= 0.5:
+            short.append(tip)
+    # A short stub may be an end or a dome. It is taken as an end only where a vessel would otherwise lack one.
+    levels += [_level(surface, tip) for tip in short[: max(0, 2 - len(levels) - len(surface.loops))]]
+    if levels:
+        divided, keep = cut(surface, np.min(levels, axis=0))
+        opened = largest_piece(divided.only(keep))
+        notes.append(f"Cut off {len(opened.loops) - len(surface.loops)} closed end(s).")
+        surface = opened
+    if len(surface.loops) < 2:
         raise InputError("no two ends of a tube were found, so it is not a vessel; if it is, cut its ends open")
-    divided, keep = cut(surface, np.min([_level(surface, tip) for tip in ends], axis=0))
-    notes.append(f"Cut off {len(ends)} rounded end(s).")
-    return largest_piece(divided.only(keep))
+    return surface

@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
+import igl
 import numpy as np
+from scipy import sparse
 
 from nnmat.errors import InputError
 from nnmat.meshes import cells
-from nnmat.meshes.surface import Surface
+from nnmat.meshes.surface import Surface, solver
 from nnmat.meshes.wall import Wall, build_wall
 
-LEAST_QUALITY = 0.05
+LEAST_QUALITY = 0.1
+TAUTNESS = 2.0  # of the outer surface across a tight corner, in squared thicknesses
+FILLING = 1.7  # how strongly such a corner is filled, which offsets the thinning that tautness causes
 
 
 def layer_depths(layers: int | Sequence[float]) -> np.ndarray:
@@ -32,34 +36,47 @@ def stacked(sheets: np.ndarray, quads: np.ndarray, **details: Any) -> Wall:
     return build_wall(sheets.reshape(-1, 3), hexahedra, quads, lumen_cells, outer, ends, roots, **details)
 
 
-def offsets(points: np.ndarray, quads: np.ndarray, normals: np.ndarray, thickness: np.ndarray, notes: list[str]) -> np.ndarray:
-    """Vectors from the lumen to the outer surface that invert no cell.
+def _bridged(lumen: Surface, normals: np.ndarray, thickness: np.ndarray) -> np.ndarray:
+    """Offsets along the normals, except in concave corners, across which the outer surface is drawn taut.
 
-    In a concave corner tighter than the wall is thick, they first fan out, and shorten only if that fails.
+    That fills a crotch, as two walls do where they merge. It is a smooth problem, so cell size hardly matters.
     """
+    sides, turns = (np.diff(x[lumen.edges], axis=1)[:, 0] for x in (lumen.points, normals))
+    concavity = np.zeros(len(normals))
+    np.maximum.at(concavity, lumen.edges.ravel(), np.repeat(-(sides * turns).sum(1) / lumen.lengths**2, 2))
+    tight, offset = np.clip(concavity * thickness - 0.4, 0, 1.5), normals * thickness[:, None]
+    if not tight.any():
+        return offset
+    slope, mass = igl.grad(lumen.points, lumen.triangles), sparse.diags_array(lumen.vertex_areas / thickness**2)
+
+    def tension(weights: np.ndarray | float) -> sparse.csc_array:
+        return slope.T @ sparse.diags_array(np.tile(lumen.areas * weights, 3)) @ slope
+
+    tight = solver(mass + tension(0.25))(mass @ tight)
+    taut = tension(TAUTNESS * np.maximum(tight, 0)[lumen.triangles].mean(1))
+    bend = normals * (normals * (taut @ lumen.points)).sum(1, keepdims=True)
+    return offset - solver(mass + taut)(taut @ offset + FILLING * bend)
+
+
+def offsets(points: np.ndarray, quads: np.ndarray, normals: np.ndarray, thickness: np.ndarray, notes: list[str]) -> np.ndarray:
+    """Vectors from the lumen to the outer surface that invert no cell."""
     count, hexahedra = len(points), np.hstack([quads, quads + len(points)])
-    direction, share, suspects = normals.copy(), np.ones(count), np.arange(len(quads))
-    for attempt in range(200):
-        lean = np.maximum((direction * normals).sum(1), 0.7)
-        offset = direction * (thickness * share / lean)[:, None]
-        nodes, corners = np.vstack([points, points + offset]), quads[suspects]
-        spread = (cells.area_vectors(points + offset, corners) * cells.area_vectors(points, corners)).sum(1)
-        pinched = spread < 0.15 * cells.length(cells.area_vectors(points, corners)) ** 2
-        bad = suspects[(cells.quality(nodes, hexahedra[suspects]) < LEAST_QUALITY) | pinched]
+    offset = _bridged(Surface(points, cells.triangulated(quads)), normals, thickness)
+    upright, suspects = cells.vertex_normals(points, quads), np.arange(len(quads))
+    for attempt in range(300):
+        bad = suspects[cells.quality(np.vstack([points, points + offset]), hexahedra[suspects]) < LEAST_QUALITY]
         if not len(bad):
-            if (thinned := share < 0.9).any():
-                notes.append(f"Thinned the wall in tight corners, at {thinned.mean():.2%} of its nodes, to {share.min():.0%} at most.")
+            share = (offset * normals).sum(1) / thickness
+            if (share < 0.8).any():
+                notes.append(f"Thinned the wall in tight corners, at {np.mean(share < 0.8):.2%} of its nodes, to no less than {share.min():.0%}.")
             return offset
+        # What is still inverted is evened out, then stood upright and shortened until it fits.
         near = np.isin(np.arange(count), quads[bad])
-        if attempt >= 30:
-            share[near] *= 0.93
+        if attempt >= 10:
+            offset[near] = 0.9 * offset[near] + 0.05 * (cells.length(offset)[:, None] * upright)[near]
         near[quads[near[quads].any(1)]] = True
         suspects = np.flatnonzero(near[quads].any(1))
-        around = quads[suspects]
-        fanned = cells.unit(cells.sum_at(around, direction[around].mean(1), count))
-        upright = near & ((fanned * normals).sum(1) > 0.5)
-        direction[upright] = fanned[upright]
-        if attempt >= 60:
-            direction[near] = cells.unit(direction + 0.2 * cells.vertex_normals(points, quads))[near]
+        if attempt < 100:
+            offset[near] = (offset + cells.mean_at(quads[suspects], offset[quads[suspects]].mean(1), count))[near] / 2
     place = ", ".join(f"{x:.4g}" for x in points[quads[bad[0], 0]])
     raise InputError(f"no wall fits the sharp fold near ({place}) mm; smooth the surface there, or try a smaller --size")

@@ -6,18 +6,18 @@ import igl
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
-from scipy.sparse.linalg import splu
 
 from nnmat.errors import InputError
 from nnmat.meshes import cells, remeshing
 from nnmat.meshes.cleaning import largest_piece
 from nnmat.meshes.ends import without_rounded_ends
-from nnmat.meshes.surface import Surface
+from nnmat.meshes.surface import Surface, solver
 
 # Lengths in mm for a vessel of `FULL_RADIUS` or more. They shrink in proportion for a narrower one.
 FULL_RADIUS = 12.0
 DEFAULT_SIZE = 2.0
 SMOOTHING = 1.5
+FILLET = 1.5
 SPACING = 1.3  # of the triangles that carry the smooth shape
 TIGHT_BEND = 8.0  # where the radius of curvature is below this, cells shrink with it
 MAX_FACES = 500_000
@@ -31,7 +31,7 @@ def relative_size(radius: float) -> float:
 
 def _calibre(surface: Surface) -> np.ndarray:
     """The lumen's local radius at each vertex, from the distance to the opposite wall."""
-    gap = 0.01 * np.median(surface.lengths)
+    gap = 1e-3 * surface.radius
     across = surface.cast(surface.points - gap * surface.normals, -surface.normals)[1]
     return surface.averaged(np.clip(across / 2, 0.03 * surface.radius, surface.radius), 6)
 
@@ -45,13 +45,31 @@ def _smoothed(surface: Surface, lengths: np.ndarray) -> Surface:
     laplacian = -igl.intrinsic_delaunay_cotmatrix(surface.points, surface.triangles)[0].tocsr()
     free = np.setdiff1d(np.arange(len(lengths)), surface.border)
     mass = sparse.diags_array((surface.vertex_areas / lengths**2)[free])
-    matrix = (mass + 1j * laplacian[free][:, free]).tocsc()
-    solve = splu(matrix, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+    solve = solver(mass + 1j * laplacian[free][:, free])
     ripples = surface.points
     for _ in range(2):
         bent, ripples = 1j * (laplacian @ ripples)[free], np.zeros_like(ripples)
         ripples[free] = solve(bent).real
     return Surface(surface.points - ripples, surface.triangles)
+
+
+def _filleted(surface: Surface, radius: float) -> Surface:
+    """Round off the folds between branches that are tighter than `radius`: no wall could lie in them."""
+    points, triangles, count = surface.points.copy(), surface.triangles, len(surface.points)
+    fixed, watched = np.isin(np.arange(count), surface.border), np.ones(count, dtype=bool)
+    for _ in range(150):
+        nearby = triangles[watched[triangles].any(1)]
+        edges = cells.half_edges(nearby[watched[nearby].all(1)])
+        sides, turns = (np.diff(x[edges], axis=1)[:, 0] for x in (points, cells.vertex_normals(points, nearby)))
+        tight = edges[(sides * turns).sum(1) < -np.maximum((sides**2).sum(1), (0.5 * radius) ** 2) / radius]
+        if not len(tight):
+            break
+        moving = np.isin(np.arange(count), tight)
+        moving[nearby[moving[nearby].any(1)]] = True
+        around = triangles[moving[triangles].any(1)]
+        points[moving & ~fixed] = cells.mean_at(around, points[around].mean(1), count)[moving & ~fixed]
+        watched = np.isin(np.arange(count), around)
+    return Surface(points, triangles)
 
 
 def _cropped(surface: Surface, box: Sequence[float]) -> Surface:
@@ -74,7 +92,8 @@ def smooth_lumen(surface: Surface, voxel: float, box: Sequence[float] | None, no
     surface = remeshing.remesh(surface, spacing, rounds=1)
     smoothing = max(SMOOTHING * scale, 2 * voxel)
     surface = _smoothed(surface, np.minimum(smoothing, 0.6 * _calibre(surface)))
-    notes.append(f"Smoothed away ripples shorter than about {5 * smoothing:.2g} mm.")
+    surface = _filleted(surface, FILLET * scale)
+    notes.append(f"Smoothed ripples shorter than about {5 * smoothing:.2g} mm, and folds tighter than {FILLET * scale:.2g} mm.")
     if len(surface.loops) < 2:
         surface = without_rounded_ends(surface, notes)
     if box is not None:

@@ -56,17 +56,18 @@ def _apart(members: np.ndarray, count: int, surface: Surface | None = None) -> n
     return np.concatenate(chosen)
 
 
-def _scrambled(count: int, salt: int) -> np.ndarray:
-    return np.random.default_rng(salt).random(count)
+def _scrambled(places: np.ndarray, shape: Surface, salt: int) -> np.ndarray:
+    """Numbers from 0 to 1 that look random, but depend on neither the numbering nor the pose of the shape."""
+    return (1 + np.sin(length(places - shape.centre) / shape.radius * (90 + 7 * (salt % 11)) + salt)) / 2
 
 
-def _collapse(surface: Surface, size: np.ndarray, salt: int) -> tuple[Surface, np.ndarray]:
+def _collapse(surface: Surface, size: np.ndarray, shape: Surface, salt: int) -> tuple[Surface, np.ndarray]:
     """Merge the ends of short edges, where that keeps the surface a manifold and folds nothing."""
     points, count = surface.points, len(surface.points)
     on_border, inner = np.isin(np.arange(count), surface.border), surface.twins[surface.edge_ids] >= 0
     ratio = surface.lengths / size[surface.edges].mean(1)
     short = np.flatnonzero((ratio < 0.75) & ~(inner & on_border[surface.edges].all(1)))
-    short = short[np.argsort(ratio[short] * (1 + _scrambled(len(short), salt)))]
+    short = short[np.argsort(ratio[short] * (1 + _scrambled(points[surface.edges[short]].mean(1), shape, salt)))]
     short = short[_apart(surface.edges[short], count, surface)]
     a, b = surface.edges[short].T
     allowed = np.diff(surface.graph[a].multiply(surface.graph[b]).indptr) == 1 + inner[short]
@@ -90,7 +91,7 @@ def _collapse(surface: Surface, size: np.ndarray, salt: int) -> tuple[Surface, n
     return Surface(np.ascontiguousarray(kept[:, :3]), triangles), kept[:, 3]
 
 
-def _flip(surface: Surface, salt: int, *, by_valence: bool) -> Surface:
+def _flip(surface: Surface, shape: Surface, salt: int, *, by_valence: bool) -> Surface:
     """Flip edges toward six neighbours a vertex, or toward the Delaunay triangulation."""
     points, count = surface.points, len(surface.points)
     first = surface.edge_ids[surface.twins[surface.edge_ids] >= 0]
@@ -108,7 +109,7 @@ def _flip(surface: Surface, salt: int, *, by_valence: bool) -> Surface:
     new = quads[rows][:, [[0, 3, 2], [3, 1, 2]]]
     facing = np.einsum("fti,fi->ft", unit(cells.area_vectors(points, new)), unit(surface.normals[quads[rows]].sum(1)))
     rows = rows[(facing.min(1) > 0.7) & (surface.graph[quads[rows, 2], quads[rows, 3]] == 0)]
-    rows = rows[np.argsort(_scrambled(len(rows), salt))]
+    rows = rows[np.argsort(_scrambled(points[quads[rows, :2]].mean(1), shape, salt))]
     rows = rows[_apart(quads[rows], count)]
     triangles = surface.triangles.copy()
     triangles[first[rows] // 3], triangles[second[rows] // 3] = quads[rows][:, [0, 3, 2]], quads[rows][:, [3, 1, 2]]
@@ -143,14 +144,14 @@ def remesh(shape: Surface, sizes: np.ndarray, rounds: int) -> Surface:
             if not len(long):
                 break
             size = np.append(size, size[surface.edges[long]].mean(1))
-            surface = _flip(split(surface, long), turn, by_valence=False)
+            surface = _flip(split(surface, long), shape, turn, by_valence=False)
         for salt in range(80):
             count = len(size)
-            surface, size = _collapse(surface, size, 100 * turn + salt)
+            surface, size = _collapse(surface, size, shape, 100 * turn + salt)
             if len(size) > 0.98 * count and (salt > 1 or len(size) == count):
                 break
         for salt in range(2):
-            surface = _flip(surface, salt, by_valence=0 < turn < rounds - 1)
+            surface = _flip(surface, shape, salt, by_valence=0 < turn < rounds - 1)
             surface = _relax(surface, size, shape)
         size = size if uniform else shape.interpolate(sizes, surface.points)
     return surface
@@ -163,4 +164,11 @@ def quadrangulate(surface: Surface, shape: Surface) -> tuple[np.ndarray, np.ndar
     quads = seven[:, [[0, 3, 6, 5], [1, 4, 6, 3], [2, 5, 6, 4]]].reshape(-1, 4)
     edges = cells.half_edges(quads)
     points = np.vstack([points, surface.points[surface.triangles].mean(1)])
-    return projected(points, edges[cells.twins(edges) < 0, 0], shape), quads
+    placed = projected(points, edges[cells.twins(edges) < 0, 0], shape)
+    # Where the shape is too rough for these cells, projection spoils them: go back toward the flat triangle.
+    for _ in range(8):
+        corners = placed[quads]
+        turns = np.cross(unit(np.roll(corners, -1, axis=1) - corners), unit(np.roll(corners, 1, axis=1) - corners))
+        bad = quads[(turns * unit(cells.area_vectors(points, quads))[:, None]).sum(2).min(1) < 0.25]
+        placed[bad] = (placed[bad] + points[bad]) / 2
+    return placed, quads

@@ -1,5 +1,6 @@
 """A triangulated surface, and the questions that several steps ask of one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,6 +8,7 @@ import igl
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
+from scipy.sparse.linalg import splu
 
 from nnmat.meshes import cells
 
@@ -84,9 +86,14 @@ class Surface:
     def volume(self) -> float:
         """The signed volume enclosed, with every opening capped."""
         closed = self.capped(self.loops)
-        return float(np.vdot(closed.points[closed.triangles[:, 0]] - self.points[0], closed.area_vectors) / 3)
+        return float(np.vdot(closed.points[closed.triangles[:, 0]] - self.points.mean(0), closed.area_vectors) / 3)
 
-    @property
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """The centroid of the area."""
+        return np.average(self.points, axis=0, weights=self.vertex_areas)
+
+    @cached_property
     def radius(self) -> float:
         """The radius of the tube that has this volume and this area."""
         return 2 * abs(self.volume) / float(self.areas.sum())
@@ -138,6 +145,12 @@ class Surface:
         ]
         centres = [self.points[loop].mean(0) for loop in loops]
         return Surface(np.vstack([self.points, *centres]), np.vstack([self.triangles, *fans]))
+
+
+def solver(matrix: sparse.sparray) -> Callable[[np.ndarray], np.ndarray]:
+    """The inverse of a symmetric, definite matrix, as a function."""
+    matrix = sparse.csc_array(matrix)
+    return splu(matrix, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
 
 
 def ring(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:

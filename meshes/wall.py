@@ -8,13 +8,12 @@ from typing import Any
 import igl
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from nnmat.errors import InputError
 from nnmat.material import orthonormal_axes
 from nnmat.meshes import cells as topology
 from nnmat.meshes.cells import length, unit
-from nnmat.meshes.surface import Surface, ring
+from nnmat.meshes.surface import Surface, ring, solver
 from nnmat.writing import replacing
 
 _OPPOSITE_FACE = np.array([1, 0, 4, 5, 2, 3])
@@ -105,8 +104,7 @@ def flow_potential(surface: Surface, outflow: dict[int, float]) -> np.ndarray:
         sides = length(surface.points[loop] - surface.points[np.roll(loop, 1)])
         source[loop] = flux * (sides + np.roll(sides, -1)) / (2 * sides.sum())
     laplacian = -igl.cotmatrix(surface.points, surface.triangles)[1:, 1:]
-    factor = splu(laplacian, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    return np.append(0, factor.solve(source[1:]))
+    return np.append(0, solver(laplacian)(source[1:]))
 
 
 def _face_axes(surface: Surface, faces: int) -> np.ndarray:

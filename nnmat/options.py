@@ -104,4 +104,5 @@ def parser() -> argparse.ArgumentParser:
     verify = command("verify", "check the solver against independent solutions", "DIR")
     verify.add_argument("--material", help="run the cases that take any material on this one")
     verify.add_argument("--quick", action="store_true", help="only the cases that take seconds")
+    verify.add_argument("--arch", metavar="FILE", help="a real lumen surface, for the case that needs one")
     return root

@@ -1,0 +1,115 @@
+"""Reference solutions. They take a law's name and its weights, and share no code with the solver or the laws."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.integrate import cumulative_simpson, simpson
+from scipy.optimize import brentq
+from scipy.special import expit
+
+
+class Tissue(NamedTuple):
+    """A law's name, and its weights (units, columns) as a material file lists them."""
+
+    law: str
+    weights: np.ndarray
+
+
+def _families(tissue: Tissue, C: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each fibre family, its structure tensor H and the slope of its energy in x = H : C - 1."""
+
+    def strain(degrees: float, dispersion: float) -> tuple[np.ndarray, np.ndarray]:
+        fibre = np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees)), 0])
+        H = dispersion / 3 * np.eye(3) + (1 - dispersion) * np.outer(fibre, fibre)
+        return H, np.maximum(np.einsum("ij,...ij", H, C) - 1, 0)
+
+    if tissue.law == "nnmat":
+        for _, stiffness, k, onset, dispersion, angle in tissue.weights:
+            for H, x in (strain(angle, dispersion), strain(-angle, dispersion)):
+                recruited = np.logaddexp(0, k * (x - onset)) - np.logaddexp(0, -k * onset)
+                yield H, stiffness / (2 * k) * recruited * expit(k * (x - onset))
+        return
+    _, k1, k2, angle, *more = tissue.weights[0]
+    dispersion = 3 * more[0] if tissue.law == "goh" else 0
+    families = [(angle, k1, k2), (-angle, k1, k2)] + ([(0, *more[:2]), (90, *more[2:])] if tissue.law == "four-fiber" else [])
+    for degrees, k1, k2 in families:
+        H, x = strain(degrees, dispersion)
+        yield H, k1 * x * np.exp(k2 * x**2)
+
+
+def cauchy(tissue: Tissue, F: np.ndarray, bulk: float = 0.0) -> np.ndarray:
+    """The closed-form Cauchy stress for F (..., 3, 3), with x circumferential and y axial."""
+    J = np.linalg.det(F)[..., None, None]
+    distortion = F / np.cbrt(J)
+    S = 2 * tissue.weights[:, 0].sum() * np.eye(3)
+    for H, slope in _families(tissue, distortion.mT @ distortion):
+        S = S + 2 * slope[..., None, None] * H
+    stress = distortion @ S @ distortion.mT / J
+    return stress + (bulk * (J - 1) - np.einsum("...ii", stress)[..., None, None] / 3) * np.eye(3)
+
+
+class TubeState(NamedTuple):
+    """The inner radius, the wall's axial force (mN), and by undeformed radius the radius and the stresses.
+
+    `stress` is (points, 3): circumferential, axial, radial.
+    """
+
+    radius: float
+    force: float
+    undeformed: np.ndarray
+    deformed: np.ndarray
+    stress: np.ndarray
+
+
+def tube(inner: float, layers: Sequence[tuple[float, Tissue]], pressure: float, axial: float, opening: float = 0.0) -> TubeState:
+    """An incompressible tube of (thickness, tissue) layers, by quadrature of d(sigma_r)/dr = (sigma_t - sigma_r) / r.
+
+    Free of stress it is a sector of inner radius `inner` that lacks `opening` degrees.
+    """
+    closing, faces = 360 / (360 - opening), inner + np.cumsum([0, *(thickness for thickness, _ in layers)])
+    R = np.linspace(faces[:-1], faces[1:], 401, axis=1)
+
+    def state(radius: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        r = np.sqrt(radius**2 + (R**2 - inner**2) / (closing * axial))
+        hoop = closing * r / R
+        F = np.stack([hoop, np.full_like(hoop, axial), 1 / (hoop * axial)], axis=-1)[..., None] * np.eye(3)
+        deviator = np.array([np.einsum("nii->ni", cauchy(tissue, part)) for (_, tissue), part in zip(layers, F)])
+        difference = deviator - deviator[..., 2:]
+        rise = cumulative_simpson(difference[..., 0] / r, x=r, initial=0)
+        return r, difference, rise + (np.cumsum(rise[:, -1]) - rise[:, -1])[:, None]
+
+    def excess(radius: float) -> float:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return float(np.nan_to_num(state(radius)[2][-1, -1] - pressure, nan=1e300, posinf=1e300))
+
+    low = high = inner / closing / np.sqrt(axial)
+    while excess(low) > 0:
+        low /= 1.05
+    while excess(high) < 0 and high < 20 * inner:
+        high *= 1.05
+    radius = brentq(excess, low, high, xtol=1e-13)
+    r, difference, rise = state(radius)
+    stress = difference + (rise - pressure)[..., None]
+    force = simpson(2 * np.pi * r * stress[..., 1], x=r).sum()
+    return TubeState(radius, float(force), R.ravel(), r.ravel(), stress.reshape(-1, 3))
+
+
+def manufactured(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A smooth displacement of the unit cube that keeps every fibre taut (..., 3), and its gradient (..., 3, 3)."""
+    mean = np.diag([0.1, 0.08, -0.155])
+    waves, phases = np.array([[1.0, 2.0, 1.5], [2.0, -1.0, 1.0], [1.5, 1.0, -2.0]]), np.array([0.3, 1.1, 2.0])
+    angle = X @ waves.T + phases
+    return X @ mean + 0.015 * np.sin(angle), mean + 0.015 * np.cos(angle)[..., None] * waves
+
+
+def hexahedral_quadrature(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For corners (cells, 8, 3): trilinear shape functions (27, 8), gradients (cells, 27, 8, 3), volumes (cells, 27)."""
+    abscissae, weights = np.polynomial.legendre.leggauss(3)
+    index = np.array(list(np.ndindex(3, 3, 3)))
+    signs = np.array([(x, y, z) for z in (-1, 1) for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1))])
+    factors = (1 + abscissae[index][:, None] * signs) / 2
+    N = factors.prod(-1)
+    slopes = N[..., None] / factors * signs / 2
+    jacobian = np.einsum("cai,qaj->cqij", corners, slopes)
+    return N, slopes @ np.linalg.inv(jacobian), np.linalg.det(jacobian) * weights[index].prod(1)

@@ -1,0 +1,132 @@
+"""Running the verification cases, and reporting them."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from pathlib import Path
+
+from mpi4py import MPI
+
+import nnmat
+from nnmat import page
+from nnmat.errors import InputError, NNMatError
+from nnmat.files import DEFAULT_MATERIAL, MaterialLike, load_material
+from nnmat.material import Material
+from nnmat.verification import exact, vessels
+from nnmat.verification.check import Check
+from nnmat.writing import write_json
+
+GOH = "goh:c10=30kPa,k1=250kPa,k2=12,angle=38,kappa=0.2"
+FOUR_FIBER = "four-fiber:c10=30kPa,k1=200kPa,k2=8,angle=42,k1_circ=90kPa,k2_circ=3,k1_axial=50kPa,k2_axial=5"
+
+Cases = dict[str, Callable[[], Iterator[Check]]]
+
+
+def _own_cases(material: Material, quick: bool) -> Cases:
+    """The cases that hold for any material."""
+    name = material.law.name
+    # A rabbit's carotid stretches far more than a human aorta: stay within this material's own data.
+    axial = 1 + ((material.provenance.stretch_range or [[1, 1.3]] * 2)[1][1] - 1) / 2
+    cases: Cases = {
+        f"patches, {name}": partial(exact.patches, material, ("hexahedra", "tetrahedra")[: 2 - quick]),
+        f"tube, {name}": partial(exact.tube, f"tube, {name}", [(0.39, material)], [axial]),
+    }
+    return cases if quick else cases | {f"manufactured solution, {name}": partial(exact.convergence, material)}
+
+
+def _cases(material: Material | None, quick: bool, arch: Path | None) -> Cases:
+    if material:
+        slow: Cases = {"prestress": partial(vessels.prestress, material), "ranks": partial(vessels.ranks, material)}
+        return _own_cases(material, quick) | ({} if quick else slow)
+    hgo, default, twins = load_material(vessels.REFERENCE_HGO), load_material(DEFAULT_MATERIAL), cache(vessels.hgo_twins)
+    cases = _own_cases(default, quick) | {
+        "patches, hgo": partial(exact.patches, hgo),
+        "manufactured solution, hgo": partial(exact.convergence, hgo, (4, 8, 16)[: 3 - quick]),
+        "carotid": exact.carotid,
+        "opened carotid": partial(exact.carotid, 160),
+        "plate": exact.bending,
+        "ranks": partial(vessels.ranks, default),
+    }
+    if quick:
+        return cases
+    cases |= {
+        "patches, goh": partial(exact.patches, load_material(GOH)),
+        "patches, four-fiber": partial(exact.patches, load_material(FOUR_FIBER)),
+        "dispersed strip": partial(exact.strip, 0.226, 2.778),
+        "aligned strip": partial(exact.strip, 0, 4.909),
+        "CalculiX": vessels.against_calculix,
+        "learned tube": lambda: vessels.against_hgo("tube", nnmat.tube(), twins(), "0"),
+        "learned aneurysm": lambda: vessels.against_hgo("aneurysm", nnmat.aneurysm(), twins(), "0"),
+        "prestress": partial(vessels.prestress, hgo),
+        "thin aneurysm": partial(vessels.stiff_bulk, hgo),
+    }
+    return cases | ({"learned arch": lambda: vessels.against_hgo("real arch", nnmat.mesh(arch), twins(), "80 mmHg")} if arch else {})
+
+
+def _write(folder: Path, checks: list[Check], remarks: list[str]) -> None:
+    def finite(value: object) -> object:
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    names = ("case", "error", "tolerance", "passed", "reference", "expected", "result")
+    write_json(folder / "results.json", [{name: finite(getattr(check, name)) for name in names} for check in checks])
+    rows = [
+        [c.case, c.reference, c.expected, c.result, f"{c.error:.2g}", f"{c.tolerance:g}", "passed" if c.passed else "FAILED"]
+        for c in checks
+    ]
+    figures, plotted = [], [(check.case, check.plot) for check in checks if check.plot]
+    for start in range(0, len(plotted), 2):
+        with page.figure(1, len(pair := plotted[start : start + 2]), width=4.8) as (figure, (axes,)):
+            for axis, (_, plot) in zip(axes, pair):
+                axis.plot(plot.x, plot.reference, "k", lw=0.8)
+                axis.plot(plot.x, plot.result, "o", ms=3)
+                scale = "log" if plot.logarithmic else "linear"
+                axis.set(xlabel=plot.x_label, ylabel=plot.y_label, xscale=scale, yscale=scale)
+                if plot.logarithmic:
+                    axis.minorticks_off()
+                    axis.set_xticks(plot.x, [f"{x:g}" for x in plot.x])
+                    axis.set_yticks(plot.result, [f"{y:.1e}" for y in plot.result])
+            figures.append(page.image(figure, " | ".join(case for case, _ in pair)))
+    failed = [f"Failed: {check.case}" for check in checks if not check.passed]
+    header = ["Case", "Reference", "Expected", "Result", "Error", "Tolerance", ""]
+    sections = {
+        "": [page.text(f"{len(checks) - len(failed)} of {len(checks)} checks passed."), *page.warnings(failed + remarks)],
+        "Checks": [page.text("Errors are relative, except those of an order."), page.table(header, rows, ".5g")],
+        "Plots": [page.text("Lines are the reference, and dots are nnmat."), *figures],
+    }
+    page.write_page(folder / "report.html", "Verification of nnmat", sections)
+
+
+def verify(
+    folder: str | Path,
+    *,
+    material: MaterialLike | None = None,
+    quick: bool = False,
+    arch: str | Path | None = None,
+    log: Callable[[str], None] = lambda line: None,
+) -> list[Check]:
+    """Run the cases, write results.json and report.html, and return the checks.
+
+    With `material`, run on it the cases that hold for any material. `arch` is a real lumen surface; by
+    default it is geometry/arch.vtp under the folder that NNMAT_DATA names, if it is there.
+    """
+    if MPI.COMM_WORLD.size > 1:
+        raise InputError("run verify without mpiexec; it starts the ranks that it needs")
+    own = None if material is None else load_material(material)
+    public = Path(os.environ.get("NNMAT_DATA", "../shared/data")) / "geometry/arch.vtp"
+    surface = Path(arch) if arch else public if public.is_file() else None
+    remarks = list(own.remarks) if own else [f"The nnmat cases use {DEFAULT_MATERIAL}, which rests on synthetic data."]
+    remarks += ["The case on a real arch was not run; give a lumen surface with --arch."] * (not (surface or quick or own))
+    checks = []
+    for name, case in _cases(own, quick, surface).items():
+        try:
+            found = list(case())
+        except NNMatError as error:
+            found = [Check(f"{name} did not run: {error}", "none", math.nan, math.nan, math.nan, 0.0)]
+        for c in found:
+            figures = f"{c.reference} {c.expected:.5g}, result {c.result:.5g}, error {c.error:.2g}, tolerance {c.tolerance:g}"
+            log(f"{'ok  ' if c.passed else 'FAIL'} {c.case}\n       {figures}")
+        checks += found
+    log("\n".join(remarks))
+    _write(Path(folder), checks, remarks)
+    return checks

@@ -1,0 +1,129 @@
+"""Cases on whole vessels: against CalculiX, NNMat against HGO, prestress, locking and MPI."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+import nnmat
+from nnmat.fem_plugin.recovery import Recovery, quantile
+from nnmat.files import expert_material, load_material
+from nnmat.laws import HGO
+from nnmat.material import BULK_MODULUS, Material, Provenance
+from nnmat.mechanics import SLOT
+from nnmat.meshes import cells as topology
+from nnmat.meshes.shapes import aneurysm
+from nnmat.meshes.wall import Wall, build_wall
+from nnmat.trainer.datasets import biaxial_tests
+from nnmat.verification import calculix
+from nnmat.verification.check import Check, Plot, compared
+
+REFERENCE_HGO = "hgo:c10=60kPa,k1=300kPa,k2=10,angle=38"
+PERCENTILES = np.linspace(1, 99, 25)
+
+
+def _solve(wall: Wall, material: Material, **options: Any) -> Any:
+    return nnmat.wall_stress(wall, material, comm=MPI.COMM_SELF, **options)
+
+
+def _displacements(case: str, reference: str, expected: np.ndarray, result: np.ndarray, tolerance: float) -> Check:
+    """The largest distance between two fields of vectors, over the largest expected length."""
+    size, gap = topology.length(expected).max(), topology.length(result - expected).max()
+    return Check(case, reference, float(size), float(topology.length(result).max()), float(gap / size), tolerance)
+
+
+def _distribution(recovery: Recovery) -> tuple[np.ndarray, np.ndarray]:
+    return recovery.stress["principal"][recovery.counted], recovery.case.wall.areas[recovery.counted]
+
+
+def _percentiles(case: str, reference: str, expected: tuple[np.ndarray, ...], result: tuple[np.ndarray, ...], tolerance: float) -> Check:
+    theirs, ours = (np.array([quantile(values, areas, p / 100) for p in PERCENTILES]) for values, areas in (expected, result))
+    plot = Plot("percentile", "wall-mean stress (kPa)", PERCENTILES, theirs, ours)
+    return compared(f"{case}: 99th-percentile stress (kPa)", reference, theirs[-1], ours[-1], tolerance, plot)
+
+
+def against_calculix(around: int = 64, along: int = 96) -> Iterator[Check]:
+    """The reference aneurysm, on our hexahedra and on quadratic, reduced-integration bricks through the same nodes."""
+    material, wall = load_material(REFERENCE_HGO), aneurysm(around=around, along=along)
+    ours = _solve(wall, material, pressure=16.0, imaged_at=0)
+    j, i = (2 * index.reshape(-1, 1) for index in np.indices((along // 2, around // 2)))
+    di, dj, dk = np.array(calculix.BRICK20).T
+    bricks = (dk * (along + 1) + j + dj) * around + (i + di) % around
+    quarters = (j + [0, 0, 1, 1]) * around + i + [0, 1, 0, 1]  # our lumen faces, in the order of the Gauss points
+    loading = {"pressure": 16.0, "bulk": BULK_MODULUS, "increment": 0.1}
+    parts = wall.points, bricks, wall.axes[quarters].mean(1), np.arange(len(bricks)), np.concatenate(wall.ends)
+    with tempfile.TemporaryDirectory() as folder:
+        nodes, u, stress = calculix.run(calculix.deck(*parts, material.parameters, **loading), Path(folder))
+    name, reference = "HGO aneurysm", "CalculiX, C3D20R"
+    yield _displacements(f"{name}: displacement (mm)", reference, u, ours.solution.displacement[nodes], 0.01)
+    principal = np.linalg.eigvalsh(stress.reshape(-1, 2, 4, 6).mean(1)[..., np.array(SLOT)])[..., 2]
+    counted = wall.interior[quarters]
+    yield _percentiles(name, reference, (principal[counted], wall.areas[quarters][counted]), _distribution(ours.recovery), 0.02)
+
+
+def hgo_twins(seed: int = 0) -> tuple[Material, Material]:
+    """An HGO subject, and NNMat fitted to its noise-free biaxial tests in a class of 30 other synthetic HGO subjects."""
+    typical, subjects = load_material(REFERENCE_HGO).parameters, []
+    for z in np.random.default_rng(seed).normal(size=(31, 4)):
+        values = {name: typical[name] * np.exp(0.25 * x) for name, x in zip(("c10", "k1", "k2"), z)}
+        subjects.append(expert_material(HGO, {**values, "angle": 38 + 4 * z[3]}, Provenance("synthetic", True)))
+    model = nnmat.train(biaxial_tests(subjects[1:], noise=0, seed=seed))
+    return subjects[0], model.fit(biaxial_tests(subjects[:1], noise=0, seed=seed), refine=True)
+
+
+def against_hgo(name: str, wall: Wall, twins: tuple[Material, Material], imaged_at: str) -> Iterator[Check]:
+    """The same vessel with an HGO subject and with its learned twin."""
+    true, learned = (_solve(wall, material, imaged_at=imaged_at).recovery for material in twins)
+    name, reference = f"NNMat learned from synthetic HGO tests, {name}", "the HGO solve"
+    yield _displacements(f"{name}: displacement (mm)", reference, true.solution.displacement, learned.solution.displacement, 0.02)
+    yield compared(f"{name}: strain", reference, *(r.strain["strain"][true.counted] for r in (true, learned)), 0.02)
+    yield _percentiles(name, reference, _distribution(true), _distribution(learned), 0.01)
+
+
+def prestress(material: Material) -> Iterator[Check]:
+    """Inflate a known shape to 80 mmHg, and hand over only the result, as an image."""
+    wall = aneurysm(around=48, along=72)
+    image, truth = (_solve(wall, material, pressure=pressure, imaged_at=0) for pressure in ("80 mmHg", "120 mmHg"))
+    shift = image.solution.displacement
+    imaged = build_wall(wall.points + shift, wall.cells, wall.lumen, wall.lumen_cells, wall.outer, wall.ends)
+    result, name, reference = _solve(imaged, material, unloaded=True), f"prestress, {material.law.name}", "the forward solve"
+    recovered = np.full_like(shift, np.nan) if isinstance(result.unloaded, str) else imaged.points - result.unloaded.wall.points
+    yield _displacements(f"{name}: way back to the unloaded shape (mm)", reference, shift, recovered, 0.01)
+    counted = truth.recovery.counted & result.recovery.counted
+    expected, found = (one.recovery.stress["principal"][counted] for one in (truth, result))
+    yield compared(f"{name}: wall-mean stress by the default route (kPa)", reference, expected, found, 0.03)
+
+
+def stiff_bulk(material: Material) -> Iterator[Check]:
+    """A thin-walled aneurysm at 100 times the bulk modulus, against a mesh with 8 times the cells."""
+    options = {"imaged_at": 0, "pressure": "60 mmHg", "bulk_modulus": 100 * BULK_MODULUS}
+    coarse, fine = (_solve(aneurysm(thickness=1.0, around=64 * k, along=96 * k, layers=2 * k), material, **options) for k in (1, 2))
+    converged = fine.solution.displacement.reshape(5, 193, 128, 3)[::2, ::2, ::2].reshape(-1, 3)
+    case = "thin aneurysm at 100 times the bulk modulus: displacement (mm)"
+    yield _displacements(case, "a mesh twice as fine", converged, coarse.solution.displacement, 0.02)
+
+
+def ranks(material: Material) -> Iterator[Check]:
+    """The imaged aneurysm on one rank and on two."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        material.save(folder / "material.json")
+        for count in "12":
+            command = [calculix.program("mpiexec"), "-n", count, sys.executable, "-m", __name__, name]
+            if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+                raise nnmat.SolveError(f"the run on {count} rank(s) failed: {done.stderr[-300:]}")
+        one, two = (dict(np.load(folder / f"{count}.npz")) for count in "12")
+    yield _displacements("2 ranks: displacement (mm)", "1 rank", one["u"], two["u"], 1e-6)
+    yield compared("2 ranks: stress (kPa)", "1 rank", one["stress"], two["stress"], 1e-6)
+
+
+if __name__ == "__main__":
+    solution = nnmat.wall_stress(aneurysm(around=24, along=32), Path(sys.argv[1]) / "material.json").solution
+    if MPI.COMM_WORLD.rank == 0:
+        np.savez(Path(sys.argv[1]) / f"{MPI.COMM_WORLD.size}.npz", u=solution.displacement, stress=solution.cauchy)
