@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnmat.fem_plugin.elements import CellSums, cell_kernel, packed_constants, pressure_force, pressure_stiffness
+from nnmat.fem_plugin.elements import CellSums, cell_kernel, pressure_force, pressure_stiffness
 from nnmat.fem_plugin.linear import LinearSystem
 from nnmat.fem_plugin.partition import Partition
 from nnmat.laws import Law
 from nnmat.material import BULK_MODULUS
 from nnmat.mechanics import SLOT
+from nnmat.tracing import packed_constants
 
 CHUNK = 256  # cells at a time: their matrices then stay in the processor's cache
 

@@ -3,10 +3,8 @@
 Nodes are in VTK's order. The cell's kernel is traced from the law's one definition and compiled.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import basix
@@ -16,7 +14,7 @@ from nnmat.fem_plugin.compiling import Kernel, compile_kernel
 from nnmat.laws import Law
 from nnmat.mechanics import SLOT, determinant, response
 from nnmat.ops import Value
-from nnmat.tracing import C, Trace
+from nnmat.tracing import C, Trace, unit_loop
 
 
 @dataclass(frozen=True)
@@ -78,18 +76,6 @@ def _stiffness(g: list[list[Value]], kirchhoff: list[Value], tangent: list[list[
         for column, (b, j) in enumerate(dofs)
         if column >= row
     ]
-
-
-def packed_constants(law: Law, weights: np.ndarray) -> np.ndarray:
-    """The law's constants as the kernel takes them (..., units, constants)."""
-    return np.stack(list(vars(law.array_constants(weights)).values()), axis=-1)
-
-
-def unit_loop(trace: Trace, law: Law, units: int) -> tuple[Callable[..., list[Value]], int]:
-    """The traced sum over a law's units, which reads `packed_constants` from the array w, and that array's size."""
-    names = list(vars(law.array_constants(np.ones((1, len(law.columns))))))
-    w = SimpleNamespace(**{name: trace.element("w", f"{len(names)} * k + {i}") for i, name in enumerate(names)})
-    return lambda unit: trace.sum("k", units, lambda: unit(w)), units * len(names)
 
 
 @cache

@@ -1,17 +1,12 @@
 """The linear system of a Newton step: a sparse matrix with constraints, and a factorisation that is reused."""
 
 import itertools
-import os
-import weakref
 
 import numpy as np
 from petsc4py import PETSc
 
 from nnmat.fem_plugin.partition import Partition
 
-EV = lambda k, d: type(d)(os.environ.get(k, d))
-# A stale factor preconditions GMRES for as long as that is cheaper than a new one.
-STALE_ITERATIONS = EV("STALE", 12)
 FRESH_ITERATIONS = 40
 _serial = itertools.count()
 
@@ -44,8 +39,7 @@ class LinearSystem:
             self.matrix.setOption(PETSc.Mat.Option.IGNORE_LOWER_TRIANGULAR, True)
         self._solution, self._right = self.matrix.createVecs()
         self._ksp = PETSc.KSP()
-        # dolfinx and PETSc destroy objects collectively, which garbage collection cannot do by itself.
-        self._single, self._stale, self._factored = symmetric and bool(EV("SINGLE", 1)), True, False
+        self._single, self._factored = True, False
         self.factorisations = self.iterations = 0
 
     def close(self) -> None:
@@ -85,10 +79,6 @@ class LinearSystem:
         self.matrix.assemble()
         self.matrix.setOption(PETSc.Mat.Option.SPD, self.symmetric)  # spares MUMPS the search for pivots
 
-    def forget(self) -> None:
-        """Factorise anew at the next solve."""
-        self._stale = True
-
     def _configure(self) -> None:
         self._ksp.destroy()
         self._ksp = PETSc.KSP().create(self.partition.comm)
@@ -99,11 +89,10 @@ class LinearSystem:
             "pc_type": "cholesky" if self.symmetric else "lu",
             "pc_factor_mat_solver_type": "mumps",
             "pc_precision": "single" if self._single else "double",
-            "mat_mumps_icntl_7": EV("ORD", 5),
+            "mat_mumps_icntl_7": 2 if self.matrix.size[0] < 100_000 else 5,  # approximate minimum fill, or METIS
             "mat_mumps_icntl_13": 1,  # no ScaLAPACK at the root, which would refuse an indefinite tangent
             "mat_mumps_icntl_14": 40,
         }
-        for kv in EV("MO", "").split(): settings[kv.split(":")[0]] = kv.split(":")[1]
         options = PETSc.Options(prefix)
         for name, value in settings.items():
             options[name] = value
@@ -114,27 +103,37 @@ class LinearSystem:
         for name in settings:
             del options[name]
 
-    def _iterate(self, tolerance: float, fresh: bool) -> bool:
+    def _worth_of_a_factor(self) -> int:
+        """How many iterations cost as much as a factorisation, from its operations and its size."""
+        factor = self._ksp.getPC().getFactorMatrix()
+        entries = factor.getMumpsInfog(29)
+        entries = entries if entries > 0 else -1e6 * entries
+        return int(np.clip(8 + factor.getMumpsRinfog(3) / max(entries, 1) / 70, 8, FRESH_ITERATIONS))
+
+    def _iterate(self, tolerance: float, *, fresh: bool) -> bool:
         if not self._factored:
             self._configure()
             self._factored = True
         self._ksp.getPC().setReusePreconditioner(not fresh)
-        self._ksp.setTolerances(rtol=tolerance, atol=0.0, max_it=FRESH_ITERATIONS if fresh else STALE_ITERATIONS)
+        self._ksp.setTolerances(rtol=tolerance, atol=0.0, max_it=FRESH_ITERATIONS if fresh else self._worth_of_a_factor())
         self._ksp.solve(self._right, self._solution)
         self.factorisations += fresh
         self.iterations += self._ksp.getIterationNumber()
-        if EV("V", 0): print("      ksp", fresh, self._ksp.getIterationNumber(), self._ksp.getConvergedReason())
         return bool(self._ksp.getConvergedReason() > 0)
 
-    def solve(self, residual: np.ndarray, tolerance: float) -> np.ndarray | None:
-        """The step at all local nodes, for a residual at the owned ones. None if the matrix is singular."""
-        right = self.free_part(-residual - self.partition.summed(self._lifted))
-        self._right.array[:] = right.ravel()
-        solved = (not self._stale and self._iterate(tolerance, fresh=False)) or self._iterate(tolerance, fresh=True)
+    def solve(self, residual: np.ndarray, tolerance: float, *, reuse: bool) -> np.ndarray | None:
+        """The step at all local nodes, for a residual at the owned ones. None if the matrix is singular.
+
+        GMRES works in double precision. Its preconditioner is a factor in single precision, if that will
+        do, and with `reuse` it is the last one, for as long as that is cheaper than a new one.
+        """
+        self._right.array[:] = self.free_part(-residual - self.partition.summed(self._lifted)).ravel()
+        solved = reuse and self._factored and self._iterate(tolerance, fresh=False)
+        solved = solved or self._iterate(tolerance, fresh=True)
         if not solved and self._single:
             self._single = self._factored = False
             solved = self._iterate(tolerance, fresh=True)
-        self._stale, self._factored = not solved, solved
+        self._factored = solved
         step = self.free_part(self._solution.array.reshape(-1, 3))
         return self.partition.with_ghosts(step) + self._jump if solved else None
 

@@ -7,12 +7,14 @@ import numpy as np
 
 from nnmat.errors import SolveError
 from nnmat.fem_plugin.body import Body, Forces, Load
-from nnmat.fem_plugin.linear import EV, LinearSystem
+from nnmat.fem_plugin.linear import LinearSystem
 
 TOLERANCE = 1e-6
-LOOSE_TOLERANCE = EV("LOOSE", 1.0)  # on the way to the final load
-SMALLEST_STEP = 1 / 256
+# On the way to the final load a rough equilibrium will do, until a step has failed.
+ROUGH, CAREFUL = 1.0, 0.03
+NEAR = 0.05  # below this error the tangent hardly changes, and its factor is worth keeping
 MAX_ITERATIONS = 25
+PATIENCE = 4  # iterations with no progress before a step is given up
 
 
 class State(NamedTuple):
@@ -45,79 +47,81 @@ class Solver:
         u = np.zeros_like(self.body.partition.points)
         forces = self.body.forces(u, load)
         self.state = State(u, self.body.volumetric_stress(forces), load, forces)
-        self.system.forget()
 
-    def _error(self, state: State, p: np.ndarray) -> float:
-        """The norm of the residual, over that of the external forces and the reactions."""
-        partition, residual = self.body.partition, self.body.residual(state.forces, p)
-        unbalanced = self.system.free_part(residual)
-        scale = partition.norm(state.forces.external) or partition.norm(residual - unbalanced)
-        return partition.norm(unbalanced) / scale if scale else partition.norm(unbalanced)
+    def _error(self, state: State, residual: np.ndarray) -> float:
+        """The norm of a residual over that of the external forces or, with none, of the reactions."""
+        norm, unbalanced = self.body.partition.norm, self.system.free_part(residual)
+        return norm(unbalanced) / (norm(state.forces.external) or norm(residual - unbalanced) or 1.0)
 
-    def _searched(self, state: State, step: np.ndarray, change: np.ndarray, slope: float) -> State | None:
+    def _work(self, step: np.ndarray, residual: np.ndarray) -> float:
+        return self.body.partition.dot(step[: len(residual)], self.system.free_part(residual))
+
+    def _searched(self, state: State, step: np.ndarray, change: np.ndarray, slope: float) -> tuple[State, np.ndarray] | None:
         """Go along the step, but not far past the point where the residual turns against it."""
-        body, owned, length = self.body, self.body.partition.owned, 1.0
-        for _ in range(10):
+        length = 1.0
+        while length > 0.01:
             u, p = state.u + length * step, state.p + length * change
-            forces = body.forces(u, state.load)
-            with np.errstate(all="ignore"):
-                against = body.partition.dot(step[:owned], self.system.free_part(body.residual(forces, p)))
-            if EV("V", 0): print("      ls", length, against / slope)
-            if against <= EV("LS", 1.0) * slope:
-                return State(u, p, state.load, forces)
-            length *= max(0.4, np.sqrt(slope / against)) * 0.85 if np.isfinite(against) else 0.4
+            forces = self.body.forces(u, state.load)
+            against = self._work(step, residual := self.body.residual(forces, p))
+            if against <= slope and np.isfinite(against):
+                return State(u, p, state.load, forces), residual
+            length *= max(0.35, 0.85 * np.sqrt(slope / against)) if np.isfinite(against) else 0.35
         return None
 
-    def _converge(self, state: State, load: Load, share: float) -> State | None:
-        body, system, partition = self.body, self.system, self.body.partition
-        stiffening = state.load  # the first step follows the tangent of the equilibrium that it leaves
+    def _converge(self, state: State, load: Load, share: float, enough: float) -> State | None:
+        """Iterate to `self.tolerance`, or until the mixed problem's error is below `enough`.
+
+        That error is the one to steer by: unlike the true residual, the bulk modulus does not magnify it.
+        """
+        body, system, largest = self.body, self.system, self.body.partition.largest
+        tangent_load = state.load  # the first step follows the tangent of the equilibrium that it leaves
         state = state._replace(load=load, forces=state.forces._replace(external=body.external(state.u, load)))
-        error = np.inf
+        mixed, errors = body.residual(state.forces, state.p), list[float]()
         for _ in range(MAX_ITERATIONS):
             gap = np.broadcast_to(load.displacement - state.u, state.u.shape)
             jump = gap - system.free_part(gap)
+            moving = largest(jump) > 1e-12 * largest(state.u)
             volumetric = body.volumetric_stress(state.forces)
             residual = body.residual(state.forces, volumetric)
-            exact = self._error(state, volumetric)
-            moved = partition.largest(jump) > 1e-12 * partition.largest(gap)
-            if not moved and (exact <= self.tolerance or (share < 1 and error <= LOOSE_TOLERANCE)):
+            exact, error = self._error(state, residual), 1.0 if moving else self._error(state, mixed)
+            if errors:
+                self.history.append((share, exact))
+            if not moving and (exact <= self.tolerance or (errors and error <= enough)):
                 return state
-            if error > EV('RE', 0.05):
-                system.forget()
+            if len(errors) > PATIENCE and min([*errors[1 - PATIENCE :], error]) > 0.9 * min(errors[1 : 2 - PATIENCE]):
+                return None
             system.begin(jump)
-            body.assemble(system, state.u, state.p, stiffening)
-            stiffening = load
+            body.assemble(system, state.u, state.p, tangent_load)
             system.finish()
-            # The error of the mixed problem, which the bulk modulus does not magnify, sets the accuracy needed.
-            error = 1.0 if moved else self._error(state, state.p)
-            wanted = max(EV("ETA", 0.05) * min(error, 1.0) ** 1.5 * max(error, 1), 0.3 * self.tolerance)
-            step = system.solve(residual, 1e-6 if moved else float(np.clip(wanted / exact, 1e-8, 0.1)))
+            wanted = max(0.05 * error * min(error, 1.0) ** 0.5, 0.3 * self.tolerance)
+            accuracy = 1e-6 if moving else float(np.clip(wanted / exact, 1e-8, 0.1))
+            step = system.solve(residual, accuracy, reuse=bool(errors) and error < NEAR)
             if step is None:
                 return None
             change = volumetric + body.volumetric_change(state.forces, step) - state.p
-            slope = max(abs(partition.dot(step[: partition.owned], system.free_part(r))) for r in (residual, body.residual(state.forces, state.p)))
-            trial = self._searched(state, step, change, np.inf if moved else slope)
-            if trial is None or not np.isfinite(error := self._error(trial, trial.p)):
+            slope = np.inf if moving else max(abs(self._work(step, r)) for r in (residual, mixed))
+            if (trial := self._searched(state, step, change, slope)) is None:
                 return None
-            state = trial
-            self.history.append((share, self._error(state, body.volumetric_stress(state.forces))))
-            if EV("V", 0): print(share, error, self.history[-1][1])
+            (state, mixed), tangent_load = trial, load
+            errors.append(error)
         return None
 
-    def solve(self, load: Load, *, first_step: float = 1.0, budget: int = 300) -> None:
+    def solve(self, load: Load, *, first_step: float = 1.0, smallest_step: float = 0.002, budget: int = 300) -> None:
         """Move to equilibrium under `load`. On failure, raise `SolveError` and stay where it was."""
-        state, start, done, step, before = self.state, self.state.load, 0.0, first_step, len(self.history)
+        start, step, enough, before = self.state.load, first_step, ROUGH, len(self.history)
+        done, state = safe = 0.0, self.state
         while done < 1:
             share, iterations = min(1.0, done + step), len(self.history)
             with np.errstate(all="ignore"):
-                trial = self._converge(state, start.toward(load, share), share)
+                trial = self._converge(state, start.toward(load, share), share, enough * (share < 1))
             if trial is not None:
-                state, done = trial, share
-                step *= 3 if len(self.history) - iterations <= 4 else 1
+                done, state = share, trial
+                safe = (done, state) if enough == CAREFUL else safe
+                step *= (3 if enough == ROUGH else 1.5) if len(self.history) - iterations <= 5 else 1
                 continue
-            step = (share - done) / 4
-            self.system.forget()
-            if step < SMALLEST_STEP or len(self.history) - before > budget:
+            # A rough state may itself be the trouble, so go back to the last sound one.
+            step, enough, (done, state) = min(share - done, first_step if enough == ROUGH else 1) / 2, CAREFUL, safe
+            if step < smallest_step or len(self.history) - before > budget:
                 reached = start.toward(load, done).pressure
-                raise SolveError(f"no equilibrium was found beyond {done:.0%} of the load ({reached:.3g} kPa)")
+                raise SolveError(f"no equilibrium was found beyond {done:.0%} of the load" + f" ({reached:.3g} kPa)" * bool(reached))
         self.state = state

@@ -31,6 +31,11 @@ def outputs(recovery: Recovery) -> dict[str, float]:
     return figures | {"diameter_change_mm": float(np.mean(recovery.loaded_diameter - recovery.centreline.diameter))}
 
 
+def solved(recovery: Recovery, case: Case, comm: Any) -> dict[str, float]:
+    """The outputs of another case on the same lumen, over the same faces."""
+    return outputs(replace(recovery, case=replace(case, wall=recovery.case.wall), solution=inflate(case, comm)))
+
+
 @dataclass(frozen=True, eq=False)
 class Inputs:
     """The uncertain inputs, as standard normals: those of each material, then thickness, then pressure.
@@ -104,7 +109,7 @@ def _directions(inputs: Inputs, normals: np.ndarray, cheap: dict[str, np.ndarray
 
 def sampled(recovery: Recovery, inputs: Inputs, normals: np.ndarray, comm: Any) -> dict[str, np.ndarray]:
     """Each output (4, samples): with every input varying, then with only the material, the thickness, the pressure."""
-    case, count = recovery.case, normals.shape[1]
+    count = normals.shape[1]
     group = np.append(np.zeros(count - 2), [1, 2])
     points = np.vstack([normals, *(normals * (group == i) for i in range(3))])
     design = inputs.draw(4 * count + 20)
@@ -112,18 +117,15 @@ def sampled(recovery: Recovery, inputs: Inputs, normals: np.ndarray, comm: Any) 
     # The wall is only ever thinned, as a thicker one might not fit a tight corner.
     others = np.array([-np.eye(count)[-2]] * bool(inputs.thickness) + [np.eye(count)[-1]] * bool(inputs.pressure)).reshape(-1, count)
     probes = PROBE * np.vstack([np.zeros(count), directions, -directions, others])
-    solved = [outputs(recovery)]
-    for probe in map(inputs.case_at, probes[1:]):
-        state = replace(recovery, case=replace(probe, wall=case.wall), solution=inflate(probe, comm))
-        solved.append(outputs(state))
+    known = [outputs(recovery), *(solved(recovery, inputs.case_at(probe), comm) for probe in probes[1:])]
 
     def terms(x: np.ndarray) -> np.ndarray:
         along = x @ directions.T
         return np.column_stack([np.ones(len(x)), along, np.sqrt(1 + along**2), x @ others.T])
 
     cheap, results = _membrane(recovery, inputs, np.vstack([probes, points])), {}
-    for name in solved[0]:
-        exact, rough = np.array([figures[name] for figures in solved]), cheap[name]
+    for name in known[0]:
+        exact, rough = np.array([figures[name] for figures in known]), cheap[name]
         if np.all(exact * rough[: len(probes)] > 0):
             factor = np.exp(terms(points) @ np.linalg.solve(terms(probes), np.log(exact / rough[: len(probes)])))
             results[name] = factor * rough[len(probes) :]

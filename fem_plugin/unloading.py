@@ -67,6 +67,10 @@ class _InverseBody(Body):
         # Differences of the compiled forces give the isochoric part, turning axes included, with no second kernel.
         for region, cells, constants in self.chunks(4 * CHUNK):
             nodes = self.partition.cells[cells]
+            if not u.any():
+                # At rest every fibre sits on its kink, where differences fail. The forward tangent is exact there.
+                system.add(nodes, super().integrate(region, cells, constants, u, p).extra)
+                continue
             shift, sums = u[nodes], self._sums(region, cells, constants, u[nodes])
             step = 1e-7 * np.cbrt(sums.volumes[:, 1:])
             bulk = self.bulk_modulus / sums.volumes[:, :1] * self._dilation(region, cells, constants, shift, sums)
@@ -85,7 +89,7 @@ def unload(case: Case, comm: Any) -> Unloaded:
     gradients = (imaged.swelling / imaged.volumes[:, 1:]).reshape(*partition.cells.shape, 3)
     with solver_for(_InverseBody(**vars(body), gradients=gradients), symmetric=False) as inverse:
         inverse.tolerance = 1e-5
-        inverse.solve(Load(case.imaged_at), first_step=0.1, budget=BUDGET)
+        inverse.solve(Load(case.imaged_at), first_step=0.1, smallest_step=0.02, budget=BUDGET)
         shift = inverse.state.u
 
     axes = _pulled_back(body.axes, shift[partition.cells], gradients)

@@ -45,7 +45,8 @@ class Centreline:
         return np.where(gap < 1.2 * length(self.outlines - self.points[:, None]).max(1)[station], station, -1)
 
 
-def _outlines(surface: Surface, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def outlines_at(surface: Surface, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lumen's outline across each point of a line, and whether the wall was found all around it."""
     tangent = unit(np.gradient(points, axis=0))
     across = unit(np.cross(tangent, np.eye(3)[np.abs(tangent).argmin(1)]))[:, None]
     turn = np.linspace(0, 2 * np.pi, RAYS, endpoint=False)[:, None]
@@ -85,7 +86,7 @@ def centreline(surface: Surface) -> Centreline:
         rough.append(np.average(on_ring, axis=0, weights=weights[crossed]))
     points = _resampled(np.array([*rough, rings[outlet][0]]), spacing, 3)
     for _ in range(4):
-        outlines, whole = _outlines(surface, points)
+        outlines, whole = outlines_at(surface, points)
         points[1:-1] += np.where(whole, 1.0, 0.5)[1:-1, None] * (outlines.mean(1) - points)[1:-1]
         points = _resampled(points, spacing, 1.5)
-    return Centreline(points[1:-1], *(part[1:-1] for part in _outlines(surface, points)))
+    return Centreline(points[1:-1], *(part[1:-1] for part in outlines_at(surface, points)))

@@ -1,10 +1,12 @@
 """Parametric, synthetic vessels with structured meshes. Lengths are in mm and angles in degrees."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from nnmat.errors import InputError
+from nnmat.material import orthonormal_axes
 from nnmat.meshes.cells import quality
 from nnmat.meshes.extrusion import layer_depths, stacked
 from nnmat.meshes.wall import Wall
@@ -26,7 +28,8 @@ def aneurysm(
     """A tube along a circular arc, of inner radius `radius` + `bulge` exp(-((s - position) / width)^2).
 
     s runs from 0 to 1. The wall's `thickness` is measured in the planes across the arc, which starts
-    at the origin along z and bends toward x. The defaults give the reference case of the benchmarks.
+    at the origin along z and bends toward x. The wall's axes follow the cells.
+    The defaults give the reference case of the benchmarks.
     """
     if min(radius, radius + bulge, width, length, thickness) <= 0 or around < 6 or along < 1:
         raise InputError("an aneurysm needs positive lengths, at least 6 cells around and 1 along")
@@ -42,7 +45,9 @@ def aneurysm(
     wall = stacked(sheets, quads, source="a synthetic aneurysm" if bulge else "a synthetic tube")
     if quality(wall.points, wall.cells).min() <= 0:
         raise InputError("the aneurysm is wider than its bend allows; lengthen it, or bend it less")
-    return wall
+    corners = wall.points[wall.cells]
+    edges = corners[:, [[1, 2, 5, 6], [2, 3, 6, 7]]] - corners[:, [[0, 3, 4, 7], [1, 0, 5, 4]]]
+    return replace(wall, axes=orthonormal_axes(*np.moveaxis(edges.sum(2), 1, 0)))
 
 
 def tube(

@@ -69,6 +69,15 @@ class Model:
         )
         return typical.with_parameters(**parameters) if parameters else typical
 
+    def outside(self, parameters: np.ndarray) -> list[str]:
+        """A note if the subject is farther out than one in a thousand of the cohort would be."""
+        from scipy.special import chdtri
+
+        offset = parameters - self.mean
+        distance = np.sqrt(offset @ np.linalg.solve(self.covariance, offset))
+        note = f"The subject lies outside the cohort, {distance:.1f} standard deviations from its mean."
+        return [note] * bool(distance**2 > chdtri(len(offset), 0.001))
+
     def fit(self, tests: Tests, *, subject: str | None = None, refine: bool = False) -> Material:
         """See `nnmat.fit`."""
         return nnmat.fit(tests, self, subject=subject, refine=refine)

@@ -67,5 +67,5 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]], number: str = ".
 
 def write_page(path: str | Path, title: str, sections: dict[str, list[Block]]) -> None:
     """Write a report. All text is escaped."""
-    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"), autoescape=True)
     write_text(path, environment.get_template("page.html").render(title=title, sections=sections))

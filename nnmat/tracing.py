@@ -6,7 +6,11 @@ import math
 from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import SimpleNamespace
 
+import numpy as np
+
+from nnmat.laws import Law
 from nnmat.ops import Ops, Value
 
 
@@ -146,3 +150,15 @@ class Trace:
         self.lines[start:start] = [self.language.accumulator.format(t.name) for t in totals if not _is(t, 0)]
         self._known = self._known.parents
         return totals
+
+
+def packed_constants(law: Law, weights: np.ndarray) -> np.ndarray:
+    """The law's constants as the kernel takes them (..., units, constants)."""
+    return np.stack(list(vars(law.array_constants(weights)).values()), axis=-1)
+
+
+def unit_loop(trace: Trace, law: Law, units: int) -> tuple[Callable[..., list[Value]], int]:
+    """The traced sum over a law's units, which reads `packed_constants` from the array w, and that array's size."""
+    names = list(vars(law.array_constants(np.ones((1, len(law.columns))))))
+    w = SimpleNamespace(**{name: trace.element("w", f"{len(names)} * k + {i}") for i, name in enumerate(names)})
+    return lambda unit: trace.sum("k", units, lambda: unit(w)), units * len(names)

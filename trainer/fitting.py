@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy.special import chdtri
 
 from nnmat.errors import InputError
 from nnmat.files import load_model
@@ -17,16 +16,10 @@ from nnmat.trainer.predicting import r_squared
 from nnmat.trainer.tissue import Tests
 
 
-def cohort_notes(model: Model, parameters: np.ndarray, covariance: np.ndarray) -> list[str]:
-    """Say if a subject lies outside the cohort, and which of its parameters the data leave open."""
-    notes, offset = [], parameters - model.mean
-    distance = offset @ np.linalg.solve(model.covariance, offset)
-    if distance > chdtri(len(offset), 0.001):
-        notes.append(f"The subject lies outside the cohort, {np.sqrt(distance):.1f} standard deviations from its mean.")
+def _unidentified(model: Model, covariance: np.ndarray) -> list[str]:
     left = np.sqrt(np.diag(covariance) / np.diag(model.covariance))
-    if vague := [name for name, share in zip(model.network.names, left) if share > 0.5]:
-        notes.append(f"The data cannot identify {', '.join(vague)}: over half of the cohort's spread remains.")
-    return notes
+    vague = [name for name, share in zip(model.network.names, left) if share > 0.5]
+    return [f"The data cannot identify {', '.join(vague)}: over half of the cohort's spread remains."] * bool(vague)
 
 
 def _fit_class(tests: Tests, model: Model, refine: bool) -> Material:
@@ -42,7 +35,7 @@ def _fit_class(tests: Tests, model: Model, refine: bool) -> Material:
         root = np.linalg.inv(np.linalg.cholesky(posterior.precision(slope @ chain, len(tests.protocols), misfit))).T
         covariance = subject.root @ root[:count] @ (subject.root @ root[:count]).T
         if not stage.refine:
-            notes = cohort_notes(model, subject.parameters(q), covariance)
+            notes = model.outside(subject.parameters(q)) + _unidentified(model, covariance)
     if misfit > 10 * stage.scatter.misfit and misfit > 0.02:
         notes.append("The class fits this subject far worse than its cohort: check the tissue, the axes and the units.")
     factor = stage.scatter.band_factor

@@ -15,16 +15,14 @@ from nnmat.material import Model, Scatter
 from nnmat.trainer.loading import Misfit, misfit_of, normal_stresses, stress_spread
 from nnmat.trainer.tissue import Tests
 
-import os
-EV = lambda k, d: float(os.environ.get(k, d))
 # Errors along one curve are far from independent: a protocol counts as this many points, however finely sampled.
-POINTS_PER_PROTOCOL = EV("PP", 7.0)
+POINTS_PER_PROTOCOL = 7.0
 # A stiffening that the data do not show should not wait just beyond them. The restraint is a weak prior
 # against any rise of stress when the logarithmic strains are scaled by these factors.
-RESTRAINT = EV("RS", 1.2)
+RESTRAINT = 1.2
 BEYOND = np.array([(1.2, 1.0), (1.0, 1.2), (0.8, 1.2), (1.2, 0.8)])
 # The prior spread of each raw weight about the class's value, by column.
-REFINEMENT = np.array([1, 1, 1, EV("ON", 0.25), 1, EV("AN", 0.1)]) * EV("SD", 0.6)
+REFINEMENT = np.array([0.6, 0.6, 0.6, 0.15, 0.6, 0.06])
 
 Linearised = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 

@@ -18,16 +18,17 @@ from nnmat.material import Model, Scatter
 from nnmat.network import COLUMNS, ClassNetwork, forward, input_scale
 from nnmat.trainer import posterior
 from nnmat.trainer.loading import Misfit, check_fittable, misfit_of, strain_reach, stress_spread
-from nnmat.trainer.posterior import EV
 from nnmat.trainer.tissue import Tests
 
-STEPS = int(EV("IT", 40))
+STEPS = 40
 POINTS = 120
 WIDTH = 3
 # Each subject counts as this many independent points against the priors on the class.
-POINTS_PER_SUBJECT = EV("NE", 20.0)
+POINTS_PER_SUBJECT = 20.0
 # A subject whose misfit is beyond this multiple of the median pulls less and less on the class.
 OUTLIER = 3.0
+# Of the biases, the skip connections and the hidden layer's outputs: the class bends only where data insist.
+PRIOR_SPREAD = (1.0, 0.2, 0.01)
 LEAST_MISFIT = 1e-7
 # The units at the start: angle (None follows the subject), sharpness, onset, and the logit of dispersion.
 # Strains are in units of the cohort's reach, so that no default depends on the tissue.
@@ -59,9 +60,8 @@ def _prior(subjects: list[Tests], count: int, seed: int) -> tuple[torch.Tensor, 
     mean[3:count, :, :4] = 0.1 * random.normal(size=mean[3:count, :, :4].shape)
     follows = np.array([angle is None for angle, *_ in UNITS])
     mean[count, follows, 5] = np.radians(input_scale(count)[1][-1])
-    spread = np.ones_like(mean) * np.repeat([EV("S0", 1.0), EV("SA", 0.2), EV("SH", 0.01)], [1, count, WIDTH])[:, None, None]
-    spread[..., 5] = 1e-6
-    spread[0, follows, 5] = EV("SO", 0.05)
+    spread = np.ones_like(mean) * np.repeat(PRIOR_SPREAD, [1, count, WIDTH])[:, None, None]
+    spread[..., 5] = 1e-6  # angles are not learned: a unit's angle is the subject's, 0 or 90
     hidden = 0.5 * random.normal(size=(1 + count) * WIDTH)
     return torch.tensor(np.append(mean, hidden)), torch.tensor(np.append(spread**-2.0, np.full(hidden.size, 10.0)))
 

@@ -9,11 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from nnmat.errors import InputError, SolveError
-
-# The nodes of a 20-node brick, as offsets (around, along, outward) on a grid of twice its resolution.
-_SQUARE = [(0, 0), (2, 0), (2, 2), (0, 2)]
-_SIDES = [(1, 0), (2, 1), (1, 2), (0, 1)]
-BRICK20 = [(*at, k) for places, k in ((_SQUARE, 0), (_SQUARE, 2), (_SIDES, 0), (_SIDES, 2), (_SQUARE, 1)) for at in places]
+from nnmat.material import BULK_MODULUS
+from nnmat.meshes.wall import Wall
 
 
 def program(name: str) -> str:
@@ -24,44 +21,31 @@ def program(name: str) -> str:
     return found
 
 
-def deck(
-    points: np.ndarray,
-    cells: np.ndarray,
-    axes: np.ndarray,
-    pressed: np.ndarray,
-    clamped: np.ndarray,
-    hgo: dict[str, float],
-    *,
-    pressure: float,
-    bulk: float,
-    increment: float,
-) -> str:
-    """C3D8 or C3D20R cells, in mm and kPa, with pressure on face 1 of the `pressed` cells, in fixed increments."""
+def deck(wall: Wall, hgo: dict[str, float], pressure: float, element: str, increment: float) -> str:
+    """A grown wall with clamped ends, in mm and kPa, loaded in fixed increments."""
 
-    def rows(table: np.ndarray, ids: np.ndarray) -> list[str]:
-        texts = [[str(i + 1), *(f"{x:.12g}" for x in row)] for i, row in zip(ids, table.tolist())]
-        return [",\n".join(", ".join(row[i : i + 15]) for i in range(0, len(row), 15)) for row in texts]
+    def rows(table: np.ndarray) -> list[str]:
+        return [", ".join([str(i), *(f"{x:.12g}" for x in row)]) for i, row in enumerate(table.tolist(), 1)]
 
     # Rounded down, because CalculiX stops if the squares add up to more than 1.
     cos, sin = (np.trunc(f(np.radians(hgo["angle"])) * 1e12) / 1e12 for f in (np.cos, np.sin))
-    used, everything = np.unique(cells), np.arange(len(cells))
     lines = [
         "*NODE, NSET=NALL",
-        *rows(points[used], used),
-        f"*ELEMENT, TYPE={'C3D8' if cells.shape[1] == 8 else 'C3D20R'}, ELSET=EALL",
-        *rows(cells + 1, everything),
-        "*DISTRIBUTION, NAME=AXES",
-        ", 1, 0, 0, 0, 1, 0",
-        *rows(np.hstack([axes[..., 0], axes[..., 1]]), everything),
+        *rows(wall.points),
+        f"*ELEMENT, TYPE={element}, ELSET=EALL",
+        *rows(wall.cells + 1),
+        "*DISTRIBUTION, NAME=AXES\n, 1, 0, 0, 0, 1, 0",
+        *rows(np.hstack([wall.axes[..., 0], wall.axes[..., 1]])),
         "*ORIENTATION, NAME=WALL\nAXES",
         "*MATERIAL, NAME=ELASTIC_FIBER\n*USER MATERIAL, CONSTANTS=10",
-        f"{hgo['c10']}, {2 / bulk}, {cos}, {sin}, {hgo['k1']}, {hgo['k2']}, {cos}, {-sin}\n{hgo['k1']}, {hgo['k2']}",
+        f"{hgo['c10']}, {2 / BULK_MODULUS}, {cos}, {sin}, {hgo['k1']}, {hgo['k2']}, {cos}, {-sin}",
+        f"{hgo['k1']}, {hgo['k2']}",
         "*SOLID SECTION, ELSET=EALL, MATERIAL=ELASTIC_FIBER, ORIENTATION=WALL",
         "*BOUNDARY",
-        *(f"{node + 1}, 1, 3" for node in np.intersect1d(clamped, used)),
+        *(f"{node + 1}, 1, 3" for node in np.concatenate(wall.ends)),
         f"*STEP, NLGEOM, INC=1000\n*STATIC, DIRECT\n{increment}, 1",
         "*DLOAD",
-        *(f"{cell + 1}, P1, {pressure}" for cell in pressed),
+        *(f"{cell + 1}, P1, {pressure}" for cell in wall.lumen_cells),
         "*NODE PRINT, NSET=NALL, FREQUENCY=1000\nU",
         "*EL PRINT, ELSET=EALL, GLOBAL=YES, FREQUENCY=1000\nS",
         "*END STEP",
@@ -69,8 +53,8 @@ def deck(
     return "\n".join(lines) + "\n"
 
 
-def results(folder: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The nodes, their displacements, and the Cauchy stress (cells, 8, 6) at the full load of job.inp."""
+def results(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The displacement (nodes, 3) and each cell's mean Cauchy stress (cells, 6) at the full load of job.inp."""
     blocks = (folder / "job.dat").read_text().split(" for set ")
     if len(blocks) < 3 or float(blocks[-1].split()[3]) != 1:
         raise SolveError("CalculiX did not reach the full load")
@@ -78,10 +62,10 @@ def results(folder: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         np.loadtxt([line for line in block.splitlines()[1:] if line.lstrip()[:1].isdigit()], usecols=range(columns))
         for block, columns in zip(blocks[-2:], (4, 8))
     )
-    return u[:, 0].astype(int) - 1, u[:, 1:], stress[:, 2:].reshape(-1, 8, 6)
+    return u[:, 1:], stress[:, 2:].reshape(int(stress[-1, 0]), -1, 6).mean(1)
 
 
-def run(text: str, folder: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def run(text: str, folder: Path) -> tuple[np.ndarray, np.ndarray]:
     """Solve a deck and return its `results`."""
     (folder / "job.inp").write_text(text)
     subprocess.run([program("ccx"), "job"], cwd=folder, capture_output=True)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.optimize import brentq
 
 from nnmat import units
 from nnmat.fem_plugin.body import Load
@@ -123,21 +122,22 @@ def carotid(opening: float = 0.0, stretches: Sequence[float] = (1.5, 1.7, 1.9)) 
     return tube(name, [(thickness, load_material(text)) for thickness, text in CAROTID], stretches, opening)
 
 
-def strip(kappa: float, expected: float, cells: Sequence[int] = (40, 12, 3)) -> Iterator[Check]:
-    """An eighth of the adventitia strip of Gasser, Ogden and Holzapfel 2006, pulled by its rigid end to 2 N."""
+def strip(kappa: float, expected: float) -> Iterator[Check]:
+    """An eighth of the adventitia strip of Gasser, Ogden and Holzapfel 2006, pulled with 2 N.
+
+    As in svFSI's input file, the end is held sideways and loaded by a uniform traction. It warps, so
+    the elongation is the mean over its area.
+    """
     material = load_material(f"goh:c10=3.82kPa,k1=996.6kPa,k2=524.6,angle=49.98,kappa={kappa}")
-    points, hexahedra = grid(*(np.linspace(0, side, n + 1) for side, n in zip((5, 1.5, 0.25), cells)))
-    held = ((points == 0) | (points[:, :1] == 5))[:, :, None] * np.eye(3)
-    with solving(points, hexahedra, [(np.arange(len(hexahedra)), material)], held, bulk=1e6) as solver:
-        end = solver.body.partition.points[:, :1] == 5
-
-        def excess(elongation: float) -> float:
-            solver.solve(Load(displacement=end * np.array([elongation / 2, 0, 0])))
-            reactions = solver.body.residual(solver.state.forces, solver.state.p)
-            return float(4 * reactions[end[:, 0], 0].sum() / 1e3 - 2)
-
-        reached = next(elongation for elongation in np.arange(0.1, 10, 0.1) if excess(elongation) > 0)
-        elongation = brentq(excess, reached - 0.1, reached, xtol=1e-4)
+    points, cells = grid(5 * (1 - np.linspace(1, 0, 31) ** 2), np.linspace(0, 1.5, 13), np.array([0, 0.25]))
+    points, cells, end = topology.quadratic(points, tetrahedra(cells), faces_where(tetrahedra(cells), points[:, 0] == 5))
+    held = ((points == 0) | ((points[:, :1] == 5) & [False, True, True]))[:, :, None] * np.eye(3)
+    # A quadratic triangle shares a uniform traction equally among its three midpoints.
+    force = topology.sum_at(end[:, 3:], -topology.area_vectors(points, end[:, :3]) / 3, len(points)) * 2e3 / 1.5
+    with solving(points, cells, [(np.arange(len(cells)), material)], held, bulk=1e6) as solver:
+        force, solver.tolerance = force[solver.body.partition.node_ids], 1e-5
+        solver.solve(Load(force=force), first_step=0.005)
+        elongation = 2 * np.average(solver.state.u[:, 0], weights=force[:, 0])
     yield compared(f"GOH strip, kappa {kappa:g}: elongation (mm)", "svFSI", expected, elongation, 0.02)
 
 

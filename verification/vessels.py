@@ -15,7 +15,7 @@ import nnmat
 from nnmat.fem_plugin.recovery import Recovery, quantile
 from nnmat.files import expert_material, load_material
 from nnmat.laws import HGO
-from nnmat.material import BULK_MODULUS, Material, Provenance
+from nnmat.material import BULK_MODULUS, Material, Provenance, orthonormal_axes
 from nnmat.mechanics import SLOT
 from nnmat.meshes import cells as topology
 from nnmat.meshes.shapes import aneurysm
@@ -49,22 +49,16 @@ def _percentiles(case: str, reference: str, expected: tuple[np.ndarray, ...], re
 
 
 def against_calculix(around: int = 64, along: int = 96) -> Iterator[Check]:
-    """The reference aneurysm, on our hexahedra and on quadratic, reduced-integration bricks through the same nodes."""
+    """The reference aneurysm, on the same cells. CalculiX's incompatible modes keep them from locking."""
     material, wall = load_material(REFERENCE_HGO), aneurysm(around=around, along=along)
     ours = _solve(wall, material, pressure=16.0, imaged_at=0)
-    j, i = (2 * index.reshape(-1, 1) for index in np.indices((along // 2, around // 2)))
-    di, dj, dk = np.array(calculix.BRICK20).T
-    bricks = (dk * (along + 1) + j + dj) * around + (i + di) % around
-    quarters = (j + [0, 0, 1, 1]) * around + i + [0, 1, 0, 1]  # our lumen faces, in the order of the Gauss points
-    loading = {"pressure": 16.0, "bulk": BULK_MODULUS, "increment": 0.1}
-    parts = wall.points, bricks, wall.axes[quarters].mean(1), np.arange(len(bricks)), np.concatenate(wall.ends)
     with tempfile.TemporaryDirectory() as folder:
-        nodes, u, stress = calculix.run(calculix.deck(*parts, material.parameters, **loading), Path(folder))
-    name, reference = "HGO aneurysm", "CalculiX, C3D20R"
-    yield _displacements(f"{name}: displacement (mm)", reference, u, ours.solution.displacement[nodes], 0.01)
-    principal = np.linalg.eigvalsh(stress.reshape(-1, 2, 4, 6).mean(1)[..., np.array(SLOT)])[..., 2]
-    counted = wall.interior[quarters]
-    yield _percentiles(name, reference, (principal[counted], wall.areas[quarters][counted]), _distribution(ours.recovery), 0.02)
+        u, stress = calculix.run(calculix.deck(wall, material.parameters, 16.0, "C3D8I", 0.1), Path(folder))
+    name, reference = "HGO aneurysm", "CalculiX, C3D8I"
+    yield _displacements(f"{name}: displacement (mm)", reference, u, ours.solution.displacement, 0.01)
+    principal = np.linalg.eigvalsh(stress.reshape(2, -1, 6).mean(0)[:, np.array(SLOT)])[:, 2]
+    theirs = principal[wall.interior], wall.areas[wall.interior]
+    yield _percentiles(name, reference, theirs, _distribution(ours.recovery), 0.02)
 
 
 def hgo_twins(seed: int = 0) -> tuple[Material, Material]:
@@ -87,17 +81,22 @@ def against_hgo(name: str, wall: Wall, twins: tuple[Material, Material], imaged_
 
 
 def prestress(material: Material) -> Iterator[Check]:
-    """Inflate a known shape to 80 mmHg, and hand over only the result, as an image."""
+    """Inflate a known shape to 80 mmHg, and hand over only the result, with its wall axes, as an image."""
     wall = aneurysm(around=48, along=72)
     image, truth = (_solve(wall, material, pressure=pressure, imaged_at=0) for pressure in ("80 mmHg", "120 mmHg"))
     shift = image.solution.displacement
     imaged = build_wall(wall.points + shift, wall.cells, wall.lumen, wall.lumen_cells, wall.outer, wall.ends)
+    imaged = replace(imaged, axes=orthonormal_axes(image.solution.F[..., 0], image.solution.F[..., 1]))
     result, name, reference = _solve(imaged, material, unloaded=True), f"prestress, {material.law.name}", "the forward solve"
     recovered = np.full_like(shift, np.nan) if isinstance(result.unloaded, str) else imaged.points - result.unloaded.wall.points
     yield _displacements(f"{name}: way back to the unloaded shape (mm)", reference, shift, recovered, 0.01)
     counted = truth.recovery.counted & result.recovery.counted
     expected, found = (one.recovery.stress["principal"][counted] for one in (truth, result))
-    yield compared(f"{name}: wall-mean stress by the default route (kPa)", reference, expected, found, 0.03)
+    error = np.sqrt(np.mean((found - expected) ** 2) / np.mean(expected**2))
+    yield Check(f"{name}: wall-mean stress by the default route, RMS (kPa)", reference, *(float(np.sqrt(np.mean(x**2))) for x in (expected, found)), float(error), 0.03)
+    if not isinstance(result.unloaded, str):
+        found = replace(result.recovery, solution=result.unloaded.solution).stress["principal"][counted]
+        yield compared(f"{name}: wall-mean stress from the unloaded shape (kPa)", reference, expected, found, 0.03)
 
 
 def stiff_bulk(material: Material) -> Iterator[Check]:

@@ -1,0 +1,177 @@
+"""A living patient's parameters, from how much the aorta widens between two pressures.
+
+The search runs on a thin tube, whose stress follows from shape and pressure alone. For scans, two
+finite-element solves then measure the tube's error, ring by ring.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.optimize import least_squares
+
+import nnmat
+from nnmat import units
+from nnmat.errors import InputError
+from nnmat.files import load_model
+from nnmat.laws import NNMAT
+from nnmat.material import Material, Model, Uncertainty
+from nnmat.meshes.centreline import centreline
+from nnmat.meshes.comparing import widening
+from nnmat.meshes.meshing import DEFAULT_THICKNESS
+from nnmat.meshes.wall import Wall
+from nnmat.planar import stiffness, stretches_at
+from nnmat.units import Quantity
+
+RINGS = 4
+MODEL_ERROR = 0.03  # of the widening: once for all rings together, and once more for each
+RING_ERROR = 0.03  # mm of diameter, for each ring alone
+LARGEST_WIDENING = 0.4
+
+
+@dataclass(frozen=True)
+class _Rings:
+    """Stretches of the vessel: diastolic diameter and thickness (mm), and ln(systolic / diastolic diameter).
+
+    `solved` gives that widening for a material, from a solve; there is none for bare diameters.
+    """
+
+    diameter: np.ndarray
+    thickness: np.ndarray
+    widening: np.ndarray
+    solved: Callable[[Material], np.ndarray] | None = None
+
+
+def _tube(weights: np.ndarray, rings: _Rings, low: float, high: float) -> np.ndarray:
+    """The widening of closed, thin tubes that keep their diastolic length."""
+    inner, wall = rings.diameter / 2, rings.thickness
+    middle = inner + wall / 2
+    # The mean radial stress, -p / 2, is taken out, so that the wall is in plane stress.
+    hoop = middle / wall
+    stretches = stretches_at(NNMAT, weights, low * np.column_stack([hoop, inner**2 / (2 * middle * wall) + 0.5]))
+    gain = np.zeros(len(inner))
+    for _ in range(100):
+        stress, slope = stiffness(NNMAT, weights, stretches * np.exp(gain[:, None] * [1, 0]))
+        needed = high * hoop * np.exp(2 * gain)
+        step = np.clip(np.log(needed / stress[:, 0]) / np.maximum(slope[:, 0, 0] / stress[:, 0] - 2, 0.1), -0.05, 0.05)
+        gain = np.minimum(gain + step, 1.0)
+        if np.abs(step).max() < 1e-10:
+            break
+    return np.log((middle * np.exp(gain) - wall / 2 * np.exp(-gain)) / inner)
+
+
+def _from_scans(diastole: Any, systole: Any, low: float, high: float, mesh_options: dict[str, Any]) -> _Rings:
+    wall_stress = nnmat.wall_stress  # without dolfinx, fail before the meshing
+    first, second = (scan if isinstance(scan, Wall) else nnmat.mesh(scan, **mesh_options) for scan in (diastole, systole))
+    lumen = first.lumen_surface()
+    line = centreline(lumen)
+    station, measured = line.stations(first.points[first.lumen].mean(1)), widening(lumen, line, second.lumen_surface())
+    usable = np.setdiff1d(np.flatnonzero(np.isfinite(measured)), station[~first.interior])
+    usable = np.intersect1d(usable, station)
+    if len(usable) < RINGS:
+        raise InputError("the two geometries share too little unbranched vessel away from their ends")
+    rings = np.array_split(usable, RINGS)
+
+    def means(values: np.ndarray) -> np.ndarray:
+        return np.array([np.nanmean(values[ring]) for ring in rings])
+
+    def solved(material: Material) -> np.ndarray:
+        moved = wall_stress(first, material, pressure=high, imaged_at=low).solution.displacement
+        return means(widening(lumen, line, first.lumen_surface(moved)))
+
+    thickness = np.array([np.median(first.thickness[np.isin(station, ring)]) for ring in rings])
+    return _Rings(means(line.diameter), thickness, means(measured), solved)
+
+
+def _diameter(value: Any) -> float | None:
+    """A lumen diameter in mm, or None for a geometry."""
+    if isinstance(value, Wall | Path) or (isinstance(value, str) and (Path(value).is_file() or Path(value).suffix[1:2].isalpha())):
+        return None
+    return units.parse(value, units.LENGTH, "the diameter")
+
+
+def _from_diameters(first: float, second: float, thickness: Quantity = DEFAULT_THICKNESS, **others: Any) -> _Rings:
+    if others:
+        raise InputError(f"--{min(others)} is for geometries; two diameters take only --thickness")
+    wall = units.parse(thickness, units.LENGTH, "--thickness")
+    if not 0.01 < wall / first < 0.25:
+        raise InputError(f"a wall of {wall:.3g} mm does not suit a lumen {first:.3g} mm wide; check the units and --thickness")
+    return _Rings(np.array([first]), np.array([wall]), np.log([second / first]))
+
+
+def _directions(model: Model, covariance: np.ndarray) -> list[str]:
+    """How much of the cohort's spread is left along each principal direction of the posterior."""
+    root, spread = np.linalg.cholesky(model.covariance), np.sqrt(np.diag(model.covariance))
+    shares, vectors = np.linalg.eigh(covariance)
+    notes = []
+    for share, vector in zip(np.sqrt(shares), vectors.T):
+        weights = np.linalg.solve(root.T, vector) * spread
+        weights /= weights[np.abs(weights).argmax()]
+        words = " ".join(f"{weight:+.2f} {name}" for weight, name in zip(weights, model.network.names))
+        verdict = "constrained by the data" if share < 0.5 else "partly constrained" if share < 0.9 else "left at the prior"
+        notes.append(f"Direction {words} (in standard deviations) is {verdict}: {share:.0%} of the cohort's spread remains.")
+    return notes
+
+
+def calibrate(
+    diastole: str | Path | Wall | float,
+    systole: str | Path | Wall | float,
+    model: Model | str | Path,
+    *,
+    pressures: Sequence[Quantity],
+    diameter_sd: Quantity | None = None,
+    **mesh_options: Any,
+) -> Material:
+    """The posterior of a patient's parameters, from two geometries or two lumen diameters at two pressures.
+
+    `diameter_sd` is the error of the change in diameter: by default 0.05 mm for geometries and 0.1 mm for
+    diameters. Other options go to `nnmat.mesh`; the thickness is the diastolic one.
+    """
+    cohort = load_model(model)
+    if not isinstance(cohort, Model):
+        raise InputError(f"{cohort.name} has no cohort to start from; give a trained or a shipped model")
+    levels = [units.parse(pressure, units.STRESS, "--pressures") for pressure in pressures]
+    if len(levels) != 2 or not levels[0] < levels[1]:
+        raise InputError("--pressures takes two, the diastolic one first and the higher, systolic one second")
+    (low, high), first, second = levels, _diameter(diastole), _diameter(systole)
+    if (first is None) != (second is None):
+        raise InputError("give two geometries or two diameters, not one of each")
+    error = units.parse(diameter_sd or (0.1 if first else 0.05), units.LENGTH, "--diameter-sd")
+    rings = _from_diameters(first, second, **mesh_options) if first and second else _from_scans(diastole, systole, low, high, mesh_options)
+    change, mean = float(np.mean(rings.diameter * np.expm1(rings.widening))), rings.widening.mean()
+    if mean < 1e-3:
+        raise InputError(f"the lumen is no wider at the higher pressure ({change:+.2f} mm); are the two in the right order?")
+    if mean > LARGEST_WIDENING:
+        raise InputError(f"the lumen widens by {np.expm1(mean):.0%}, which no heartbeat does; are the two of one aorta?")
+
+    shared = np.outer(error / rings.diameter, error / rings.diameter) + (MODEL_ERROR * mean) ** 2
+    noise = np.linalg.cholesky(shared + np.diag((RING_ERROR / rings.diameter) ** 2 + (MODEL_ERROR * mean) ** 2))
+    root, q, correction = np.linalg.cholesky(cohort.covariance), np.zeros(len(cohort.mean)), np.ones(len(rings.diameter))
+
+    def subject(q: np.ndarray) -> Material:
+        return cohort.material(**dict(zip(cohort.network.names, (cohort.mean + root @ q).tolist())))
+
+    def residuals(q: np.ndarray) -> np.ndarray:
+        weights = NNMAT.from_raw(cohort.network.raw(cohort.mean + root @ q))
+        return np.append(np.linalg.solve(noise, correction * _tube(weights, rings, low, high) - rings.widening), q)
+
+    found = least_squares(residuals, q, bounds=(-8, 8), xtol=1e-4)
+    for _ in range(2):
+        if rings.solved:
+            correction = rings.solved(subject(found.x)) / _tube(subject(found.x).weights, rings, low, high)
+            found = least_squares(residuals, found.x, bounds=(-8, 8), xtol=1e-4)
+    if abs(np.mean(noise @ found.fun[: len(noise)])) > max(0.3 * mean, 4 * np.sqrt(shared.mean())):
+        raise InputError(f"no subject of this model widens by {change:.2f} mm; check the thickness, the pressures and the model")
+
+    # Rings that disagree by more than the errors allow show that the errors are larger.
+    excess = max(1.0, np.sum(found.fun[: len(noise)] ** 2) / len(noise))
+    slope = found.jac[: len(noise)]
+    covariance = np.linalg.inv(slope.T @ slope / excess + np.eye(len(q)))
+    material, parameters = subject(found.x), cohort.mean + root @ found.x
+    spread = cohort.network.linearise(parameters)[1] @ root @ np.linalg.cholesky(covariance)
+    source = f"calibrated to a widening of {change:.2f} mm from {low:.3g} to {high:.3g} kPa, in the class of {cohort.provenance.source}"
+    notes = [*cohort.outside(parameters), *_directions(cohort, covariance), "Calibration is verified on synthetic patients only."]
+    uncertainty = Uncertainty(root @ covariance @ root.T, spread)
+    return replace(material, provenance=replace(material.provenance, source=source), uncertainty=uncertainty, notes=notes)
