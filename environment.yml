@@ -32,6 +32,7 @@ dependencies:
   # Verification and tests
   - calculix
   - gfortran
+  - time
   - python-gmsh
   - scifem
   - pytest

@@ -152,11 +152,11 @@ def _uncertainty(found: dict[str, Any]) -> list[page.Block]:
         [SAMPLED[name], item["low"], item["median"], item["high"], *(f"{x:.0%}" for x in item["shares"].values()), item["dominant"]]
         for name, item in found["intervals"].items()
     ]
-    header = ["Quantity", "5%", "Median", "95%", "From material", "thickness", "pressure", "Dominant input"]
+    header = ["Quantity", "5%", "Median", "95%", "From material", "thickness", "pressure", "method", "Dominant input"]
     words = (
         f"90% intervals from {found['samples']} samples, and each input's share of the variance. Standard deviations: "
-        f"thickness {found['thickness_sd_mm']:.3g} mm, pressure {_pressure(found['pressure_sd_kPa'])}. Errors of "
-        "segmentation and of the model itself are not included."
+        f"thickness {found['thickness_sd_mm']:.3g} mm, pressure {_pressure(found['pressure_sd_kPa'])}, method 3% "
+        "(mesh and prestress). Errors of segmentation, and of the assumptions below, are not included."
     )
     return [page.text(words), page.table(header, rows, ".3g")]
 

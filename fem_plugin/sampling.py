@@ -20,7 +20,8 @@ from nnmat.material import orthonormal_axes
 
 MAX_SAMPLES = 10_000
 PROBE = 1.4  # standard deviations from the nominal case to a correcting solve
-INPUTS = ("material", "thickness", "pressure")
+INPUTS = ("material", "thickness", "pressure", "method")
+METHOD_ERROR = 0.03  # relative, from the mesh and the prestress, which each move the 99th percentile by about 2%
 
 
 def outputs(recovery: Recovery) -> dict[str, float]:
@@ -142,9 +143,9 @@ def intervals(recovery: Recovery, samples: int, thickness_sd: float, pressure_sd
         raise InputError("a standard deviation above half of the thickness or the pressure is too wide to sample")
     if not (len(inputs.spreads[0]) or thickness_sd or pressure_sd):
         raise InputError("nothing is uncertain: the material has stated values; pass --thickness-sd or --pressure-sd")
-    found = {}
+    found, method = {}, np.exp(METHOD_ERROR * np.random.default_rng(1).permutation(inputs.draw(samples)[:, 0]))
     for name, (joint, *alone) in sampled(recovery, inputs, inputs.draw(samples), comm).items():
-        variances = np.var(alone, axis=1)
+        joint, variances = joint * method, np.var([*alone, np.median(joint) * method], axis=1)
         found[name] = {
             **dict(zip(("low", "median", "high"), np.quantile(joint, [0.05, 0.5, 0.95], method="hazen").tolist())),
             "shares": dict(zip(INPUTS, (variances / max(variances.sum(), 1e-300)).tolist())),

@@ -57,8 +57,7 @@ def _traced_weights(material: Material, trace: Trace) -> Value:
     network, exp = material.model.network, trace.ops.exp
     offset, scale = input_scale(len(given))
     tanh = np.vectorize(lambda x: 1 - 2 / (1 + exp(2 * x)), otypes=[object])
-    refinement = material.law.to_raw(material.weights) - network.raw(np.array(list(material.parameters.values())))
-    raw = forward(network.hidden, network.output, (given - offset) / scale, tanh).reshape(refinement.shape) + refinement
+    raw = forward(network.hidden, network.output, (given - offset) / scale, tanh).reshape(material.weights.shape) + material.departure
 
     def weight(x: Value, kind: str) -> Value:
         return x * (180 / np.pi) if kind == "angle" else UPPER[kind] / (1 + exp(-x)) if kind in UPPER else exp(x)

@@ -36,6 +36,7 @@ def record(item: Model | Material) -> dict[str, Any]:
         "r2": item.r2,
         "notes": item.notes,
         "weights": dict(zip(item.law.columns, item.weights.T)),
+        "departure": np.broadcast_to(item.departure, item.weights.shape),
         "uncertainty": item.uncertainty and asdict(item.uncertainty),
         "model": item.model and record(item.model),
     }
@@ -62,12 +63,13 @@ def _provenance(content: dict[str, Any]) -> Provenance:
 
 def _model(content: dict[str, Any]) -> Model:
     hidden = _array(content["network"]["hidden"], -1, -1)
-    count = len(hidden) - 1
+    count, output = len(hidden) - 1, _array(content["network"]["output"], sum(hidden.shape), -1)
     model = Model(
-        ClassNetwork(hidden, _array(content["network"]["output"], sum(hidden.shape), -1)),
+        ClassNetwork(hidden, output),
         {name: _array(values, count).tolist() for name, values in content["subjects"].items()},
         _array(content["mean"], count),
         _array(content["covariance"], count, count),
+        _array(content["refinement"], *[output.shape[1]] * 2),
         Scatter(**{key: float(value) for key, value in content["plain"].items()}),
         Scatter(**{key: float(value) for key, value in content["refined"].items()}),
         _provenance(content["provenance"]),
@@ -90,8 +92,9 @@ def _material(content: dict[str, Any]) -> Material:
     )
     parameters = {name: float(content["parameters"][name]) for name in names}
     r2, notes = None if content["r2"] is None else float(content["r2"]), [str(n) for n in content["notes"]]
-    material = Material(law, weights, parameters, _provenance(content["provenance"]), model, uncertainty, r2, notes)
-    if not np.allclose(material.weights_for({}), weights):
+    departure = _array(content["departure"], *weights.shape)
+    material = Material(law, weights, parameters, _provenance(content["provenance"]), model, uncertainty, r2, notes, departure)
+    if not np.allclose(material.weights_for({}), weights, atol=1e-6):
         raise InputError("its parameters and its weights disagree; change a material with with_parameters()")
     return material
 

@@ -43,12 +43,16 @@ class Scatter:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A trained class: its network, the parameters of its cohort, and the Gaussian prior that they give."""
+    """A trained class: its network, the parameters of its cohort, and the Gaussian prior that they give.
+
+    A priori, a subject's raw weights depart from the class's by `refinement` times standard normals.
+    """
 
     network: ClassNetwork
     subjects: dict[str, list[float]]
     mean: np.ndarray
     covariance: np.ndarray
+    refinement: np.ndarray
     plain: Scatter
     refined: Scatter
     provenance: Provenance
@@ -113,6 +117,8 @@ class Material:
     uncertainty: Uncertainty | None = None
     r2: float | None = None
     notes: list[str] = field(default_factory=list)
+    departure: np.ndarray | float = 0.0
+    """What refinement added to the class's raw weights."""
 
     def __post_init__(self) -> None:
         self.law.check(self.weights)
@@ -137,9 +143,7 @@ class Material:
             raise InputError(f"no parameter {min(unknown)} in this material; it has {', '.join(self.parameters)}")
         values = np.stack(np.broadcast_arrays(*{**self.parameters, **parameters}.values()), axis=-1).astype(float)
         if self.model:
-            raw = self.model.network.raw
-            refinement = self.law.to_raw(self.weights) - raw(np.array(list(self.parameters.values())))
-            weights = self.law.from_raw(raw(values) + refinement)
+            weights = self.law.from_raw(self.model.network.raw(values) + self.departure)
         else:
             weights = values[..., None, :]
         self.law.check(weights)

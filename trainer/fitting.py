@@ -47,7 +47,8 @@ def _fit_class(tests: Tests, model: Model, refine: bool) -> Material:
     )
     parameters = dict(zip(model.network.names, subject.parameters(q).tolist()))
     uncertainty = Uncertainty(covariance * factor**2, chain @ root * factor, constant, share)
-    return Material(NNMAT, NNMAT.from_raw(raw), parameters, provenance, model, uncertainty, notes=notes)
+    departure = (model.refinement @ q[count:]).reshape(raw.shape) if refine else 0.0
+    return Material(NNMAT, NNMAT.from_raw(raw), parameters, provenance, model, uncertainty, notes=notes, departure=departure)
 
 
 def fit(tests: Tests, model: Model | Law | str | Path, *, subject: str | None = None, refine: bool = False) -> Material:

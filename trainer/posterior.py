@@ -21,8 +21,6 @@ POINTS_PER_PROTOCOL = 7.0
 # against any rise of stress when the logarithmic strains are scaled by these factors.
 RESTRAINT = 1.2
 BEYOND = np.array([(1.2, 1.0), (1.0, 1.2), (0.8, 1.2), (1.2, 0.8)])
-# The prior spread of each raw weight about the class's value, by column.
-REFINEMENT = np.array([0.6, 0.6, 0.6, 0.15, 0.6, 0.06])
 
 Linearised = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -58,9 +56,8 @@ class Subject:
         raw, slope = self.model.network.linearise(self.parameters(q))
         if not self.refine:
             return raw, slope @ self.root
-        spread = np.tile(REFINEMENT, len(raw))
-        departure = (spread * q[len(self.model.mean) :]).reshape(raw.shape)
-        return raw + departure, np.hstack([slope @ self.root, np.diag(spread)])
+        departure = self.model.refinement @ q[len(self.model.mean) :]
+        return raw + departure.reshape(raw.shape), np.hstack([slope @ self.root, self.model.refinement])
 
 
 def minimise(linearised: Linearised, start: np.ndarray, **options: object) -> tuple[np.ndarray, float]:

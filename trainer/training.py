@@ -4,11 +4,8 @@ It is one damped Gauss-Newton problem. Subjects couple only through the class, s
 their parameters first, and its cost is linear in the size of the cohort.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import torch
-from scipy.special import ndtri
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
@@ -16,8 +13,8 @@ from nnmat.errors import InputError
 from nnmat.laws import NNMAT
 from nnmat.material import Model, Scatter
 from nnmat.network import COLUMNS, ClassNetwork, forward, input_scale
-from nnmat.trainer import posterior
 from nnmat.trainer.loading import Misfit, check_fittable, misfit_of, strain_reach, stress_spread
+from nnmat.trainer.scatter import LEAST_MISFIT, starting_refinement, with_scatter
 from nnmat.trainer.tissue import Tests
 
 STEPS = 40
@@ -29,7 +26,6 @@ POINTS_PER_SUBJECT = 20.0
 OUTLIER = 3.0
 # Of the biases, the skip connections and the hidden layer's outputs: the class bends only where data insist.
 PRIOR_SPREAD = (1.0, 0.2, 0.01)
-LEAST_MISFIT = 1e-7
 # The units at the start: angle (None follows the subject), sharpness, onset, and the logit of dispersion.
 # Strains are in units of the cohort's reach, so that no default depends on the tissue.
 UNITS = [
@@ -131,20 +127,6 @@ def _optimise(subjects: list[Tests], count: int, seed: int, progress: bool) -> t
     return weights, inputs, misfits
 
 
-def _scatter(model: Model, subjects: list[Tests], refine: bool) -> Scatter:
-    """Fit up to 24 training subjects, and measure their misfit and their errors on protocols left out."""
-    subject, errors, misfits = posterior.Subject(model, refine), [], []
-    for index in np.unique(np.linspace(0, len(subjects) - 1, 24).astype(int)):
-        tests = subjects[index]
-        q = posterior.most_probable(subject, tests, np.array([model.subjects[tests.subjects[0]]]))
-        misfits.append(np.sum(misfit_of(tests).residual(NNMAT, NNMAT.from_raw(subject.raw(q)[0])) ** 2))
-        errors.append((tests, q))
-    scatter = Scatter(max(float(np.median(misfits)), LEAST_MISFIT))
-    subject = posterior.Subject(replace(model, plain=scatter, refined=scatter), refine)
-    pooled = np.concatenate([posterior.held_out_errors(subject, tests, q) for tests, q in errors])
-    return replace(scatter, band_factor=float(np.quantile(np.abs(pooled), 0.9) / ndtri(0.95)))
-
-
 def train(cohort: Tests, *, parameters: int = 3, seed: int = 0, progress: bool = False) -> Model:
     """Learn a class from a cohort's tests. `parameters` counts a subject's parameters, its fibre angle included."""
     if not 2 <= parameters <= 8:
@@ -173,9 +155,10 @@ def train(cohort: Tests, *, parameters: int = 3, seed: int = 0, progress: bool =
             dict(zip(full, values.tolist())),
             values.mean(0),
             covariance,
+            starting_refinement(len(UNITS)),
             Scatter(misfit),
             Scatter(misfit / 2),
             cohort.provenance,
             np.median([np.array(tests.provenance.stretch_range) for tests in full.values()], axis=0).tolist(),
         )
-        return replace(model, plain=_scatter(model, subjects, False), refined=_scatter(model, subjects, True))
+        return with_scatter(model, subjects)

@@ -9,6 +9,7 @@ from pathlib import Path
 import meshio
 import numpy as np
 from mpi4py import MPI
+from scipy.spatial import KDTree
 
 import nnmat
 from nnmat.fem_plugin import sampling
@@ -37,8 +38,13 @@ def patient(material: Material, seed: int, folder: Path) -> dict[str, float]:
     wall = nnmat.aneurysm(radius=radius, bulge=bulge, bend=bend, length=90, width=0.25, thickness=2.4, around=56, along=56)
     low, high, top = (nnmat.wall_stress(wall, material, pressure=f"{p} mmHg", imaged_at=0) for p in (80, 120, 160))
     scans = [_scan(wall.lumen_surface(s.solution.displacement), folder / f"{i}.stl", random) for i, s in enumerate((low, high))]
-    # The diastolic thickness counts as measured: one value for the whole vessel.
-    thickness = float(np.median(2.4 * low.recovery.through_wall(1 / low.recovery.stretches.prod(1))))
+    # The diastolic thickness counts as known everywhere, so that the study tests the material alone.
+    thinned = 2.4 * low.recovery.through_wall(1 / low.recovery.stretches.prod(1))
+    faces = KDTree((wall.points + low.solution.displacement)[wall.lumen].mean(1))
+
+    def thickness(points: np.ndarray) -> np.ndarray:
+        return thinned[faces.query(points, k=4)[1]].mean(1)
+
     truth = sampling.outputs(top.recovery)
     truth["diameter_change_mm"] = _change(low, top)
 

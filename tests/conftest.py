@@ -1,0 +1,53 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import nnmat
+
+settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("quick")
+
+ROOT = Path(__file__).parent.parent
+HGO = "hgo:c10=60kPa,k1=300kPa,k2=10,angle=38"
+MATERIALS = {
+    "nnmat": "human-aorta-synthetic",
+    "hgo": HGO,
+    "goh": "goh:c10=30kPa,k1=250kPa,k2=12,angle=38,kappa=0.2",
+    "four-fiber": "four-fiber:c10=30kPa,k1=200kPa,k2=8,angle=42,k1_circ=90kPa,k2_circ=3,k1_axial=50kPa,k2_axial=5",
+}
+
+
+@pytest.fixture(params=MATERIALS)
+def material(request):
+    return nnmat.load_material(MATERIALS[request.param])
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("NNMAT_DATA", ROOT.parent / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip("the public data are absent; set NNMAT_DATA")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def cohort():
+    return nnmat.synthetic_cohort(10, seed=5)
+
+
+@pytest.fixture(scope="session")
+def model(cohort):
+    return nnmat.train(cohort)
+
+
+@pytest.fixture(scope="session")
+def patient():
+    return nnmat.synthetic_cohort(1, seed=6)
+
+
+@pytest.fixture
+def deformations():
+    return np.diag([1.15, 1.08, 0.81]) + 0.06 * np.random.default_rng(0).normal(size=(6, 3, 3))

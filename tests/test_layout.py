@@ -1,0 +1,36 @@
+import ast
+
+import pytest
+from conftest import ROOT
+
+SOLVER = {"dolfinx", "ufl", "basix", "petsc4py", "mpi4py"}
+# What each folder may not import. The command line reaches the others by nnmat's public names.
+FORBIDDEN = {
+    "nnmat": {"nnmat.meshes", "nnmat.trainer", "nnmat.fem_plugin", "nnmat.verification", *SOLVER},
+    "meshes": {"nnmat.trainer", "nnmat.fem_plugin", "nnmat.verification", "nnmat.cli", "torch", *SOLVER},
+    "trainer": {"nnmat.fem_plugin", "nnmat.verification", "nnmat.cli", *SOLVER},
+    "fem_plugin": {"nnmat.trainer", "nnmat.verification", "nnmat.cli", "torch"},
+    "verification": {"nnmat.cli"},
+}
+
+
+def imports(node):
+    """Every module that is imported when the code runs."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from imports(child)
+
+
+@pytest.mark.parametrize("folder", FORBIDDEN)
+def test_imports_point_down(folder):
+    found = [(path.name, name) for path in (ROOT / folder).glob("*.py") for name in imports(ast.parse(path.read_text()))]
+    assert found
+    assert [(file, name) for file, name in found if any(f"{name}.".startswith(f"{bad}.") for bad in FORBIDDEN[folder])] == []
+
+
+def test_the_references_share_no_code_with_the_product():
+    assert not any(name.startswith("nnmat") for name in imports(ast.parse((ROOT / "verification/reference.py").read_text())))

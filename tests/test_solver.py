@@ -1,0 +1,113 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import ufl
+from conftest import HGO
+from dolfinx import fem
+from mpi4py import MPI
+
+import nnmat
+from nnmat.fem_plugin.body import Load
+from nnmat.fem_plugin.partition import dolfinx_mesh
+from nnmat.fem_plugin.prestrain import prestrain
+from nnmat.material import orthonormal_axes
+from nnmat.meshes import cells as topology
+from nnmat.verification import reference
+from nnmat.verification.check import faces_where, solving, tetrahedra, tissue
+from nnmat.verification.exact import distorted_cube
+
+AXES = {"circumferential": (2.0, 1.0, 0.5), "axial": (-1.0, 2.0, 1.0)}
+
+
+def test_ufl_and_numpy_agree_in_energy_and_stress(material, deformations):
+    domain = dolfinx_mesh(MPI.COMM_SELF, *distorted_cube(1)[:2])
+    constant = fem.Constant(domain, np.eye(3))
+    F = ufl.variable(constant)
+    energy = material.strain_energy(F, **AXES, bulk_modulus=700.0)
+    both = fem.Expression(ufl.as_vector([energy, *np.ravel([[ufl.diff(energy, F)[i, j] for j in range(3)] for i in range(3)])]), np.full((1, 3), 0.5))
+    for constant.value in deformations:
+        expected = material.response(constant.value, **AXES, bulk_modulus=700.0)
+        assert both.eval(domain, np.zeros(1, np.int32)).ravel() == pytest.approx([expected.energy, *expected.stress.ravel()], rel=1e-10, abs=1e-10)
+
+
+def test_another_subject_or_class_is_the_same_form():
+    domain = dolfinx_mesh(MPI.COMM_SELF, *distorted_cube(1)[:2])
+    F = ufl.Identity(3) + ufl.grad(fem.Function(fem.functionspace(domain, ("Lagrange", 1, (3,)))))
+    mouse = nnmat.load_model("mouse-aorta")
+    subjects = mouse.material(), mouse.material(m1=1.0, angle=20.0), "human-aorta-synthetic"
+    assert len({(nnmat.strain_energy(subject, F, **AXES) * ufl.dx).signature() for subject in subjects}) == 1
+
+
+def test_the_kernel_gives_the_forces_of_the_ufl_energy(material):
+    points, cells, _ = distorted_cube(2)
+    field = lambda x: np.array([0.15 * x[0] + 0.05 * x[1] ** 2, 0.1 * x[1] + 0.05 * x[0] * x[2], -0.2 * x[2]])  # noqa: E731
+    domain = dolfinx_mesh(MPI.COMM_SELF, points, cells)
+    u = fem.Function(space := fem.functionspace(domain, ("Lagrange", 1, (3,))))
+    u.interpolate(field)
+    energy = material.strain_energy(ufl.Identity(3) + ufl.grad(u), **AXES) * ufl.dx(metadata={"quadrature_degree": 2})
+    expected = fem.assemble_vector(fem.form(ufl.derivative(energy, u))).array.reshape(-1, 3)
+    axes, free = orthonormal_axes(*AXES.values()), np.zeros((len(points), 3, 3))
+    with solving(points, cells, [(np.arange(8), material)], free, bulk=1.0, axes=axes) as solver:
+        x = solver.body.partition.points
+        found = solver.body.residual(solver.body.forces(field(x.T).T, Load()), np.zeros(8))
+    assert found[np.argsort(x[:, 0])] == pytest.approx(expected[np.argsort(space.tabulate_dof_coordinates()[:, 0])], abs=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["hexahedra", "tetrahedra"])
+def test_the_tangent_matches_differences_on_distorted_cells(kind, material):
+    points, cells, surface = distorted_cube(2)
+    cells = cells if kind == "hexahedra" else tetrahedra(cells)
+    pressed = faces_where(cells, surface)
+    if kind == "tetrahedra":
+        points, cells, pressed = topology.quadratic(points, cells, pressed)
+    random, load, free = np.random.default_rng(0), Load(30.0), np.zeros((len(points), 3, 3))
+    with solving(points, cells, [(np.arange(len(cells)), material)], free, bulk=900.0, pressed=pressed) as solver:
+        body, system = solver.body, solver.system
+        u, step = body.partition.points * (0.15, 0.1, -0.2) + 0.004 * random.normal(size=points.shape), random.normal(size=points.shape)
+        system.begin(0 * u)
+        body.assemble(system, u, body.volumetric_stress(body.forces(u, load)), load)
+        system.finish()
+        vector, product = system.matrix.createVecs()
+        vector.array[:] = step.ravel()
+        system.matrix.mult(vector, product)
+        ahead, behind = (body.residual(f, body.volumetric_stress(f)) for f in (body.forces(u + h * step, load) for h in (1e-7, -1e-7)))
+        assert product.array == pytest.approx((ahead - behind).ravel() / 2e-7, abs=1e-6 * np.abs(product.array).max())
+
+
+def test_the_prestrain_carries_the_stress_asked_for(material):
+    noise = 40 * np.random.default_rng(0).normal(size=(300, 3, 3))
+    stress = np.diag([100.0, 50, -5]) + noise + noise.mT
+    U = prestrain(material.law, material.weights[None], stress)
+    deviator = stress - np.einsum("nii", stress)[:, None, None] / 3 * np.eye(3)
+    assert reference.cauchy(tissue(material), U) == pytest.approx(deviator, abs=1e-4)
+
+
+def test_a_load_too_large_for_one_step_is_reached_in_several():
+    wall = nnmat.aneurysm(around=16, along=24, thickness=0.5)
+    result = nnmat.wall_stress(wall, "goh:c10=4kPa,k1=1000kPa,k2=500,angle=45,kappa=0.2", imaged_at=0)
+    shares = [share for share, _ in result.solution.history]
+    assert np.diff(shares).min() < 0 or min(shares) < 0.3, "no step was rolled back"
+    assert result.solution.history[-1] < (1, 1e-6) and result.summary["equilibrium_error"] < 0.03
+
+
+def test_a_balloon_past_its_limit_gives_no_result():
+    with pytest.raises(nnmat.SolveError, match="no equilibrium"):
+        nnmat.wall_stress(nnmat.tube(around=12, along=10), "hgo:c10=10kPa,k1=0,k2=1,angle=0", imaged_at=0)
+
+
+def test_rival_and_killed_runs_do_not_spoil_the_cache(tmp_path):
+    program = f"import nnmat; print(nnmat.wall_stress(nnmat.tube(around=8, along=4), {HGO!r}).solution.displacement.max())"
+
+    def start():
+        environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
+        return subprocess.Popen([sys.executable, "-c", program], env=environment, stdout=subprocess.PIPE, start_new_session=True)
+
+    victim = start()
+    while victim.poll() is None and not (tmp_path / "nnmat").exists():
+        pass
+    os.killpg(victim.pid, 9)
+    first, second = (float(process.communicate()[0]) for process in [start(), start()])
+    assert first == second > 0
