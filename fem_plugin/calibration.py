@@ -50,12 +50,16 @@ def _tube(weights: np.ndarray, rings: _Rings, low: float, high: float) -> np.nda
     middle = inner + wall / 2
     # The mean radial stress, -p / 2, is taken out, so that the wall is in plane stress.
     hoop = middle / wall
-    stretches = stretches_at(NNMAT, weights, low * np.column_stack([hoop, inner**2 / (2 * middle * wall) + 0.5]))
+    stretches = stretches_at(
+        NNMAT, weights, low * np.column_stack([hoop, inner**2 / (2 * middle * wall) + 0.5])
+    )
     gain = np.zeros(len(inner))
     for _ in range(100):
         stress, slope = stiffness(NNMAT, weights, stretches * np.exp(gain[:, None] * [1, 0]))
         needed = high * hoop * np.exp(2 * gain)
-        step = np.clip(np.log(needed / stress[:, 0]) / np.maximum(slope[:, 0, 0] / stress[:, 0] - 2, 0.1), -0.05, 0.05)
+        step = np.clip(
+            np.log(needed / stress[:, 0]) / np.maximum(slope[:, 0, 0] / stress[:, 0] - 2, 0.1), -0.05, 0.05
+        )
         gain = np.minimum(gain + step, 1.0)
         if np.abs(step).max() < 1e-10:
             break
@@ -64,10 +68,15 @@ def _tube(weights: np.ndarray, rings: _Rings, low: float, high: float) -> np.nda
 
 def _from_scans(diastole: Any, systole: Any, low: float, high: float, mesh_options: dict[str, Any]) -> _Rings:
     wall_stress = nnmat.wall_stress  # without dolfinx, fail before the meshing
-    first, second = (scan if isinstance(scan, Wall) else nnmat.mesh(scan, **mesh_options) for scan in (diastole, systole))
+    first, second = (
+        scan if isinstance(scan, Wall) else nnmat.mesh(scan, **mesh_options) for scan in (diastole, systole)
+    )
     lumen = first.lumen_surface()
     line = centreline(lumen)
-    station, measured = line.stations(first.points[first.lumen].mean(1)), widening(lumen, line, second.lumen_surface())
+    station, measured = (
+        line.stations(first.points[first.lumen].mean(1)),
+        widening(lumen, line, second.lumen_surface()),
+    )
     usable = np.setdiff1d(np.flatnonzero(np.isfinite(measured)), station[~first.interior])
     usable = np.intersect1d(usable, station)
     if len(usable) < RINGS:
@@ -87,17 +96,23 @@ def _from_scans(diastole: Any, systole: Any, low: float, high: float, mesh_optio
 
 def _diameter(value: Any) -> float | None:
     """A lumen diameter in mm, or None for a geometry."""
-    if isinstance(value, Wall | Path) or (isinstance(value, str) and (Path(value).is_file() or Path(value).suffix[1:2].isalpha())):
+    if isinstance(value, Wall | Path) or (
+        isinstance(value, str) and (Path(value).is_file() or Path(value).suffix[1:2].isalpha())
+    ):
         return None
     return units.parse(value, units.LENGTH, "the diameter")
 
 
-def _from_diameters(first: float, second: float, thickness: Quantity = DEFAULT_THICKNESS, **others: Any) -> _Rings:
+def _from_diameters(
+    first: float, second: float, thickness: Quantity = DEFAULT_THICKNESS, **others: Any
+) -> _Rings:
     if others:
         raise InputError(f"--{min(others)} is for geometries; two diameters take only --thickness")
     wall = units.parse(thickness, units.LENGTH, "--thickness")
     if not 0.01 < wall / first < 0.25:
-        raise InputError(f"a wall of {wall:.3g} mm does not suit a lumen {first:.3g} mm wide; check the units and --thickness")
+        raise InputError(
+            f"a wall of {wall:.3g} mm does not suit a lumen {first:.3g} mm wide; check the units and --thickness"
+        )
     return _Rings(np.array([first]), np.array([wall]), np.log([second / first]))
 
 
@@ -110,8 +125,16 @@ def _directions(model: Model, covariance: np.ndarray) -> list[str]:
         weights = np.linalg.solve(root.T, vector) * spread
         weights /= weights[np.abs(weights).argmax()]
         words = " ".join(f"{weight:+.2f} {name}" for weight, name in zip(weights, model.network.names))
-        verdict = "constrained by the data" if share < 0.5 else "partly constrained" if share < 0.9 else "left at the prior"
-        notes.append(f"Direction {words} (in standard deviations) is {verdict}: {share:.0%} of the cohort's spread remains.")
+        verdict = (
+            "constrained by the data"
+            if share < 0.5
+            else "partly constrained"
+            if share < 0.9
+            else "left at the prior"
+        )
+        notes.append(
+            f"Direction {words} (in standard deviations) is {verdict}: {share:.0%} of the cohort's spread remains."
+        )
     return notes
 
 
@@ -139,23 +162,39 @@ def calibrate(
     if (first is None) != (second is None):
         raise InputError("give two geometries or two diameters, not one of each")
     error = units.parse(diameter_sd or (0.1 if first else 0.05), units.LENGTH, "--diameter-sd")
-    rings = _from_diameters(first, second, **mesh_options) if first and second else _from_scans(diastole, systole, low, high, mesh_options)
+    rings = (
+        _from_diameters(first, second, **mesh_options)
+        if first and second
+        else _from_scans(diastole, systole, low, high, mesh_options)
+    )
     change, mean = float(np.mean(rings.diameter * np.expm1(rings.widening))), rings.widening.mean()
     if mean < 1e-3:
-        raise InputError(f"the lumen is no wider at the higher pressure ({change:+.2f} mm); are the two in the right order?")
+        raise InputError(
+            f"the lumen is no wider at the higher pressure ({change:+.2f} mm); are the two in the right order?"
+        )
     if mean > LARGEST_WIDENING:
-        raise InputError(f"the lumen widens by {np.expm1(mean):.0%}, which no heartbeat does; are the two of one aorta?")
+        raise InputError(
+            f"the lumen widens by {np.expm1(mean):.0%}, which no heartbeat does; are the two of one aorta?"
+        )
 
     shared = np.outer(error / rings.diameter, error / rings.diameter) + (MODEL_ERROR * mean) ** 2
-    noise = np.linalg.cholesky(shared + np.diag((RING_ERROR / rings.diameter) ** 2 + (MODEL_ERROR * mean) ** 2))
-    root, q, correction = np.linalg.cholesky(cohort.covariance), np.zeros(len(cohort.mean)), np.ones(len(rings.diameter))
+    noise = np.linalg.cholesky(
+        shared + np.diag((RING_ERROR / rings.diameter) ** 2 + (MODEL_ERROR * mean) ** 2)
+    )
+    root, q, correction = (
+        np.linalg.cholesky(cohort.covariance),
+        np.zeros(len(cohort.mean)),
+        np.ones(len(rings.diameter)),
+    )
 
     def subject(q: np.ndarray) -> Material:
         return cohort.material(**dict(zip(cohort.network.names, (cohort.mean + root @ q).tolist())))
 
     def residuals(q: np.ndarray) -> np.ndarray:
         weights = NNMAT.from_raw(cohort.network.raw(cohort.mean + root @ q))
-        return np.append(np.linalg.solve(noise, correction * _tube(weights, rings, low, high) - rings.widening), q)
+        return np.append(
+            np.linalg.solve(noise, correction * _tube(weights, rings, low, high) - rings.widening), q
+        )
 
     found = least_squares(residuals, q, bounds=(-8, 8), xtol=1e-4)
     for _ in range(2):
@@ -163,7 +202,9 @@ def calibrate(
             correction = rings.solved(subject(found.x)) / _tube(subject(found.x).weights, rings, low, high)
             found = least_squares(residuals, found.x, bounds=(-8, 8), xtol=1e-4)
     if abs(np.mean(noise @ found.fun[: len(noise)])) > max(0.3 * mean, 4 * np.sqrt(shared.mean())):
-        raise InputError(f"no subject of this model widens by {change:.2f} mm; check the thickness, the pressures and the model")
+        raise InputError(
+            f"no subject of this model widens by {change:.2f} mm; check the thickness, the pressures and the model"
+        )
 
     # Rings that disagree by more than the errors allow show that the errors are larger.
     excess = max(1.0, np.sum(found.fun[: len(noise)] ** 2) / len(noise))
@@ -172,6 +213,12 @@ def calibrate(
     material, parameters = subject(found.x), cohort.mean + root @ found.x
     spread = cohort.network.linearise(parameters)[1] @ root @ np.linalg.cholesky(covariance)
     source = f"calibrated to a widening of {change:.2f} mm from {low:.3g} to {high:.3g} kPa, in the class of {cohort.provenance.source}"
-    notes = [*cohort.outside(parameters), *_directions(cohort, covariance), "Calibration is verified on synthetic patients only."]
+    notes = [
+        *cohort.outside(parameters),
+        *_directions(cohort, covariance),
+        "Calibration is verified on synthetic patients only.",
+    ]
     uncertainty = Uncertainty(root @ covariance @ root.T, spread)
-    return replace(material, provenance=replace(material.provenance, source=source), uncertainty=uncertainty, notes=notes)
+    return replace(
+        material, provenance=replace(material.provenance, source=source), uncertainty=uncertainty, notes=notes
+    )

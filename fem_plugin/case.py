@@ -46,9 +46,13 @@ class Case:
         if self.ends not in ("clamped", "sliding"):
             raise InputError(f'--ends is "{self.ends}"; it must be clamped or sliding')
         if max(self.pressure, self.imaged_at) > MAX_PRESSURE:
-            raise InputError(f"{max(self.pressure, self.imaged_at):.4g} kPa is above 1000 mmHg; check the pressure's unit")
+            raise InputError(
+                f"{max(self.pressure, self.imaged_at):.4g} kPa is above 1000 mmHg; check the pressure's unit"
+            )
         if 3 * len(self.wall.points) * (7 if self.wall.cells.shape[1] == 4 else 1) > MAX_UNKNOWNS:
-            raise InputError(f"the wall has more than {MAX_UNKNOWNS:,} unknowns; use larger cells or a part of the vessel")
+            raise InputError(
+                f"the wall has more than {MAX_UNKNOWNS:,} unknowns; use larger cells or a part of the vessel"
+            )
 
 
 def whole(wall: Wall, material: MaterialLike) -> list[Part]:
@@ -86,7 +90,9 @@ def assign(
     shares = np.array([share for share, _ in layers])
     between = np.cumsum(shares)[:-1] / shares.sum()
     owner = np.searchsorted(between, wall.depth)
-    named = [("wall" if len(layers) == 1 else f"layer {i + 1}", material) for i, (_, material) in enumerate(layers)]
+    named = [
+        ("wall" if len(layers) == 1 else f"layer {i + 1}", material) for i, (_, material) in enumerate(layers)
+    ]
     if empty := [name for i, (name, _) in enumerate(named) if not (owner == i).any()]:
         raise InputError(f"no cell of {wall.source} lies in {empty[0]}; use more cells through the wall")
     for region, material in regions.items():
@@ -94,14 +100,26 @@ def assign(
             raise InputError(f'no cell of {wall.source} lies in region "{region}"')
         owner[members] = len(named)
         named.append((f"region {region}", load_material(material)))
-    parts = [Part(n, m, np.flatnonzero(owner == i), m.weights[None]) for i, (n, m) in enumerate(named) if (owner == i).any()]
+    parts = [
+        Part(n, m, np.flatnonzero(owner == i), m.weights[None])
+        for i, (n, m) in enumerate(named)
+        if (owner == i).any()
+    ]
 
     if unknown := set(vary) - {name for part in parts for name in part.material.parameters}:
-        raise InputError(f"no material has a parameter {min(unknown)}; there are {', '.join(parts[0].material.parameters)}")
+        raise InputError(
+            f"no material has a parameter {min(unknown)}; there are {', '.join(parts[0].material.parameters)}"
+        )
     centres = wall.points[wall.cells].mean(1) if vary else wall.points
     values = {name: _field(wall, how) if isinstance(how, str) else how(centres) for name, how in vary.items()}
     for i, part in enumerate(parts):
-        own = {name: np.broadcast_to(v, len(centres))[part.cells] for name, v in values.items() if name in part.material.parameters}
+        own = {
+            name: np.broadcast_to(v, len(centres))[part.cells]
+            for name, v in values.items()
+            if name in part.material.parameters
+        }
         if own:
-            parts[i] = replace(part, name=f"{part.name}, varying in {', '.join(own)}", weights=part.material.weights_for(own))
+            parts[i] = replace(
+                part, name=f"{part.name}, varying in {', '.join(own)}", weights=part.material.weights_for(own)
+            )
     return parts, tuple(between) or (0.5,)

@@ -18,7 +18,10 @@ STRESSES = {
     "axial": "Axial stress",
     "von_mises": "Von Mises stress",
 }
-STRAINS = {"strain": "Green strain from the stress-free state", "strain_from_image": "Green strain from the image"}
+STRAINS = {
+    "strain": "Green strain from the stress-free state",
+    "strain_from_image": "Green strain from the image",
+}
 SAMPLED = {
     "p99_stress_kPa": "99th-percentile stress (kPa)",
     "p99_strain": "99th-percentile strain",
@@ -33,15 +36,23 @@ def _pressure(kPa: float) -> str:
 
 def _headline(summary: dict[str, Any]) -> page.Block:
     place = ", ".join(f"{x:.1f}" for x in summary["peak_location_mm"])
-    beyond, widening, ratio = (summary[k] for k in ("share_beyond_data", "distensibility_per_mmHg", "stress_over_strength"))
+    beyond, widening, ratio = (
+        summary[k] for k in ("share_beyond_data", "distensibility_per_mmHg", "stress_over_strength")
+    )
     rows = [
         ("99th-percentile stress", f"{summary['p99_stress_kPa']:.4g} kPa"),
         ("Peak stress", f"{summary['peak_stress_kPa']:.4g} kPa, at ({place}) mm"),
         ("Median stress", f"{summary['median_stress_kPa']:.4g} kPa"),
-        ("Stress over strength", ratio and f"{ratio['p99']:.2f} at the 99th percentile, {ratio['peak']:.2f} at the peak"),
+        (
+            "Stress over strength",
+            ratio and f"{ratio['p99']:.2f} at the 99th percentile, {ratio['peak']:.2f} at the peak",
+        ),
         ("Largest diameter in the image", f"{summary['max_diameter_mm']:.3g} mm"),
         ("Largest displacement from the image", f"{summary['max_displacement_mm']:.3g} mm"),
-        ("Area distensibility, median", widening and f"{1e3 * widening:.3g} \N{MULTIPLICATION SIGN} 10\u207b\u00b3 / mmHg"),
+        (
+            "Area distensibility, median",
+            widening and f"{1e3 * widening:.3g} \N{MULTIPLICATION SIGN} 10\u207b\u00b3 / mmHg",
+        ),
         ("Wall strained beyond the material's data", None if beyond is None else f"{beyond:.1%}"),
         ("Load carried by tissue support", f"{summary['support_share']:.1%}"),
         ("Equilibrium error", f"{summary['equilibrium_error']:.2%}"),
@@ -84,8 +95,14 @@ def _viewer(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
 
 def _statistics(summary: dict[str, Any]) -> list[page.Block]:
     groups = {"wall mean": summary["stress_kPa"]}
-    groups |= {f"layer {i + 1}{' (inner)' * (i == 0)}": layer for i, layer in enumerate(summary["layer_stress_kPa"])}
-    rows = [[f"{STRESSES[name]} (kPa)", where, *groups[where][name].values()] for name in STRESSES for where in groups]
+    groups |= {
+        f"layer {i + 1}{' (inner)' * (i == 0)}": layer for i, layer in enumerate(summary["layer_stress_kPa"])
+    }
+    rows = [
+        [f"{STRESSES[name]} (kPa)", where, *groups[where][name].values()]
+        for name in STRESSES
+        for where in groups
+    ]
     rows += [[title, "wall mean", *summary[name].values()] for name, title in STRAINS.items()]
     return [page.table(["Quantity", "Through", "Median", "99th percentile", "Peak"], rows, ".3g")]
 
@@ -93,20 +110,32 @@ def _statistics(summary: dict[str, Any]) -> list[page.Block]:
 def _along(recovery: Recovery) -> page.Block:
     wall, line = recovery.case.wall, recovery.centreline
     station = np.where(recovery.counted, line.stations(wall.points[wall.lumen].mean(1)), -1)
-    rings = [recovery.stress["principal"][(abs(station - i) <= 1) & (station >= 0)] for i in range(len(line.points))]
-    levels = np.array([np.quantile(ring, [0.05, 0.5, 0.95, 1]) if len(ring) else np.full(4, np.nan) for ring in rings]).T
+    rings = [
+        recovery.stress["principal"][(abs(station - i) <= 1) & (station >= 0)]
+        for i in range(len(line.points))
+    ]
+    levels = np.array(
+        [np.quantile(ring, [0.05, 0.5, 0.95, 1]) if len(ring) else np.full(4, np.nan) for ring in rings]
+    ).T
     with page.figure(2, 1, width=9.5, height=2.3) as (figure, ((top,), (bottom,))):
-        top.fill_between(line.distance, levels[0], levels[2], alpha=0.25, lw=0, label="5th to 95th percentile")
+        top.fill_between(
+            line.distance, levels[0], levels[2], alpha=0.25, lw=0, label="5th to 95th percentile"
+        )
         top.plot(line.distance, levels[1], label="median")
         top.plot(line.distance, levels[3], "C3", lw=0.8, label="greatest")
         top.set(ylabel="principal stress (kPa)", ylim=(0, None))
         bottom.plot(line.distance, line.diameter, label="imaged")
-        bottom.plot(line.distance, recovery.loaded_diameter, label=f"at {recovery.case.pressure / MMHG:.4g} mmHg")
+        bottom.plot(
+            line.distance, recovery.loaded_diameter, label=f"at {recovery.case.pressure / MMHG:.4g} mmHg"
+        )
         bottom.set(xlabel="distance from the widest end (mm)", ylabel="lumen diameter (mm)")
         bottom.sharex(top)
         for axis in (top, bottom):
             axis.legend(loc="upper left", bbox_to_anchor=(1, 1))
-        return page.image(figure, "Wall-mean stress around, and area-equivalent diameter of, the main vessel's cross-sections.")
+        return page.image(
+            figure,
+            "Wall-mean stress around, and area-equivalent diameter of, the main vessel's cross-sections.",
+        )
 
 
 def _materials(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]:
@@ -120,12 +149,22 @@ def _materials(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]:
                 for i, axis in enumerate(axes):
                     axis.plot(curve[:, i], stress[:, 0] * ratio[i], label=name)
             for i, (axis, name) in enumerate(zip(axes, ("circumferential", "axial"))):
-                axis.axvspan(*np.quantile(reached[:, i], [0.01, 0.99]), color="C2", alpha=0.15, lw=0, label="98% of the cells")
-                for j, limit in enumerate(material.provenance.stretch_range[i] if material.provenance.stretch_range else ()):
+                axis.axvspan(
+                    *np.quantile(reached[:, i], [0.01, 0.99]),
+                    color="C2",
+                    alpha=0.15,
+                    lw=0,
+                    label="98% of the cells",
+                )
+                for j, limit in enumerate(
+                    material.provenance.stretch_range[i] if material.provenance.stretch_range else ()
+                ):
                     axis.axvline(limit, color="gray", ls=":", label=None if j else "limits of the data")
                 axis.set(xlabel=f"{name} stretch", ylabel=f"{name} Cauchy stress (kPa)")
             axes[0].legend()
-            blocks.append(page.image(figure, f"The {part.name}: {material.law.name}, {material.provenance.source}."))
+            blocks.append(
+                page.image(figure, f"The {part.name}: {material.law.name}, {material.provenance.source}.")
+            )
     return blocks
 
 
@@ -137,7 +176,12 @@ def _numerics(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]:
         shares, residuals = np.reshape(history, (-1, 2)).T
         right.plot(np.arange(len(history)) + 1, np.log10(np.maximum(residuals, 1e-16)), "o-")
         for i in np.flatnonzero(np.diff(shares, prepend=0)):
-            right.annotate(f" {shares[i]:.0%} of the load", (i + 1, np.log10(max(residuals[i], 1e-16))), va="bottom", size=7)
+            right.annotate(
+                f" {shares[i]:.0%} of the load",
+                (i + 1, np.log10(max(residuals[i], 1e-16))),
+                va="bottom",
+                size=7,
+            )
         right.set(xlabel="Newton iteration", ylabel="log10 of the relative residual")
         right.xaxis.get_major_locator().set_params(integer=True)
         caption = (
@@ -149,10 +193,27 @@ def _numerics(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]:
 
 def _uncertainty(found: dict[str, Any]) -> list[page.Block]:
     rows = [
-        [SAMPLED[name], item["low"], item["median"], item["high"], *(f"{x:.0%}" for x in item["shares"].values()), item["dominant"]]
+        [
+            SAMPLED[name],
+            item["low"],
+            item["median"],
+            item["high"],
+            *(f"{x:.0%}" for x in item["shares"].values()),
+            item["dominant"],
+        ]
         for name, item in found["intervals"].items()
     ]
-    header = ["Quantity", "5%", "Median", "95%", "From material", "thickness", "pressure", "method", "Dominant input"]
+    header = [
+        "Quantity",
+        "5%",
+        "Median",
+        "95%",
+        "From material",
+        "thickness",
+        "pressure",
+        "method",
+        "Dominant input",
+    ]
     words = (
         f"90% intervals from {found['samples']} samples, and each input's share of the variance. Standard deviations: "
         f"thickness {found['thickness_sd_mm']:.3g} mm, pressure {_pressure(found['pressure_sd_kPa'])}, method 3% "
@@ -163,7 +224,9 @@ def _uncertainty(found: dict[str, Any]) -> list[page.Block]:
 
 def _unloaded(found: dict[str, Any]) -> list[page.Block]:
     if not found["found"]:
-        return page.warnings([f"No unloaded shape was found: {found['reason']}. The results above do not need one."])
+        return page.warnings(
+            [f"No unloaded shape was found: {found['reason']}. The results above do not need one."]
+        )
     words = (
         f"The unloaded shape (unloaded.vtu) lies up to {found['max_distance_mm']:.3g} mm from the image, and inflates back "
         f"to within {found['return_error_mm']:.2g} mm of it. Loaded from there, with no tissue support, the wall has a "
@@ -182,17 +245,27 @@ def _assumptions(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
         ("Pressure", f"{_pressure(case.pressure)}, uniform, static and following the wall"),
         ("Thickness in the image", f"median {middle:.3g} mm; 98% from {low:.3g} to {high:.3g} mm"),
         *(
-            (f"Material of the {p.name}", f"{p.material.law.name}, {p.material.provenance.source}: "
-             + ", ".join(f"{name} = {value:.4g}" for name, value in p.material.parameters.items()) + " (kPa, degrees)")
+            (
+                f"Material of the {p.name}",
+                f"{p.material.law.name}, {p.material.provenance.source}: "
+                + ", ".join(f"{name} = {value:.4g}" for name, value in p.material.parameters.items())
+                + " (kPa, degrees)",
+            )
             for p in case.parts
         ),
         ("Bulk modulus", f"{case.bulk_modulus / 1e3:.4g} MPa"),
         ("Ends", f"{len(wall.ends)}, {case.ends}"),
         ("Tissue support", f"{case.support:.3g} kPa/mm, anchored at the image" if case.support else "none"),
         ("Strength", " and ".join(f"{x:.4g} kPa" for x in recovery.strength) or "not stated"),
-        ("Statistics", f"by area, over the {summary['share_counted']:.0%} of the wall that is away from the ends"),
+        (
+            "Statistics",
+            f"by area, over the {summary['share_counted']:.0%} of the wall that is away from the ends",
+        ),
         ("Layers", "divided at " + ", ".join(f"{depth:.0%}" for depth in case.layers) + " of the thickness"),
-        ("Not modelled", "blood flow, thrombus, calcification, residual stress, axial tethering, root motion, contact"),
+        (
+            "Not modelled",
+            "blood flow, thrombus, calcification, residual stress, axial tethering, root motion, contact",
+        ),
     ]
     return page.table(["Assumption", "Value"], rows)
 

@@ -40,17 +40,27 @@ class _InverseBody(Body):
 
     gradients: Any = None
 
-    def _sums(self, region: Region, cells: np.ndarray, constants: np.ndarray, shift: np.ndarray, loaded: bool = True) -> CellSums:
+    def _sums(
+        self, region: Region, cells: np.ndarray, constants: np.ndarray, shift: np.ndarray, loaded: bool = True
+    ) -> CellSums:
         X = self.partition.points[self.partition.cells[cells]] - shift
         axes = _pulled_back(self.axes[cells], shift, self.gradients[cells])
         kernel = cell_kernel(region.law, constants.shape[1], X.shape[1], 1)
         return CellSums(*kernel(X, shift * loaded, axes, np.zeros(1), np.zeros(1), constants))
 
-    def integrate(self, region: Region, cells: np.ndarray, constants: np.ndarray, u: np.ndarray, p: np.ndarray | None) -> CellSums:
+    def integrate(
+        self, region: Region, cells: np.ndarray, constants: np.ndarray, u: np.ndarray, p: np.ndarray | None
+    ) -> CellSums:
         return self._sums(region, cells, constants, u[self.partition.cells[cells]])
 
-    def _dilation(self, region: Region, cells: np.ndarray, constants: np.ndarray, shift: np.ndarray, sums: CellSums) -> np.ndarray:
-        return self._sums(region, cells, constants, shift, loaded=False).swelling * sums.volumes[:, 1:] / sums.volumes[:, :1]
+    def _dilation(
+        self, region: Region, cells: np.ndarray, constants: np.ndarray, shift: np.ndarray, sums: CellSums
+    ) -> np.ndarray:
+        return (
+            self._sums(region, cells, constants, shift, loaded=False).swelling
+            * sums.volumes[:, 1:]
+            / sums.volumes[:, :1]
+        )
 
     def forces(self, u: np.ndarray, load: Load) -> Forces:
         forces = super().forces(u, load)
@@ -73,7 +83,11 @@ class _InverseBody(Body):
                 continue
             shift, sums = u[nodes], self._sums(region, cells, constants, u[nodes])
             step = 1e-7 * np.cbrt(sums.volumes[:, 1:])
-            bulk = self.bulk_modulus / sums.volumes[:, :1] * self._dilation(region, cells, constants, shift, sums)
+            bulk = (
+                self.bulk_modulus
+                / sums.volumes[:, :1]
+                * self._dilation(region, cells, constants, shift, sums)
+            )
             blocks = sums.swelling[:, :, None] * bulk[:, None, :]
             for column, nudge in enumerate(np.eye(blocks.shape[2]).reshape(-1, *shift.shape[1:])):
                 nudged = self._sums(region, cells, constants, shift + step[..., None] * nudge)
@@ -98,7 +112,9 @@ def unload(case: Case, comm: Any) -> Unloaded:
         load_to(forward, case.imaged_at)
         error = partition.largest(length(forward.state.u - shift))
         if error > RETURN_TOLERANCE:
-            raise SolveError(f"the shape found does not inflate back to the image, but {error:.2g} mm from it")
+            raise SolveError(
+                f"the shape found does not inflate back to the image, but {error:.2g} mm from it"
+            )
         load_to(forward, case.pressure)
         solution = solution_of(forward, wall)
     shift = partition.whole_nodes(shift)[: len(wall.points)]

@@ -23,17 +23,32 @@ def without_flat_caps(surface: Surface, face_ids: np.ndarray | None, notes: list
     area = np.bincount(patch, surface.areas)
     flat = cells.length(cells.sum_at(patch[:, None], surface.area_vectors, len(area))) > 0.97 * area
     caps = []
-    for label in np.flatnonzero(flat & (area > np.pi * (0.08 * surface.radius) ** 2) & (np.bincount(patch) >= 4)):
+    for label in np.flatnonzero(
+        flat & (area > np.pi * (0.08 * surface.radius) ** 2) & (np.bincount(patch) >= 4)
+    ):
         piece = surface.only(patch == label)
         rings = sorted((ring(piece.points[loop]) for loop in piece.loops), key=lambda r: -r[2])
         centre, normal, radius = rings[0]
-        rim = pairs[(patch[pairs] == label).sum(1) == 1]
-        beyond = surface.points[surface.triangles[rim[patch[rim] != label]]].mean(1)
         outline = cells.length(np.diff(piece.points[piece.border], axis=1)).sum()
-        if ((beyond - centre) @ normal < 0).mean() < 0.8:
+        # On a rough, rounded tip a small facet can pass for a cap, but its rim is not as sharp.
+        rim = angles[(patch[pairs] == label).sum(1) == 1]
+        if (
+            radius < 0.4 * surface.radius
+            and face_ids is None
+            and not (len(rim) >= 6 and np.median(rim) > 2 * CREASE)
+        ):
+            continue
+        # A cap lies across a tube, so the wall falls away behind it. Beside a facet or a bump of noise it does not.
+        own = np.isin(np.arange(len(surface.points)), surface.triangles[patch == label])
+        reach = max(radius, 1.01 * surface.lengths[own[surface.edges].sum(1) == 1].max(initial=0))
+        distance = surface.distance_from(np.flatnonzero(own), limit=reach)
+        beyond = np.isfinite(distance) & ~own
+        if not ((centre - surface.points[beyond]) @ normal).sum() > 0.4 * distance[beyond].sum():
             continue
         if len(rings) > 1 and rings[1][2] > 0.5 * radius:
-            raise InputError("this is the skin of a wall, inside and outside; give the lumen alone, or the volume mesh")
+            raise InputError(
+                "this is the skin of a wall, inside and outside; give the lumen alone, or the volume mesh"
+            )
         if outline < 1.35 * 2 * np.pi * radius:
             caps.append(label)
     if not caps:
@@ -51,6 +66,18 @@ class _Tip(NamedTuple):
     radius: float
     run: float
     """For how many radii the tube goes on behind the tip."""
+
+
+def _is_one_ring(surface: Surface, band: np.ndarray) -> bool:
+    """Whether the chosen vertices form one fairly flat ring."""
+    if band.sum() < 6:
+        return False
+    piece = groups(len(band), surface.edges[band[surface.edges].all(1)])[band]
+    variances = np.linalg.eigvalsh(np.cov(surface.points[band].T))
+    return bool(
+        np.bincount(piece).max() > 0.9 * band.sum()
+        and (band.sum() < 100 or variances[0] < 0.3 * variances[1])
+    )
 
 
 def _probe(surface: Surface, vertex: int, reach: float) -> _Tip | None:
@@ -71,6 +98,11 @@ def _probe(surface: Surface, vertex: int, reach: float) -> _Tip | None:
     run = np.argmax((ratio < 0.72) | (ratio > 1.5)) * spacing / 2 / radius
     # A sphere's girth has fallen a good deal half a radius on, although it is not yet out of those bounds.
     rounding_off = ratio[min(int(radius / spacing), len(ratio) - 1)] < 0.85
+    # Past a dome's neck the girth may be even too, but as two rings that part along the vessel.
+    for behind in np.arange(0, min(run, 2.01), 0.5):
+        if not _is_one_ring(surface, np.abs(distance - depth - behind * radius) < 1.5 * spacing):
+            run = max(0.0, behind - 0.5)
+            break
     return _Tip(vertex, distance, depth, radius, 0.0 if rounding_off and run < 2 else run)
 
 
@@ -88,7 +120,9 @@ def _tips(surface: Surface) -> list[_Tip]:
     tips, seen = [], np.zeros(len(first), dtype=bool)
     for vertex in peaks[:300]:
         if not seen[vertex] and (tip := _probe(surface, vertex, 12 * surface.radius)):
-            seen |= tip.distance < tip.depth + 2 * tip.radius * (tip.run >= 2)
+            seen |= tip.distance < (
+                tip.depth + 2 * tip.radius if tip.run >= 2 else min(tip.depth, 2 * surface.radius)
+            )
             tips.append(tip)
     return tips
 
@@ -123,27 +157,39 @@ def _level(surface: Surface, tip: _Tip) -> np.ndarray:
     axis *= np.sign((centre - surface.points[tip.vertex]) @ axis)
     level = (surface.points - centre) @ axis
     blunt = (behind < 0) & (surface.normals @ axis < -0.8)
-    return np.where(behind < 2, level - max(0, level[blunt].max(initial=-np.inf) + 0.15 * tip.radius), tip.radius)
+    return np.where(
+        behind < 2, level - max(0, level[blunt].max(initial=-np.inf) + 0.15 * tip.radius), tip.radius
+    )
 
 
 def without_rounded_ends(surface: Surface, notes: list[str]) -> Surface:
-    """Cut the rounded ends off an evenly meshed surface. A dome is no end, and stays."""
-    tips = _tips(surface)
-    levels, short = [_level(surface, tip) for tip in tips if tip.run >= 2], []
-    for tip in sorted((tip for tip in tips if tip.run < 2), key=lambda tip: -tip.run):
+    """Cut the rounded ends off an evenly meshed surface whose main vessel is not open yet. A dome is no end, and stays."""
+    wide = sum(ring(surface.points[loop])[2] > 0.4 * surface.radius for loop in surface.loops)
+    tips = _tips(surface) if wide < 2 else []
+    levels: list[np.ndarray] = []
+    for tip in sorted(tips, key=lambda tip: -tip.run):
         if any(level[tip.vertex] < 0 for level in levels):
             continue
-        if (normal := _flat_face(surface, tip)) is not None:
-            levels.append(_flat_level(surface, tip, normal))
-        elif tip.run >= 0.5:
-            short.append(tip)
-    # A short stub may be an end or a dome. It is taken as an end only where a vessel would otherwise lack one.
-    levels += [_level(surface, tip) for tip in short[: max(0, 2 - len(levels) - len(surface.loops))]]
+        # A short stub may be an end or a dome. It is taken as an end only where the main vessel would lack one.
+        if tip.run < 2 and (normal := _flat_face(surface, tip)) is not None:
+            level = _flat_level(surface, tip, normal)
+        elif tip.run >= (1.5 if wide >= 2 else 0.5):
+            level = _level(surface, tip)
+        else:
+            continue
+        # The plane may graze a branch nearby: only the part that holds the tip goes.
+        part = groups(len(level), surface.edges[(level[surface.edges] < 0).all(1)])
+        levels.append(
+            np.where(part == part[np.where(level < 0, tip.distance, np.inf).argmin()], level, np.abs(level))
+        )
+        wide += tip.radius > 0.6 * surface.radius
     if levels:
         divided, keep = cut(surface, np.min(levels, axis=0))
         opened = largest_piece(divided.only(keep))
         notes.append(f"Cut off {len(opened.loops) - len(surface.loops)} closed end(s).")
         surface = opened
     if len(surface.loops) < 2:
-        raise InputError("no two ends of a tube were found, so it is not a vessel; if it is, cut its ends open")
+        raise InputError(
+            "no two ends of a tube were found, so it is not a vessel; if it is, cut its ends open"
+        )
     return surface

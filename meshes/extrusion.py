@@ -1,6 +1,6 @@
 """A wall of hexahedra, grown outward from the quadrilaterals of a lumen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import igl
@@ -9,10 +9,12 @@ from scipy import sparse
 
 from nnmat.errors import InputError
 from nnmat.meshes import cells
+from nnmat.meshes.lumen import FILLET, filleted, quadrilaterals
 from nnmat.meshes.surface import Surface, solver
 from nnmat.meshes.wall import Wall, build_wall
 
 LEAST_QUALITY = 0.1
+PINCHED = 0.3  # of the thickness asked for
 TAUTNESS = 2.0  # of the outer surface across a tight corner, in squared thicknesses
 FILLING = 1.7  # how strongly such a corner is filled, which offsets the thinning that tautness causes
 
@@ -47,7 +49,10 @@ def _bridged(lumen: Surface, normals: np.ndarray, thickness: np.ndarray) -> np.n
     tight, offset = np.clip(concavity * thickness - 0.4, 0, 1.5), normals * thickness[:, None]
     if not tight.any():
         return offset
-    slope, mass = igl.grad(lumen.points, lumen.triangles), sparse.diags_array(lumen.vertex_areas / thickness**2)
+    slope, mass = (
+        igl.grad(lumen.points, lumen.triangles),
+        sparse.diags_array(lumen.vertex_areas / thickness**2),
+    )
 
     def tension(weights: np.ndarray | float) -> sparse.csc_array:
         return slope.T @ sparse.diags_array(np.tile(lumen.areas * weights, 3)) @ slope
@@ -58,25 +63,74 @@ def _bridged(lumen: Surface, normals: np.ndarray, thickness: np.ndarray) -> np.n
     return offset - solver(mass + taut)(taut @ offset + FILLING * bend)
 
 
-def offsets(points: np.ndarray, quads: np.ndarray, normals: np.ndarray, thickness: np.ndarray, notes: list[str]) -> np.ndarray:
-    """Vectors from the lumen to the outer surface that invert no cell."""
-    count, hexahedra = len(points), np.hstack([quads, quads + len(points)])
-    offset = _bridged(Surface(points, cells.triangulated(quads)), normals, thickness)
-    upright, suspects = cells.vertex_normals(points, quads), np.arange(len(quads))
-    for attempt in range(300):
-        bad = suspects[cells.quality(np.vstack([points, points + offset]), hexahedra[suspects]) < LEAST_QUALITY]
+def _grown(
+    points: np.ndarray, quads: np.ndarray, normals: np.ndarray, thickness: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The lumen's points, vectors from them to the outer surface, and a node of each cell that stays inverted."""
+    count, hexahedra, lumen = (
+        len(points),
+        np.hstack([quads, quads + len(points)]),
+        Surface(points, cells.triangulated(quads)),
+    )
+    offset, points, suspects = _bridged(lumen, normals, thickness), points.copy(), np.arange(len(quads))
+    inner = ~np.isin(np.arange(count), lumen.border)
+    for attempt in range(150):
+        bad = suspects[
+            cells.quality(np.vstack([points, points + offset]), hexahedra[suspects]) < LEAST_QUALITY
+        ]
         if not len(bad):
-            share = (offset * normals).sum(1) / thickness
-            if (share < 0.8).any():
-                notes.append(f"Thinned the wall in tight corners, at {np.mean(share < 0.8):.2%} of its nodes, to no less than {share.min():.0%}.")
-            return offset
-        # What is still inverted is evened out, then stood upright and shortened until it fits.
-        near = np.isin(np.arange(count), quads[bad])
-        if attempt >= 10:
-            offset[near] = 0.9 * offset[near] + 0.05 * (cells.length(offset)[:, None] * upright)[near]
-        near[quads[near[quads].any(1)]] = True
+            break
+        # Inverted cells are evened out, then stood upright and shortened. Last, the lumen under them is smoothed.
+        core = np.isin(np.arange(count), quads[bad])
+        near = np.isin(np.arange(count), quads[core[quads].any(1)])
         suspects = np.flatnonzero(near[quads].any(1))
+        around = quads[suspects]
+        if attempt >= 25:
+            moved = (near if attempt >= 60 else core) & inner
+            points[moved] = (points + cells.mean_at(around, points[around].mean(1), count))[moved] / 2
+        if attempt >= 10:
+            upright = cells.vertex_normals(points, around) * cells.length(offset)[:, None]
+            offset[core] = (0.8 * offset + 0.15 * upright)[core]
         if attempt < 100:
-            offset[near] = (offset + cells.mean_at(quads[suspects], offset[quads[suspects]].mean(1), count))[near] / 2
-    place = ", ".join(f"{x:.4g}" for x in points[quads[bad[0], 0]])
-    raise InputError(f"no wall fits the sharp fold near ({place}) mm; smooth the surface there, or try a smaller --size")
+            offset[near] = (offset + cells.mean_at(around, offset[around].mean(1), count))[near] / 2
+    return points, offset, quads[bad, 0]
+
+
+def fitted(
+    shape: Surface,
+    size: float,
+    scale: float,
+    thickness_at: Callable[[np.ndarray], np.ndarray],
+    notes: list[str],
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The lumen's points and quadrilaterals, and vectors to the outer surface.
+
+    A groove so sharp that the wall in it would invert, or be pinched thin, is rounded further until it fits.
+    """
+    for widening in (1, 2, 3, 4):
+        if widening > 1:
+            shape = filleted(shape, widening * FILLET * scale)
+        start, quads = quadrilaterals(shape, size, scale)
+        thickness = thickness_at(start)
+        points, offset, stuck = _grown(
+            start, quads, cells.unit(shape.interpolate(shape.normals, start)), thickness
+        )
+        share = (offset * cells.vertex_normals(points, quads)).sum(1) / thickness
+        if not len(stuck) and share.min() > PINCHED:
+            break
+    if len(stuck):
+        place = ", ".join(f"{x:.4g}" for x in points[stuck[0]])
+        raise InputError(
+            f"no wall fits the sharp fold near ({place}) mm; part or merge vessels that just touch there, or try a smaller --size"
+        )
+    if widening > 1:
+        notes.append(f"Rounded folds further, to {widening * FILLET * scale:.2g} mm, so that the wall fits.")
+    if (thinned := share < 0.8).any():
+        notes.append(
+            f"Thinned the wall in tight corners, at {thinned.mean():.2%} of its nodes, to no less than {share.min():.0%}."
+        )
+    if (shift := cells.length(points - start)).any():
+        notes.append(
+            f"Moved {np.count_nonzero(shift)} nodes of the lumen at sharp features, by up to {shift.max():.2g} mm."
+        )
+    return points, quads, offset

@@ -11,7 +11,7 @@ from nnmat.errors import InputError
 from nnmat.meshes import cells, remeshing
 from nnmat.meshes.cleaning import largest_piece
 from nnmat.meshes.ends import without_rounded_ends
-from nnmat.meshes.surface import Surface, solver
+from nnmat.meshes.surface import Surface, ring, solver
 
 # Lengths in mm for a vessel of `FULL_RADIUS` or more. They shrink in proportion for a narrower one.
 FULL_RADIUS = 12.0
@@ -53,14 +53,16 @@ def _smoothed(surface: Surface, lengths: np.ndarray) -> Surface:
     return Surface(surface.points - ripples, surface.triangles)
 
 
-def _filleted(surface: Surface, radius: float) -> Surface:
+def filleted(surface: Surface, radius: float) -> Surface:
     """Round off the folds between branches that are tighter than `radius`: no wall could lie in them."""
     points, triangles, count = surface.points.copy(), surface.triangles, len(surface.points)
     fixed, watched = np.isin(np.arange(count), surface.border), np.ones(count, dtype=bool)
     for _ in range(150):
         nearby = triangles[watched[triangles].any(1)]
         edges = cells.half_edges(nearby[watched[nearby].all(1)])
-        sides, turns = (np.diff(x[edges], axis=1)[:, 0] for x in (points, cells.vertex_normals(points, nearby)))
+        sides, turns = (
+            np.diff(x[edges], axis=1)[:, 0] for x in (points, cells.vertex_normals(points, nearby))
+        )
         tight = edges[(sides * turns).sum(1) < -np.maximum((sides**2).sum(1), (0.5 * radius) ** 2) / radius]
         if not len(tight):
             break
@@ -76,7 +78,9 @@ def _cropped(surface: Surface, box: Sequence[float]) -> Surface:
     for axis, side in np.ndindex(3, 2):
         level = (surface.points[:, axis] - box[2 * axis + side]) * (1 - 2 * side)
         if not (level > 0).any():
-            raise InputError("the region of interest holds none of the vessel; give it in mm, in the file's axes")
+            raise InputError(
+                "the region of interest holds none of the vessel; give it in mm, in the file's axes"
+            )
         if (level <= 0).any():
             divided, keep = remeshing.cut(surface, level)
             surface = divided.only(keep)
@@ -92,10 +96,11 @@ def smooth_lumen(surface: Surface, voxel: float, box: Sequence[float] | None, no
     surface = remeshing.remesh(surface, spacing, rounds=1)
     smoothing = max(SMOOTHING * scale, 2 * voxel)
     surface = _smoothed(surface, np.minimum(smoothing, 0.6 * _calibre(surface)))
-    surface = _filleted(surface, FILLET * scale)
-    notes.append(f"Smoothed ripples shorter than about {5 * smoothing:.2g} mm, and folds tighter than {FILLET * scale:.2g} mm.")
-    if len(surface.loops) < 2:
-        surface = without_rounded_ends(surface, notes)
+    surface = filleted(surface, FILLET * scale)
+    notes.append(
+        f"Smoothed ripples shorter than about {5 * smoothing:.2g} mm, and folds tighter than {FILLET * scale:.2g} mm."
+    )
+    surface = without_rounded_ends(surface, notes)
     if box is not None:
         surface = _cropped(surface, box)
         if len(surface.loops) < 2:
@@ -105,7 +110,9 @@ def smooth_lumen(surface: Surface, voxel: float, box: Sequence[float] | None, no
 
 def _graded(surface: Surface, sizes: np.ndarray, slope: float) -> np.ndarray:
     """The largest sizes below the given ones that change by at most `slope` per unit of distance."""
-    graph = sparse.block_array([[surface.graph * slope, None], [sparse.csr_array(sizes[None]), sparse.csr_array((1, 1))]])
+    graph = sparse.block_array(
+        [[surface.graph * slope, None], [sparse.csr_array(sizes[None]), sparse.csr_array((1, 1))]]
+    )
     return csgraph.dijkstra(graph.tocsr(), indices=len(sizes))[:-1]
 
 
@@ -113,10 +120,17 @@ def quadrilaterals(shape: Surface, size: float, scale: float) -> tuple[np.ndarra
     """Points and quadrilaterals of about this size, smaller where the shape bends tightly."""
     turning = cells.length(np.diff(shape.normals[shape.edges], axis=1))[:, 0]
     bend = np.zeros(len(shape.points))
-    np.maximum.at(bend, shape.edges.ravel(), np.repeat(turning / np.maximum(shape.lengths, 0.5 * SPACING * scale), 2))
+    np.maximum.at(
+        bend, shape.edges.ravel(), np.repeat(turning / np.maximum(shape.lengths, 0.5 * SPACING * scale), 2)
+    )
     share = np.clip(1 / (TIGHT_BEND * scale * shape.averaged(bend, 2) + 1e-9), 0.4, 1)
     # However large the cells asked for, a tube needs a few of them around it.
-    sizes = _graded(shape, np.minimum(size * share, 0.4 * _calibre(shape)), 0.06 * size / scale)
+    sizes = np.minimum(size * share, 0.4 * _calibre(shape))
+    for loop in shape.loops:
+        sizes[loop] = np.minimum(sizes[loop], 0.35 * ring(shape.points[loop])[2])
+    sizes = _graded(shape, sizes, 0.06 * size / scale)
     if (count := (shape.vertex_areas / sizes**2).sum()) > MAX_FACES:
-        raise InputError(f"--size gives {count:,.0f} faces, above the limit of {MAX_FACES:,}; choose a larger one")
+        raise InputError(
+            f"--size gives {count:,.0f} faces, above the limit of {MAX_FACES:,}; choose a larger one"
+        )
     return remeshing.quadrangulate(remeshing.remesh(shape, TRIANGLE_EDGE * sizes, rounds=8), shape)

@@ -11,7 +11,7 @@ from nnmat.errors import InputError
 from nnmat.meshes import cells, lumen
 from nnmat.meshes.cleaning import cleaned
 from nnmat.meshes.ends import without_flat_caps
-from nnmat.meshes.extrusion import layer_depths, offsets, stacked
+from nnmat.meshes.extrusion import fitted, layer_depths, stacked
 from nnmat.meshes.solids import solid_wall
 from nnmat.meshes.sources import Source, read_source
 from nnmat.meshes.surface import Surface
@@ -31,10 +31,18 @@ def _check_size(radius: float, unit: str | None) -> None:
     if low <= radius <= high:
         return
     in_file = radius / units.factor(unit or "mm", units.LENGTH, "--unit")
-    likely = [name for name, size in units.LENGTH.items() if HUMAN_RADIUS[0] <= in_file * size <= HUMAN_RADIUS[1]]
-    cure = f"the file is probably in {likely[0]}: pass --unit {likely[0]}" if likely else "state its unit with --unit"
+    likely = [
+        name for name, size in units.LENGTH.items() if HUMAN_RADIUS[0] <= in_file * size <= HUMAN_RADIUS[1]
+    ]
+    cure = (
+        f"the file is probably in {likely[0]}: pass --unit {likely[0]}"
+        if likely
+        else "state its unit with --unit"
+    )
     animals = "; for a small animal, pass --unit mm and --thickness" * (ANY_RADIUS[0] < in_file < low)
-    raise InputError(f"read in {unit or 'mm'}, the vessel is {2 * radius:.3g} mm wide, which no human aorta is; {cure}{animals}")
+    raise InputError(
+        f"read in {unit or 'mm'}, the vessel is {2 * radius:.3g} mm wide, which no human aorta is; {cure}{animals}"
+    )
 
 
 def _sampler(source: Source) -> Callable[[str, np.ndarray], np.ndarray]:
@@ -65,27 +73,33 @@ def _grown_wall(
     sample = _sampler(source)
     names = [name for name, values in (source.point_data | source.cell_data).items() if values.ndim == 1]
     if isinstance(thickness, str) and thickness not in names:
-        raise InputError(f'no scalar field "{thickness}" for the thickness; it has {", ".join(names) or "none"}')
+        raise InputError(
+            f'no scalar field "{thickness}" for the thickness; it has {", ".join(names) or "none"}'
+        )
     surface = cleaned(Surface(source.points, source.cells), notes)
-    face_ids = sample("ModelFaceID", surface.points[surface.triangles].mean(1)) if "ModelFaceID" in names else None
+    face_ids = (
+        sample("ModelFaceID", surface.points[surface.triangles].mean(1)) if "ModelFaceID" in names else None
+    )
     if not source.voxel:
         surface = without_flat_caps(surface, face_ids, notes)
     _check_size(surface.radius, unit)
     scale = lumen.relative_size(surface.radius)
     shape = lumen.smooth_lumen(surface, source.voxel, box, notes)
     size = size or lumen.DEFAULT_SIZE * scale
-    points, quads = lumen.quadrilaterals(shape, size, scale)
 
-    if isinstance(thickness, str):
-        wall = sample(thickness, points) * units.factor(unit or "mm", units.LENGTH, "--unit")
-    else:
-        wall = np.broadcast_to(thickness(points) if callable(thickness) else thickness, len(points))
-    if not np.all((wall > 0.005 * surface.radius) & (wall < surface.radius)):
-        raise InputError(
-            f"a wall of {wall.min():.3g} to {wall.max():.3g} mm does not suit a lumen {2 * surface.radius:.3g} mm "
-            "wide; check --thickness and --unit"
-        )
-    offset = offsets(points, quads, cells.unit(shape.interpolate(shape.normals, points)), wall, notes)
+    def thickness_at(points: np.ndarray) -> np.ndarray:
+        if isinstance(thickness, str):
+            wall = sample(thickness, points) * units.factor(unit or "mm", units.LENGTH, "--unit")
+        else:
+            wall = np.broadcast_to(thickness(points) if callable(thickness) else thickness, len(points))
+        if not np.all((wall > 0.005 * surface.radius) & (wall < surface.radius)):
+            raise InputError(
+                f"a wall of {wall.min():.3g} to {wall.max():.3g} mm does not suit a lumen {2 * surface.radius:.3g} mm "
+                "wide; check --thickness and --unit"
+            )
+        return wall
+
+    points, quads, offset = fitted(shape, size, scale, thickness_at, notes)
     notes.append(f"Meshed with cells of up to about {size:.2g} mm, in {len(depths) - 1} layers.")
     fields = {name: np.tile(sample(name, points[quads].mean(1)), len(depths) - 1) for name in names}
     return stacked(points + depths[:, None, None] * offset, quads, fields=fields)
@@ -113,7 +127,9 @@ def mesh(
     if isinstance(thickness, str) and thickness.startswith("field:"):
         thickness = thickness.removeprefix("field:")
     elif not callable(thickness):
-        thickness = units.parse(DEFAULT_THICKNESS if thickness is None else thickness, units.LENGTH, "--thickness")
+        thickness = units.parse(
+            DEFAULT_THICKNESS if thickness is None else thickness, units.LENGTH, "--thickness"
+        )
     cell_size = None if size is None else units.parse(size, units.LENGTH, "--size")
     depths = layer_depths(2 if layers is None else layers)
     if box is not None and not (len(box) == 6 and all(box[i] < box[i + 1] for i in (0, 2, 4))):

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,22 +38,46 @@ def _numeric(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 def _refuse_truncated_stl(path: Path) -> None:
     """VTK would return the triangles that are there, without a word."""
     content = path.read_bytes()
-    if len(content) < 84 + 50 * int.from_bytes(content[80:84], "little") and b"endsolid" not in content[-1000:].lower():
+    if (
+        len(content) < 84 + 50 * int.from_bytes(content[80:84], "little")
+        and b"endsolid" not in content[-1000:].lower()
+    ):
         raise InputError("the file is truncated, or is no STL; copy or export it again")
+
+
+def _ply(path: Path) -> Source:
+    """By meshio, because VTK's reader crashes on a truncated file."""
+    import meshio
+
+    mesh = meshio.ply.read(path)
+    fans = [block.data[:, [0, i, i + 1]] for block in mesh.cells for i in range(1, block.data.shape[1] - 1)]
+    return Source(np.array(mesh.points, float), np.vstack(fans).astype(np.int64), _numeric(mesh.point_data))
 
 
 def _surface(path: Path) -> Source:
     import pyvista
 
+    if path.suffix.lower() == ".ply":
+        return _ply(path)
     if path.suffix.lower() == ".stl":
         _refuse_truncated_stl(path)
-    with pyvista.vtk_verbosity("off"), pyvista.VtkErrorCatcher(send_to_logging=False) as caught:
+    with (
+        warnings.catch_warnings(),
+        pyvista.vtk_verbosity("off"),
+        pyvista.VtkErrorCatcher(send_to_logging=False) as caught,
+    ):
+        warnings.simplefilter("ignore")  # the error below says it once
         data = pyvista.read(path)
     if caught.error_events or not data.n_cells:
         raise InputError("no surface can be read from it; it may be truncated, so copy or export it again")
     data = data.extract_surface(algorithm=None).triangulate(pass_verts=False, pass_lines=False)
     triangles = data.regular_faces.astype(np.int64).reshape(-1, 3)
-    return Source(np.array(data.points, float), triangles, _numeric(dict(data.point_data)), _numeric(dict(data.cell_data)))
+    return Source(
+        np.array(data.points, float),
+        triangles,
+        _numeric(dict(data.point_data)),
+        _numeric(dict(data.cell_data)),
+    )
 
 
 def _solid(path: Path) -> Source:
@@ -65,13 +90,19 @@ def _solid(path: Path) -> Source:
         return _surface(path)
     kinds = {mesh.cells[i].type for i in blocks}
     if len(corners := {_CORNERS.get(kind, 0) for kind in kinds}) != 1 or not (count := corners.pop()):
-        raise InputError(f"its volume cells are {', '.join(sorted(kinds)) or 'missing'}; use only tetrahedra or only hexahedra")
+        raise InputError(
+            f"its volume cells are {', '.join(sorted(kinds)) or 'missing'}; use only tetrahedra or only hexahedra"
+        )
     cells = np.vstack([mesh.cells[i].data[:, :count] for i in blocks]).astype(np.int64)
     cell_data = {name: np.concatenate([values[i] for i in blocks]) for name, values in mesh.cell_data.items()}
     starts = np.cumsum([0] + [len(mesh.cells[i]) for i in blocks])
     for name, members in mesh.cell_sets.items():
         if not name.startswith("gmsh:") and len(members) == len(mesh.cells):
-            rows = [start + np.asarray(members[i], dtype=int) for start, i in zip(starts, blocks) if members[i] is not None]
+            rows = [
+                start + np.asarray(members[i], dtype=int)
+                for start, i in zip(starts, blocks)
+                if members[i] is not None
+            ]
             cell_data[name] = np.isin(np.arange(len(cells)), np.concatenate([[], *rows])).astype(np.int32)
     used = np.unique(cells)
     point_data = {name: values[used] for name, values in _numeric(mesh.point_data).items()}
@@ -83,7 +114,9 @@ def read_source(path: Path, label: int | None, notes: list[str]) -> Source:
     name = path.name.lower()
     with reading(path, "a geometry"):
         if not name.endswith((*SURFACES, *MASKS, *SOLIDS)):
-            raise InputError(f"not a known kind of geometry; use one of {', '.join((*SURFACES, *MASKS, *SOLIDS))}")
+            raise InputError(
+                f"not a known kind of geometry; use one of {', '.join((*SURFACES, *MASKS, *SOLIDS))}"
+            )
         if not 0 < path.stat().st_size <= MAX_BYTES:
             raise InputError(f"the file is empty, or larger than {MAX_BYTES / 1e9:.0f} GB")
         if name.endswith(MASKS):
@@ -97,6 +130,10 @@ def read_source(path: Path, label: int | None, notes: list[str]) -> Source:
             source = _surface(path) if name.endswith(SURFACES) else _solid(path)
         if not 0 < len(source.cells) <= MAX_CELLS:
             raise InputError(f"it has {len(source.cells):,} cells; from 1 to {MAX_CELLS:,} are accepted")
-        if not np.isfinite(source.points).all() or source.cells.min() < 0 or source.cells.max() >= len(source.points):
+        if (
+            not np.isfinite(source.points).all()
+            or source.cells.min() < 0
+            or source.cells.max() >= len(source.points)
+        ):
             raise InputError("it has points that are missing or not finite; export it again")
         return source

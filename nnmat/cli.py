@@ -52,7 +52,14 @@ def _fit(output: Path, tests: list[str], model: str, subject: str | None = None,
     _save_with_plot(material, own, output)
 
 
-def _predict(output: Path, material: str, tests: list[str], subject: str | None = None, band: bool = False, **options: Any) -> None:
+def _predict(
+    output: Path,
+    material: str,
+    tests: list[str],
+    subject: str | None = None,
+    band: bool = False,
+    **options: Any,
+) -> None:
     law, given = nnmat.load_material(material), _read(tests, options, stress_needed=False)
     given = given if subject is None else given.one(subject)
     widths = nnmat.predictive_band(law, given).T if band else []
@@ -74,7 +81,9 @@ def _mesh(output: Path, geometry: str, **options: Any) -> None:
     _say("\n".join([*wall.notes, f"Wrote {output}: {len(wall.cells):,} cells, {len(wall.ends)} ends"]))
 
 
-def _stress(output: Path, geometry: list[str], layer: Any = None, region: Any = (), vary: Any = (), **options: Any) -> int:
+def _stress(
+    output: Path, geometry: list[str], layer: Any = None, region: Any = (), vary: Any = (), **options: Any
+) -> int:
     options |= {"regions": dict(region), "vary": dict(vary)} | ({"material": layer} if layer else {})
     if len(geometry) == 1:
         result = nnmat.wall_stress(geometry[0], **options)
@@ -107,7 +116,9 @@ def _verify(output: Path, **options: Any) -> int:
 def _check_output(output: Path, options: dict[str, Any], *, folder: bool) -> None:
     """Refuse, before the work, an output that cannot be written or that would replace an input."""
     if output.exists() and output.is_dir() != folder:
-        raise InputError(f"-o {output} is a {'file' if folder else 'folder'}; name a {'folder' if folder else 'file'}")
+        raise InputError(
+            f"-o {output} is a {'file' if folder else 'folder'}; name a {'folder' if folder else 'file'}"
+        )
     written = {path.resolve() for path in (output, output / "wall.vtu")}
     for key in ("tests", "geometry", "model", "material", "diastole", "systole"):
         given = options.get(key, [])

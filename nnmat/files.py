@@ -93,7 +93,9 @@ def _material(content: dict[str, Any]) -> Material:
     parameters = {name: float(content["parameters"][name]) for name in names}
     r2, notes = None if content["r2"] is None else float(content["r2"]), [str(n) for n in content["notes"]]
     departure = _array(content["departure"], *weights.shape)
-    material = Material(law, weights, parameters, _provenance(content["provenance"]), model, uncertainty, r2, notes, departure)
+    material = Material(
+        law, weights, parameters, _provenance(content["provenance"]), model, uncertainty, r2, notes, departure
+    )
     if not np.allclose(material.weights_for({}), weights, atol=1e-6):
         raise InputError("its parameters and its weights disagree; change a material with with_parameters()")
     return material
@@ -110,12 +112,16 @@ def _load(name: str | Path) -> Model | Material:
             raise InputError("not an nnmat model or material; make one with nnmat train or nnmat fit")
         try:
             if content["version"] > VERSION:
-                raise InputError(f"format version {content['version']} is newer than this nnmat reads; upgrade it")
+                raise InputError(
+                    f"format version {content['version']} is newer than this nnmat reads; upgrade it"
+                )
             if content["units"] != UNITS:
                 raise InputError("its units were changed; nnmat files are in kPa, mm and degrees")
             return _model(content) if content["format"] == "nnmat-model" else _material(content)
         except KeyError as error:
-            raise InputError(f"damaged: {error} is missing or unknown; restore the file or make it again") from error
+            raise InputError(
+                f"damaged: {error} is missing or unknown; restore the file or make it again"
+            ) from error
 
 
 def _law_name(text: str) -> str:
@@ -133,7 +139,9 @@ def load_model(model: Model | Law | str | Path) -> Model | Law:
 def expert_material(law: Law, values: dict[str, float], provenance: Provenance | None = None) -> Material:
     """HGO, GOH or the four-fibre law with its parameters in kPa and degrees."""
     parameters = {name: float(values[name]) for name in law.columns}
-    return Material(law, np.array([list(parameters.values())]), parameters, provenance or Provenance("stated values"))
+    return Material(
+        law, np.array([list(parameters.values())]), parameters, provenance or Provenance("stated values")
+    )
 
 
 def _inline(law: Law, text: str) -> Material:

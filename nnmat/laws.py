@@ -35,6 +35,11 @@ class Law:
         named = {name: row[i] for i, name in enumerate(self.columns)}
         return SimpleNamespace(**named, **self.derive(ops, SimpleNamespace(**named)))
 
+    def energy(self, ops: Ops, I: Value, weights: Value, units: int) -> Value:
+        """The sum over units, in any back end. `weights[k, i]` is column i of unit k."""
+        rows = ([weights[k, i] for i in range(len(self.columns))] for k in range(units))
+        return sum(self.unit(ops, I, self.constants(ops, row)) for row in rows)
+
     def array_constants(self, weights: np.ndarray) -> SimpleNamespace:
         """`constants` for all units at once, as arrays (..., units)."""
         return self.constants(NUMPY, np.moveaxis(weights, -1, 0))
@@ -48,7 +53,9 @@ class Law:
         """Admissible weights from raw ones."""
         angle, upper = self._kinds
         positive = np.exp(np.clip(raw, -RAW_LIMIT, RAW_LIMIT))
-        return np.where(angle, np.degrees(raw), np.where(upper > 0, upper * positive / (1 + positive), positive))
+        return np.where(
+            angle, np.degrees(raw), np.where(upper > 0, upper * positive / (1 + positive), positive)
+        )
 
     def to_raw(self, weights: np.ndarray) -> np.ndarray:
         """The inverse of `from_raw`."""

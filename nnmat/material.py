@@ -140,8 +140,12 @@ class Material:
     def weights_for(self, parameters: Mapping[str, ArrayLike]) -> np.ndarray:
         """Weights (..., units, columns) with some subject parameters replaced, by numbers or by arrays (...)."""
         if unknown := set(parameters) - set(self.parameters):
-            raise InputError(f"no parameter {min(unknown)} in this material; it has {', '.join(self.parameters)}")
-        values = np.stack(np.broadcast_arrays(*{**self.parameters, **parameters}.values()), axis=-1).astype(float)
+            raise InputError(
+                f"no parameter {min(unknown)} in this material; it has {', '.join(self.parameters)}"
+            )
+        values = np.stack(np.broadcast_arrays(*{**self.parameters, **parameters}.values()), axis=-1).astype(
+            float
+        )
         if self.model:
             weights = self.law.from_raw(self.model.network.raw(values) + self.departure)
         else:
@@ -156,10 +160,9 @@ class Material:
 
     def energy(self, ops: Ops, F: Value, weights: Value = None) -> Value:
         """The isochoric energy in any back end. `F[i][j]` is a component, j along the material's axes."""
-        I, _ = invariants(ops, F)
-        weights = self.weights if weights is None else weights
-        rows = [[weights[k, i] for i in range(len(self.law.columns))] for k in range(len(self.weights))]
-        return sum(self.law.unit(ops, I, self.law.constants(ops, row)) for row in rows)
+        return self.law.energy(
+            ops, invariants(ops, F)[0], self.weights if weights is None else weights, len(self.weights)
+        )
 
     def response(
         self,
@@ -176,9 +179,11 @@ class Material:
         F = np.asarray(F, dtype=float)
         if F.shape[-2:] != (3, 3):
             raise InputError(f"F has shape {F.shape}; it must be (..., 3, 3)")
-        return point_response(self.law, self.weights, F, orthonormal_axes(circumferential, axial), bulk_modulus)
+        return point_response(
+            self.law, self.weights, F, orthonormal_axes(circumferential, axial), bulk_modulus
+        )
 
-    def strain_energy(self, F: Any, *, circumferential: Any, axial: Any, **options: Any) -> Any:
+    def strain_energy(self, F: Any = None, *, circumferential: Any, axial: Any, **options: Any) -> Any:
         """See `nnmat.strain_energy`."""
         return nnmat.strain_energy(self, F, circumferential=circumferential, axial=axial, **options)
 

@@ -32,7 +32,9 @@ class Block(NamedTuple):
 
 
 @contextmanager
-def figure(rows: int, columns: int, *, width: float = 3.3, height: float = 2.7) -> Iterator[tuple[Figure, np.ndarray]]:
+def figure(
+    rows: int, columns: int, *, width: float = 3.3, height: float = 2.7
+) -> Iterator[tuple[Figure, np.ndarray]]:
     """A figure that needs no display, and its axes (rows, columns). Save it within the block."""
     with matplotlib.rc_context(STYLE):
         made = Figure(figsize=(width * columns, height * rows), layout="constrained")
@@ -60,12 +62,20 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]], number: str = ".
     """A table, with floats in the given format and a dash for None."""
 
     def cell(value: Any) -> str:
-        return "\N{EN DASH}" if value is None else format(value, number) if isinstance(value, float) else str(value)
+        return (
+            "\N{EN DASH}"
+            if value is None
+            else format(value, number)
+            if isinstance(value, float)
+            else str(value)
+        )
 
     return Block("table", {"header": header, "rows": [[cell(value) for value in row] for row in rows]})
 
 
 def write_page(path: str | Path, title: str, sections: dict[str, list[Block]]) -> None:
     """Write a report. All text is escaped."""
-    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"), autoescape=True)
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"), autoescape=True
+    )
     write_text(path, environment.get_template("page.html").render(title=title, sections=sections))

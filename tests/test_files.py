@@ -10,9 +10,15 @@ from nnmat.files import record
 
 @pytest.mark.parametrize("kind", ["model", "plain", "refined", "goh"])
 def test_a_file_reads_back_whole(kind, model, patient, tmp_path):
-    item = model if kind == "model" else nnmat.fit(patient, "goh" if kind == "goh" else model, refine=kind == "refined")
+    item = (
+        model
+        if kind == "model"
+        else nnmat.fit(patient, "goh" if kind == "goh" else model, refine=kind == "refined")
+    )
     item.save(tmp_path / "a.json")
-    (nnmat.load_model if kind == "model" else nnmat.load_material)(tmp_path / "a.json").save(tmp_path / "b.json")
+    (nnmat.load_model if kind == "model" else nnmat.load_material)(tmp_path / "a.json").save(
+        tmp_path / "b.json"
+    )
     assert (tmp_path / "a.json").read_text() == (tmp_path / "b.json").read_text()
     assert json.loads((tmp_path / "a.json").read_text())["provenance"]["synthetic"]
 
@@ -46,7 +52,9 @@ def test_a_damaged_file_is_named(change, message, tmp_path):
 
 
 def test_inline_materials_take_any_unit_of_stress():
-    assert nnmat.load_material("HGO: c10=0.06MPa, k1=300000 Pa, k2=10, angle=38").weights.tolist() == [[60, 300, 10, 38]]
+    assert nnmat.load_material("HGO: c10=0.06MPa, k1=300000 Pa, k2=10, angle=38").weights.tolist() == [
+        [60, 300, 10, 38]
+    ]
 
 
 @pytest.mark.parametrize(

@@ -34,15 +34,22 @@ def test_no_default_depends_on_the_scale_of_stress(cohort, model, patient):
     def scaled(tests):
         return replace(tests, cauchy=1e3 * tests.cauchy)
 
-    assert nnmat.train(scaled(cohort)).fit(scaled(patient)).r2 == pytest.approx(model.fit(patient).r2, abs=2e-4)
+    assert nnmat.train(scaled(cohort)).fit(scaled(patient)).r2 == pytest.approx(
+        model.fit(patient).r2, abs=2e-4
+    )
 
 
-@pytest.mark.parametrize("power", [0.2, 3])
-def test_tissues_of_other_extensibility_are_learned_too(power, cohort, patient):
-    def warped(tests):
-        return replace(tests, F=tests.F**power)
+@pytest.mark.parametrize(("factors", "reach"), [((0.3, 0.02, 0.01), (2, 5)), ((10, 50, 200), (1, 1.1))])
+def test_tissues_of_other_extensibility_are_learned_too(factors, reach):
+    def scaled(m):
+        return m.with_parameters(
+            **{name: f * m.parameters[name] for name, f in zip(("c10", "k1", "k2"), factors)}
+        )
 
-    assert nnmat.train(warped(cohort)).fit(warped(patient)).r2 > 0.97
+    tests = biaxial_tests([scaled(m) for m in synthetic_humans(11, seed=4)], noise=0.02, seed=4)
+    new = tests.subject == tests.subjects[0]
+    assert reach[0] < tests.stretches.max() < reach[1]
+    assert nnmat.train(tests[~new]).fit(tests[new]).r2 > 0.98
 
 
 def test_the_number_of_subject_parameters_is_an_option(cohort, patient):
@@ -57,8 +64,15 @@ def test_an_expert_fit_recovers_its_own_law():
 
 def sheared_and_uniaxial(material, name):
     load = np.linspace(0.1, 1, 12)[:, None, None]
-    F = np.concatenate([np.eye(2) + load * np.array(H) for H in ([[0.15, 0.1], [0.05, 0.1]], [[0.25, 0], [0, np.nan]], [[np.nan, 0], [0, 0.35]])])
-    blank = nnmat.Tests(np.full(36, name), np.repeat(["shear", "x", "y"], 12), F, np.zeros((36, 3)), synthetic=True)
+    F = np.concatenate(
+        [
+            np.eye(2) + load * np.array(H)
+            for H in ([[0.15, 0.1], [0.05, 0.1]], [[0.25, 0], [0, np.nan]], [[np.nan, 0], [0, 0.35]])
+        ]
+    )
+    blank = nnmat.Tests(
+        np.full(36, name), np.repeat(["shear", "x", "y"], 12), F, np.zeros((36, 3)), synthetic=True
+    )
     cauchy = nnmat.predict(material, blank).cauchy
     cauchy[12:, 2] = cauchy[12:24, 1] = cauchy[24:, 0] = np.nan
     return replace(blank, cauchy=cauchy)
@@ -70,7 +84,9 @@ def test_a_uniaxial_test_of_a_rubber_has_the_textbook_stress():
 
 
 def test_shear_and_uniaxial_tests_train_and_fit_through_a_file(tmp_path):
-    new, *others = (sheared_and_uniaxial(m, f"synthetic_{i}") for i, m in enumerate(synthetic_humans(5, seed=3)))
+    new, *others = (
+        sheared_and_uniaxial(m, f"synthetic_{i}") for i, m in enumerate(synthetic_humans(5, seed=3))
+    )
     joined(others).write(tmp_path / "cohort.csv")
     model = nnmat.train(nnmat.read_tests(tmp_path / "cohort.csv"))
     material = model.fit(new, refine=True)
@@ -103,11 +119,15 @@ def test_the_published_network_gives_the_stress_of_its_derivatives(cohort, patie
     W1, W2, W4, _ = np.logaddexp(0, [1.0, 0.5, 2.0, 2.0]) * network.stress / 8
     a, b = patient.stretches.T**2
     expected = 2 * (W1 + W2 * b) * (a - 1 / (a * b)) + 4 * W4 * a * np.cos(0.6) ** 2
-    assert paper.PaperSubject(network, np.array([0, 0, 0.6])).cauchy(patient.F)[:, 0] == pytest.approx(expected)
+    assert paper.PaperSubject(network, np.array([0, 0, 0.6])).cauchy(patient.F)[:, 0] == pytest.approx(
+        expected
+    )
 
 
 def test_the_soundness_check_sees_a_law_with_no_energy():
-    crooked = type("Law", (), {"cauchy": lambda _, F: F[:, [0, 1], [0, 1]] ** 2 * (F[:, [1], [1]] * [1, -1])})()
+    crooked = type(
+        "Law", (), {"cauchy": lambda _, F: F[:, [0, 1], [0, 1]] ** 2 * (F[:, [1], [1]] * [1, -1])}
+    )()
     least, asymmetry = convexity(crooked, np.array([[0.1, 0.1]]))
     assert least[0] < 0 and asymmetry[0] > 0.5
 
@@ -116,26 +136,37 @@ def test_evaluate_scores_every_law_and_lists_what_it_cannot(cohort, tmp_path, mo
     for name, value in {"GRID": (0.1,), "SEARCH_EPOCHS": 30, "EPOCHS": 200}.items():
         monkeypatch.setattr(paper, name, value)
     first, second = cohort.subjects[:2]
-    kept = np.isin(cohort.protocol, cohort.protocols[::3]) & ((cohort.subject != second) | (cohort.protocol == "equibiaxial"))
+    kept = np.isin(cohort.protocol, cohort.protocols[::3]) & (
+        (cohort.subject != second) | (cohort.protocol == "equibiaxial")
+    )
     evaluation = nnmat.evaluate(cohort[kept], test_subjects=[first, second])
     assert not {first, second} & set(evaluation.models[0].subjects)
     report = evaluation.write(tmp_path).read_text()
     scores = json.loads((tmp_path / "scores.json").read_text())
     assert list(scores) == ["nnmat", "nnmat-refined", "paper", "hgo", "goh", "four-fiber"]
-    assert all(law["fit"]["min"] > 0.8 and set(law["held_out"]) == {"mean", "median", "min"} for law in scores.values())
+    assert all(
+        law["fit"]["min"] > 0.8 and set(law["held_out"]) == {"mean", "median", "min"}
+        for law in scores.values()
+    )
     assert f"{second} has no held_out score" in report and "synthetic" in report
     assert len(list(csv.DictReader((tmp_path / "subjects.csv").open()))) == 12
 
 
 def test_the_commands_fit_a_measured_mouse(data, tmp_path):
-    table, (model, material, out) = data / "biaxial/mouse_aorta.csv", (tmp_path / n for n in ("m.json", "s.json", "p.csv"))
+    table, (model, material, out) = (
+        data / "biaxial/mouse_aorta.csv",
+        (tmp_path / n for n in ("m.json", "s.json", "p.csv")),
+    )
     for line in (
         ["train", table, "-o", model],
         ["fit", table, "--model", model, "--subject", "g1_m03", "-o", material],
         ["predict", material, table, "--subject", "g1_m03", "-o", out],
     ):
         assert main(list(map(str, line))) == 0
-    measured, predicted = nnmat.read_tests(table).one("g1_m03").cauchy[:, :2], nnmat.read_tests(out).cauchy[:, :2]
+    measured, predicted = (
+        nnmat.read_tests(table).one("g1_m03").cauchy[:, :2],
+        nnmat.read_tests(out).cauchy[:, :2],
+    )
     assert 1 - np.mean((predicted - measured) ** 2) / measured.var() > 0.97
     assert (tmp_path / "m.png").exists() and (tmp_path / "s.png").exists()
 

@@ -29,10 +29,14 @@ def test_a_tube_gets_its_wall_and_its_axes(suffix, tmp_path):
 
 def test_flipped_normals_holes_and_stray_pieces_are_mended(tmp_path):
     tube, random = open_tube(), np.random.default_rng(0)
-    triangles = np.where(random.random((len(tube.triangles), 1)) < 0.5, tube.triangles[:, ::-1], tube.triangles)
+    triangles = np.where(
+        random.random((len(tube.triangles), 1)) < 0.5, tube.triangles[:, ::-1], tube.triangles
+    )
     speck = np.array([[0, 1, 2], [0, 2, 3], [0, 3, 1], [1, 3, 2]]) + len(tube.points)
     points = np.vstack([tube.points, 40 + np.eye(4, 3)])
-    wall = nnmat.mesh(save(Surface(points, np.vstack([np.delete(triangles, [1000, 1500], 0), speck])), tmp_path / "t.stl"))
+    wall = nnmat.mesh(
+        save(Surface(points, np.vstack([np.delete(triangles, [1000, 1500], 0), speck])), tmp_path / "t.stl")
+    )
     assert len(wall.ends) == 2 and radii(wall, wall.outer) == pytest.approx(14, abs=0.1)
     assert "stray" in wall.notes[0] and "2 hole" in wall.notes[1]
 
@@ -59,9 +63,15 @@ def test_axes_follow_each_branch_and_no_cell_inverts_in_a_tight_crotch(tmp_path)
 
 @pytest.mark.parametrize("suffix", ["nii.gz", "nrrd", "mha"])
 def test_a_mask_keeps_its_place_and_its_width_and_loses_a_twig(suffix, tmp_path):
-    spacing, origin, turn = np.array([0.8, 0.8, 1.5]), np.array([10.0, -20, 5]), Rotation.from_euler("x", 30, degrees=True)
+    spacing, origin, turn = (
+        np.array([0.8, 0.8, 1.5]),
+        np.array([10.0, -20, 5]),
+        Rotation.from_euler("x", 30, degrees=True),
+    )
     x = np.stack(np.indices((70, 60, 80))[::-1], axis=-1) * spacing
-    inside = (capsule(x, (22, 24, -20), (22, 24, 85), 11) < 0) | (capsule(x, (22, 24, 45), (60, 24, 45), 1) < 0)
+    inside = (capsule(x, (22, 24, -20), (22, 24, 85), 11) < 0) | (
+        capsule(x, (22, 24, 45), (60, 24, 45), 1) < 0
+    )
     image = sitk.GetImageFromArray(np.where(inside, 3, x[..., 0] > 62).astype(np.uint8))
     image.SetSpacing(spacing), image.SetOrigin(origin), image.SetDirection(turn.as_matrix().ravel())
     sitk.WriteImage(image, path := tmp_path / f"mask.{suffix}")
@@ -95,7 +105,9 @@ def test_a_written_wall_reads_back(tmp_path):
 
 def test_thickness_can_be_a_field_and_a_box_crops(tmp_path):
     tube = open_tube()
-    path = save(Surface(tube.points / 10, tube.triangles), tmp_path / "t.vtp", wall=0.1 + tube.points[:, 2] / 400)
+    path = save(
+        Surface(tube.points / 10, tube.triangles), tmp_path / "t.vtp", wall=0.1 + tube.points[:, 2] / 400
+    )
     wall = nnmat.mesh(path, unit="cm", thickness="field:wall", box=(-50, 50, -50, 50, 20, 60))
     z = wall.points[np.unique(wall.outer), 2]
     assert (z.min(), z.max()) == pytest.approx((20, 60), abs=0.1)
@@ -138,13 +150,22 @@ def _halved(path):
         ("a.stl", lambda p: p.write_bytes(b""), "empty"),
         ("a.stl", _halved, "truncated"),
         ("a.vtp", _halved, "truncated"),
-        ("a.ply", _halved, "truncated"),
+        ("a.ply", _halved, "cannot be read"),
         ("a.stl", _crossing, "intersects itself"),
-        ("a.stl", lambda p: pyvista.Sphere(20).save(p), "not a vessel"),
+        ("a.stl", lambda p: pyvista.Sphere(radius=20).save(p), "not a vessel"),
         ("a.stl", lambda p: pyvista.Plane(i_size=50, j_size=50).triangulate().save(p), "not a vessel"),
         ("a.stl", lambda p: pyvista.Box((0, 40) * 3, level=3, quads=False).save(p), "not a vessel"),
         ("a.stl", lambda p: pyvista.ParametricTorus(40, 10).save(p), "not a vessel"),
-        ("a.stl", lambda p: pyvista.read(untagged(nnmat.tube(), p.with_suffix(".vtu"))).extract_surface(algorithm=None).triangulate().save(p), "skin of a wall"),
+        (
+            "a.stl",
+            lambda p: (
+                pyvista.read(untagged(nnmat.tube(), p.with_suffix(".vtu")))
+                .extract_surface(algorithm=None)
+                .triangulate()
+                .save(p)
+            ),
+            "skin of a wall",
+        ),
         ("a.vtu", lambda p: pyvista.ImageData(dimensions=(5, 5, 5)).to_hexahedra().save(p), "no lumen"),
         ("a.nii.gz", lambda p: sitk.WriteImage(sitk.Image(9, 9, 9, sitk.sitkUInt8), p), "empty"),
         ("a.msh", lambda p: p.write_text("nonsense"), "cannot be read"),

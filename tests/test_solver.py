@@ -27,10 +27,15 @@ def test_ufl_and_numpy_agree_in_energy_and_stress(material, deformations):
     constant = fem.Constant(domain, np.eye(3))
     F = ufl.variable(constant)
     energy = material.strain_energy(F, **AXES, bulk_modulus=700.0)
-    both = fem.Expression(ufl.as_vector([energy, *np.ravel([[ufl.diff(energy, F)[i, j] for j in range(3)] for i in range(3)])]), np.full((1, 3), 0.5))
+    both = fem.Expression(
+        ufl.as_vector([energy, *np.ravel([[ufl.diff(energy, F)[i, j] for j in range(3)] for i in range(3)])]),
+        np.full((1, 3), 0.5),
+    )
     for constant.value in deformations:
         expected = material.response(constant.value, **AXES, bulk_modulus=700.0)
-        assert both.eval(domain, np.zeros(1, np.int32)).ravel() == pytest.approx([expected.energy, *expected.stress.ravel()], rel=1e-10, abs=1e-10)
+        assert both.eval(domain, np.zeros(1, np.int32)).ravel() == pytest.approx(
+            np.append(expected.energy, expected.stress), rel=1e-10, abs=1e-10
+        )
 
 
 def test_another_subject_or_class_is_the_same_form():
@@ -47,13 +52,17 @@ def test_the_kernel_gives_the_forces_of_the_ufl_energy(material):
     domain = dolfinx_mesh(MPI.COMM_SELF, points, cells)
     u = fem.Function(space := fem.functionspace(domain, ("Lagrange", 1, (3,))))
     u.interpolate(field)
-    energy = material.strain_energy(ufl.Identity(3) + ufl.grad(u), **AXES) * ufl.dx(metadata={"quadrature_degree": 2})
+    energy = material.strain_energy(ufl.Identity(3) + ufl.grad(u), **AXES) * ufl.dx(
+        metadata={"quadrature_degree": 2}
+    )
     expected = fem.assemble_vector(fem.form(ufl.derivative(energy, u))).array.reshape(-1, 3)
     axes, free = orthonormal_axes(*AXES.values()), np.zeros((len(points), 3, 3))
     with solving(points, cells, [(np.arange(8), material)], free, bulk=1.0, axes=axes) as solver:
         x = solver.body.partition.points
         found = solver.body.residual(solver.body.forces(field(x.T).T, Load()), np.zeros(8))
-    assert found[np.argsort(x[:, 0])] == pytest.approx(expected[np.argsort(space.tabulate_dof_coordinates()[:, 0])], abs=1e-9)
+    assert found[np.argsort(x[:, 0])] == pytest.approx(
+        expected[np.argsort(space.tabulate_dof_coordinates()[:, 0])], abs=1e-9
+    )
 
 
 @pytest.mark.parametrize("kind", ["hexahedra", "tetrahedra"])
@@ -64,17 +73,27 @@ def test_the_tangent_matches_differences_on_distorted_cells(kind, material):
     if kind == "tetrahedra":
         points, cells, pressed = topology.quadratic(points, cells, pressed)
     random, load, free = np.random.default_rng(0), Load(30.0), np.zeros((len(points), 3, 3))
-    with solving(points, cells, [(np.arange(len(cells)), material)], free, bulk=900.0, pressed=pressed) as solver:
+    with solving(
+        points, cells, [(np.arange(len(cells)), material)], free, bulk=900.0, pressed=pressed
+    ) as solver:
         body, system = solver.body, solver.system
-        u, step = body.partition.points * (0.15, 0.1, -0.2) + 0.004 * random.normal(size=points.shape), random.normal(size=points.shape)
+        u, step = (
+            body.partition.points * (0.15, 0.1, -0.2) + 0.004 * random.normal(size=points.shape),
+            random.normal(size=points.shape),
+        )
         system.begin(0 * u)
         body.assemble(system, u, body.volumetric_stress(body.forces(u, load)), load)
         system.finish()
         vector, product = system.matrix.createVecs()
         vector.array[:] = step.ravel()
         system.matrix.mult(vector, product)
-        ahead, behind = (body.residual(f, body.volumetric_stress(f)) for f in (body.forces(u + h * step, load) for h in (1e-7, -1e-7)))
-        assert product.array == pytest.approx((ahead - behind).ravel() / 2e-7, abs=1e-6 * np.abs(product.array).max())
+        ahead, behind = (
+            body.residual(f, body.volumetric_stress(f))
+            for f in (body.forces(u + h * step, load) for h in (1e-7, -1e-7))
+        )
+        assert product.array == pytest.approx(
+            (ahead - behind).ravel() / 2e-7, abs=1e-6 * np.abs(product.array).max()
+        )
 
 
 def test_the_prestrain_carries_the_stress_asked_for(material):
@@ -86,7 +105,7 @@ def test_the_prestrain_carries_the_stress_asked_for(material):
 
 
 def test_a_load_too_large_for_one_step_is_reached_in_several():
-    wall = nnmat.aneurysm(around=16, along=24, thickness=0.5)
+    wall = nnmat.aneurysm(around=32, along=48, thickness=0.5)
     result = nnmat.wall_stress(wall, "goh:c10=4kPa,k1=1000kPa,k2=500,angle=45,kappa=0.2", imaged_at=0)
     shares = [share for share, _ in result.solution.history]
     assert np.diff(shares).min() < 0 or min(shares) < 0.3, "no step was rolled back"
@@ -103,7 +122,9 @@ def test_rival_and_killed_runs_do_not_spoil_the_cache(tmp_path):
 
     def start():
         environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
-        return subprocess.Popen([sys.executable, "-c", program], env=environment, stdout=subprocess.PIPE, start_new_session=True)
+        return subprocess.Popen(
+            [sys.executable, "-c", program], env=environment, stdout=subprocess.PIPE, start_new_session=True
+        )
 
     victim = start()
     while victim.poll() is None and not (tmp_path / "nnmat").exists():

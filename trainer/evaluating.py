@@ -30,13 +30,19 @@ ASYMMETRY = 0.01  # of the norm of dS/dE: beyond it, the stress derives from no 
 def cauchy_of(fitted: Any, F: np.ndarray) -> np.ndarray:
     """The two normal stresses (n, 2) of a material or of a subject of the published network."""
     with np.errstate(over="ignore", invalid="ignore"):
-        return Loading(F).stress(fitted.law, fitted.weights)[:, :2] if isinstance(fitted, Material) else fitted.cauchy(F)
+        return (
+            Loading(F).stress(fitted.law, fitted.weights)[:, :2]
+            if isinstance(fitted, Material)
+            else fitted.cauchy(F)
+        )
 
 
 def strain_grid(tests: Tests, count: int = 21) -> np.ndarray:
     """Green strains (count, count, 2) over the box that the tests span."""
     limits = (np.array(tests.provenance.stretch_range) ** 2 - 1) / 2
-    return np.stack(np.meshgrid(*(np.linspace(low, max(high, low + 0.01), count) for low, high in limits)), axis=-1)
+    return np.stack(
+        np.meshgrid(*(np.linspace(low, max(high, low + 0.01), count) for low, high in limits)), axis=-1
+    )
 
 
 def convexity(fitted: Any, strains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,7 +74,10 @@ def _unscorable(tests: Tests) -> dict[str, str]:
     """The scores that these tests cannot give, with the reason."""
     if len(tests.protocols) < 2:
         return dict.fromkeys(SCORES[1:], "only one protocol")
-    parts = {"held_out": [tests.protocol != name for name in tests.protocols], "one_protocol": [tests.protocol == _single_protocol(tests)]}
+    parts = {
+        "held_out": [tests.protocol != name for name in tests.protocols],
+        "one_protocol": [tests.protocol == _single_protocol(tests)],
+    }
     reasons = {}
     for name, subsets in parts.items():
         try:
@@ -110,7 +119,9 @@ class Evaluation:
 
     def values(self, law: str, name: str) -> np.ndarray:
         """One score of each subject that has it."""
-        return np.array([outcome.scores[name] for outcome in self.outcomes[law].values() if name in outcome.scores])
+        return np.array(
+            [outcome.scores[name] for outcome in self.outcomes[law].values() if name in outcome.scores]
+        )
 
     @property
     def scores(self) -> dict[str, dict[str, dict[str, float | None]]]:
@@ -118,7 +129,10 @@ class Evaluation:
         statistics = {"mean": np.mean, "median": np.median, "min": np.min}
         return {
             law: {
-                name: {key: float(f(v)) if len(v := self.values(law, name)) else None for key, f in statistics.items()}
+                name: {
+                    key: float(f(v)) if len(v := self.values(law, name)) else None
+                    for key, f in statistics.items()
+                }
                 for name in SCORES
             }
             for law in self.outcomes
@@ -131,7 +145,9 @@ class Evaluation:
         subjects, first = self.cohort.by_subject(), next(iter(self.outcomes))
         laws: dict[str, Any] = {}
         for law, outcomes in self.outcomes.items():
-            least, asymmetry = np.stack([convexity(o.fitted, strain_grid(subjects[s])) for s, o in outcomes.items()], 1)
+            least, asymmetry = np.stack(
+                [convexity(o.fitted, strain_grid(subjects[s])) for s, o in outcomes.items()], 1
+            )
             within = np.concatenate([outcome.within_band for outcome in outcomes.values()])
             gain = self.values(first, "held_out") - self.values(law, "held_out")
             laws[law] = {
@@ -144,14 +160,31 @@ class Evaluation:
                 "wilcoxon_p": float(wilcoxon(gain).pvalue) if gain.any() else None,
             }
         skipped = {name: reasons for name in self.outcomes[first] if (reasons := _unscorable(subjects[name]))}
-        about = {"source": self.cohort.source, "synthetic": self.cohort.synthetic, "seed": self.seed, "folds": self.folds}
+        about = {
+            "source": self.cohort.source,
+            "synthetic": self.cohort.synthetic,
+            "seed": self.seed,
+            "folds": self.folds,
+        }
         return {**about, "not_scored": skipped, "penalty_weights": self.penalty_weights, "laws": laws}
 
     def __str__(self) -> str:
-        lines = [f"Mean R2 on {self.cohort.source}{' (synthetic)' * self.cohort.synthetic}", " " * 14 + "".join(f"{s:>14}" for s in SCORES)]
+        lines = [
+            f"Mean R2 on {self.cohort.source}{' (synthetic)' * self.cohort.synthetic}",
+            " " * 14 + "".join(f"{s:>14}" for s in SCORES),
+        ]
         for law, scores in self.scores.items():
-            lines.append(f"{law:14}" + "".join(f"{'-' if s['mean'] is None else format(s['mean'], '.4g'):>14}" for s in scores.values()))
-        short = [name for name, outcome in next(iter(self.outcomes.values())).items() if len(outcome.scores) < len(SCORES)]
+            lines.append(
+                f"{law:14}"
+                + "".join(
+                    f"{'-' if s['mean'] is None else format(s['mean'], '.4g'):>14}" for s in scores.values()
+                )
+            )
+        short = [
+            name
+            for name, outcome in next(iter(self.outcomes.values())).items()
+            if len(outcome.scores) < len(SCORES)
+        ]
         return "\n".join(lines + [f"Too few protocols for every score: {', '.join(short)}"] * bool(short))
 
     def write(self, folder: str | Path) -> Path:
@@ -163,13 +196,21 @@ class Evaluation:
         write_json(folder / "scores.json", self.scores)
         write_json(folder / "details.json", details)
         origin = "synthetic" if self.cohort.synthetic else "measured"
-        rows = [[s, law, *map(o.scores.get, SCORES), origin] for law, outcomes in self.outcomes.items() for s, o in outcomes.items()]
+        rows = [
+            [s, law, *map(o.scores.get, SCORES), origin]
+            for law, outcomes in self.outcomes.items()
+            for s, o in outcomes.items()
+        ]
         write_csv(folder / "subjects.csv", ["subject", "law", *SCORES, "origin"], rows)
         return folder / "report.html"
 
 
 def _names(given: str | Sequence[str]) -> list[str]:
-    return list(dict.fromkeys(name.strip() for name in (given.split(",") if isinstance(given, str) else given) if name.strip()))
+    return list(
+        dict.fromkeys(
+            name.strip() for name in (given.split(",") if isinstance(given, str) else given) if name.strip()
+        )
+    )
 
 
 def evaluate(
@@ -184,7 +225,9 @@ def evaluate(
     """Score laws over five folds of subjects, or on fixed `test_subjects` after training on the others."""
     laws = [name.lower().replace("fibre", "fiber") for name in _names(laws)]
     if not laws or set(laws) - set(LAWS):
-        raise InputError(f'--laws has "{listed(sorted(set(laws) - set(LAWS)))}"; choose from {", ".join(LAWS)}')
+        raise InputError(
+            f'--laws has "{listed(sorted(set(laws) - set(LAWS)))}"; choose from {", ".join(LAWS)}'
+        )
     subjects = cohort.by_subject()
     for tests in subjects.values():
         check_fittable(tests)
@@ -194,14 +237,18 @@ def evaluate(
     else:
         folds = [[cohort.find(name) for name in _names(test_subjects)]]
     if not folds[0] or (set(laws) - set(EXPERT_LAWS) and len(subjects) - len(folds[0]) < 3):
-        raise InputError(f"{cohort.source}: a learned law needs a test subject and 3 others; for fewer, use --laws hgo,goh,four-fiber")
+        raise InputError(
+            f"{cohort.source}: a learned law needs a test subject and 3 others; for fewer, use --laws hgo,goh,four-fiber"
+        )
 
     result = Evaluation(cohort, folds, seed, {law: {} for law in laws})
     steps = len(laws) * sum(map(len, folds)) + 9 * len(folds) * ("paper" in laws)
     with threadpool_limits(1), tqdm(total=steps, desc="evaluating", disable=not progress) as bar:
         for fold in folds:
             training = cohort[~np.isin(cohort.subject, fold)]
-            fitters: dict[str, Callable[[Tests], Any]] = {name: partial(fit, model=name) for name in EXPERT_LAWS}
+            fitters: dict[str, Callable[[Tests], Any]] = {
+                name: partial(fit, model=name) for name in EXPERT_LAWS
+            }
             if "paper" in laws:
                 from nnmat.trainer.paper import fit_paper, train_paper
 

@@ -55,7 +55,9 @@ def fit_expert(tests: Tests, law: Law) -> Material:
     named["angle"] = 90 - abs(90 - abs(named["angle"]))
     loose = [name for name, row in zip(law.columns, spread) if np.linalg.norm(row) > vague / 2]
     return replace(
-        expert_material(law, named, replace(tests.provenance, source=f"fitted to {tests.subjects[0]} of {tests.source}")),
+        expert_material(
+            law, named, replace(tests.provenance, source=f"fitted to {tests.subjects[0]} of {tests.source}")
+        ),
         uncertainty=Uncertainty(natural @ natural.T, spread, *posterior.scatter_of(tests, misfit)),
         notes=[f"The data cannot identify {', '.join(loose)}."] * bool(loose),
     )

@@ -16,7 +16,9 @@ from nnmat.writing import replacing
 DIRECTIONS = ("circumferential", "axial")
 
 
-def draw_curves(axes: np.ndarray, tests: Tests, predicted: np.ndarray, band: np.ndarray | None = None) -> None:
+def draw_curves(
+    axes: np.ndarray, tests: Tests, predicted: np.ndarray, band: np.ndarray | None = None
+) -> None:
     """On two axes, each stress against the stretch that its protocol varies most: dots for data, lines for a law."""
     stretches = np.nan_to_num(tests.stretches, nan=1.0)
     for number, protocol in enumerate(tests.protocols):
@@ -25,7 +27,9 @@ def draw_curves(axes: np.ndarray, tests: Tests, predicted: np.ndarray, band: np.
         for i, axis in enumerate(axes):
             x, colour = stretches[rows, i if travel[i] > 0.2 * travel.max() else 1 - i], f"C{number % 10}"
             axis.plot(x, tests.cauchy[rows, i], ".", color=colour, ms=3)
-            axis.plot(x, predicted[rows, i], color=colour, lw=1, label=protocol.lstrip("_") if number < 10 else None)
+            axis.plot(
+                x, predicted[rows, i], color=colour, lw=1, label=protocol.lstrip("_") if number < 10 else None
+            )
             if band is not None:
                 low, high = predicted[rows, i] - band[rows, i], predicted[rows, i] + band[rows, i]
                 axis.fill_between(x, low, high, color=colour, alpha=0.12, lw=0)

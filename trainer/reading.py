@@ -44,7 +44,9 @@ def _split(table: Table, given: list[str] | None) -> tuple[list[str], list[Row]]
         start = next((i for i, count in enumerate(counts) if count >= 2), len(counts))
         if start < len(counts) and any(cell != "" for cell in table.rows[start][1][len(given) :]):
             width = len(table.rows[start][1])
-            raise InputError(f"{table.place} has {width} columns, but --columns names {len(given)}; write - to skip one")
+            raise InputError(
+                f"{table.place} has {width} columns, but --columns names {len(given)}; write - to skip one"
+            )
         return given, table.rows[start:]
     scores = [
         sum(bool(understand(cell)) for cell in cells if isinstance(cell, str) and not is_number(cell))
@@ -79,7 +81,9 @@ def _resolved(place: str, column: Column, others: list[Column], options: _Option
     if quantity in headers.STRESSES:
         unit = unit or options.stress_unit or ""
     if not unit and known and "%" not in known:
-        cure = f"name it {column.name}_{list(known)[1]}" + " or pass --stress-unit" * (quantity in headers.STRESSES)
+        cure = f"name it {column.name}_{list(known)[1]}" + " or pass --stress-unit" * (
+            quantity in headers.STRESSES
+        )
         raise InputError(f'{place}: column "{column.name}" has no unit; {cure}')
     if unit and not known:
         raise InputError(f'{place}: column "{column.name}" should have no unit; a stretch is 1 at rest')
@@ -92,20 +96,28 @@ def _labels(place: str, rows: list[Row], index: int, name: str) -> np.ndarray:
     spellings: dict[str, str] = {}
     for number, cells in rows:
         if cells[index] == "":
-            raise InputError(f'{place}, row {number}: no value in column "{name}"; fill it in or delete the row')
-    return np.array([spellings.setdefault((text := _text(cells[index])).casefold(), text) for _, cells in rows])
+            raise InputError(
+                f'{place}, row {number}: no value in column "{name}"; fill it in or delete the row'
+            )
+    return np.array(
+        [spellings.setdefault((text := _text(cells[index])).casefold(), text) for _, cells in rows]
+    )
 
 
 def _last_loading(curves: np.ndarray, protocol: np.ndarray, cycle: np.ndarray) -> np.ndarray:
     """Of a CellScale export, the rows of each protocol's last stretch, preconditioning aside."""
-    loading = np.char.endswith(np.char.lower(cycle), "-stretch") & ~np.char.startswith(np.char.lower(protocol), "precon")
+    loading = np.char.endswith(np.char.lower(cycle), "-stretch") & ~np.char.startswith(
+        np.char.lower(protocol), "precon"
+    )
     runs = np.cumsum(np.append(0, (cycle[1:] != cycle[:-1]) | (curves[1:] != curves[:-1])))
     last = np.full(curves.max() + 1, -1)
     np.maximum.at(last, curves[loading], runs[loading])
     return runs == last[curves]
 
 
-def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[str, str], options: _Options) -> Tests:
+def _read_table(
+    table: Table, names: list[str], rows: list[Row], default: dict[str, str], options: _Options
+) -> Tests:
     place, left_out = table.place, []
     found = {i: column for i, name in enumerate(names) if (column := understand(name))}
     columns: dict[tuple[str, str], tuple[int, Column, float]] = {}
@@ -113,7 +125,9 @@ def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[s
         column, scale = _resolved(place, column, list(found.values()), options)
         if (key := (column.quantity, column.component)) in columns:
             twin = columns[key][1].name
-            raise InputError(f'{place}: columns "{twin}" and "{column.name}" are ambiguous; rename or delete one')
+            raise InputError(
+                f'{place}: columns "{twin}" and "{column.name}" are ambiguous; rename or delete one'
+            )
         columns[key] = index, column, scale
 
     width = max((i + 1 for i, name in enumerate(names) if name), default=0)
@@ -121,17 +135,23 @@ def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[s
     for number, cells in rows:
         filled = [cell for cell in cells if cell != ""]
         remark = (len(filled) == 1 or str(cells[0]).startswith("# ")) and not is_number(filled[0])
-        if remark or [_text(cell).lower() for cell in cells[:width]] == [name.lower() for name in names[:width]]:
+        if remark or [_text(cell).lower() for cell in cells[:width]] == [
+            name.lower() for name in names[:width]
+        ]:
             left_out.append(f"row {number} (text)")
         elif sum(cell != "" for cell in cells[len(names) :]) and is_number(filled[-1]):
-            raise InputError(f"{place}, row {number}: more values than columns; quote or replace decimal commas")
+            raise InputError(
+                f"{place}, row {number}: more values than columns; quote or replace decimal commas"
+            )
         else:
             data.append((number, cells + [""] * (len(names) - len(cells))))
     if not data:
         raise InputError(f"{place}: no rows of data below the header")
 
     labels = {name: np.full(len(data), value) for name, value in default.items()}
-    labels |= {q: _labels(place, data, i, c.name) for (q, _), (i, c, _) in columns.items() if q in headers.TEXT}
+    labels |= {
+        q: _labels(place, data, i, c.name) for (q, _), (i, c, _) in columns.items() if q in headers.TEXT
+    }
     numeric = {key: value for key, value in columns.items() if key[0] not in headers.TEXT}
     parsed = numbers(place, data, {index: column.name for index, column, _ in numeric.values()})
     values = {key: parsed[index] * scale for key, (index, _, scale) in numeric.items()}
@@ -162,7 +182,8 @@ def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[s
         record.refuse(np.isinf(value), f'the value in column "{record.names[key]}" is too large')
     F, cauchy = convert(record, stress_needed=options.stress_needed)
     understood[:0] = [
-        f"{c.name} as {WORDS.get(c.quantity, c.quantity)} {c.component}".rstrip() + f" [{c.unit}]" * bool(c.unit)
+        f"{c.name} as {WORDS.get(c.quantity, c.quantity)} {c.component}".rstrip()
+        + f" [{c.unit}]" * bool(c.unit)
         for c in (columns[key][1] for key in record.used)
     ]
     taken = {columns[key][0] for key in columns if key in record.used or key[0] in headers.TEXT}
@@ -171,7 +192,16 @@ def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[s
     note = f"{place}: read {', '.join(understood)}" + f"; left out {listed(left_out)}" * bool(left_out)
     marks = {*labels["subject"].tolist(), *labels.get("origin", ())}
     synthetic, by_file = any("synthetic" in mark.lower() for mark in marks), ("subject", "") not in columns
-    return Tests(labels["subject"][keep], labels["protocol"][keep], F, cauchy, table.path.name, synthetic, (note,), by_file)
+    return Tests(
+        labels["subject"][keep],
+        labels["protocol"][keep],
+        F,
+        cauchy,
+        table.path.name,
+        synthetic,
+        (note,),
+        by_file,
+    )
 
 
 def _read_file(path: Path, subject: str | None, options: _Options) -> Tests:
@@ -182,8 +212,14 @@ def _read_file(path: Path, subject: str | None, options: _Options) -> Tests:
     for table in tables:
         names, rows = _split(table, options.columns)
         if names and (rows or len(tables) == 1):
-            protocol = "/".join([path.stem] * (subject is not None or len(tables) == 1) + [table.sheet] * (len(tables) > 1))
-            parts.append(_read_table(table, names, rows, {"subject": subject or path.stem, "protocol": protocol}, options))
+            protocol = "/".join(
+                [path.stem] * (subject is not None or len(tables) == 1) + [table.sheet] * (len(tables) > 1)
+            )
+            parts.append(
+                _read_table(
+                    table, names, rows, {"subject": subject or path.stem, "protocol": protocol}, options
+                )
+            )
         elif sum(sum(map(is_number, cells)) >= 2 for _, cells in rows) >= 5 or len(tables) == 1:
             raise InputError(
                 f"{table.place}: no header names its columns; add one, such as "
@@ -227,21 +263,32 @@ def read_tests(
     """
     if not paths:
         raise InputError("no files of tests were given")
-    stated = {("thickness", ""): thickness, ("outer_diameter", ""): outer_diameter, ("inner_diameter", ""): inner_diameter}
+    stated = {
+        ("thickness", ""): thickness,
+        ("outer_diameter", ""): outer_diameter,
+        ("inner_diameter", ""): inner_diameter,
+    }
     widths = [] if width is None else [width] if isinstance(width, str | float | int) else list(width)
     if len(widths) > 2:
         raise InputError("--width takes one length, or one for each of the two axes")
     stated |= {("width", axis): value for axis, value in zip(AXES, widths * 2)}
-    dimensions = {key: units.parse(value, units.LENGTH, key[0]) for key, value in stated.items() if value is not None}
+    dimensions = {
+        key: units.parse(value, units.LENGTH, key[0]) for key, value in stated.items() if value is not None
+    }
     names = [name.strip() for name in (columns.split(",") if isinstance(columns, str) else columns or [])]
-    measures = {"stress": stress_measure and stress_measure.lower(), "strain": strain_measure and strain_measure.lower()}
+    measures = {
+        "stress": stress_measure and stress_measure.lower(),
+        "strain": strain_measure and strain_measure.lower(),
+    }
     options = _Options(names or None, stress_unit, measures, dimensions, stress_needed)
     files = [Path(path) for path in paths]
     # Files of one name in different folders are different subjects.
     clash = len({path.stem for path in files}) < len({path.resolve() for path in files})
     return joined(
         [
-            _read_folder(path, options) if path.is_dir() else _read_file(path, str(path) if clash else None, options)
+            _read_folder(path, options)
+            if path.is_dir()
+            else _read_file(path, str(path) if clash else None, options)
             for path in files
         ]
     )

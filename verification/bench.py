@@ -33,8 +33,17 @@ class Run(NamedTuple):
 def run(*command: Any, cwd: Path | None = None, check: bool = True, **environment: str) -> Run:
     """Time a whole process. GNU time measures its memory: a child of this large process would inherit its peak."""
     with tempfile.NamedTemporaryFile("r") as memory:
-        start, timed = time.perf_counter(), [calculix.program("time"), "-f", "%M", "-o", memory.name, *map(str, command)]
-        done = subprocess.run(timed, cwd=cwd, env=os.environ | {"OMP_NUM_THREADS": "1"} | environment, capture_output=True, text=True)
+        start, timed = (
+            time.perf_counter(),
+            [calculix.program("time"), "-f", "%M", "-o", memory.name, *map(str, command)],
+        )
+        done = subprocess.run(
+            timed,
+            cwd=cwd,
+            env=os.environ | {"OMP_NUM_THREADS": "1"} | environment,
+            capture_output=True,
+            text=True,
+        )
         seconds, peak = time.perf_counter() - start, float(memory.read().split()[-1]) / 1024
     if check and done.returncode:
         raise SolveError(f"{command} failed: {done.stderr[-500:]}")
@@ -69,7 +78,9 @@ def fastest_calculix(wall: Any, folder: Path) -> tuple[Run, float, int]:
     """CalculiX in the fewest equal increments that converge, with its largest displacement and their number."""
     for increments in (1, 2, 3, 4, 5, 7, 10, 20, 40):
         step = np.ceil(1e6 / increments) / 1e6
-        (folder / "job.inp").write_text(calculix.deck(wall, nnmat.load_material(REFERENCE_HGO).parameters, PRESSURE, "C3D8", step))
+        (folder / "job.inp").write_text(
+            calculix.deck(wall, nnmat.load_material(REFERENCE_HGO).parameters, PRESSURE, "C3D8", step)
+        )
         timing = run(calculix.program("ccx"), "job", cwd=folder, check=False)
         try:
             return timing, float(np.linalg.norm(calculix.results(folder)[0], axis=1).max()), increments
@@ -82,12 +93,24 @@ def reference(folder: Path) -> None:
     """The reference case against both baselines."""
     ours = best(*JOB, "ours", 64, REFERENCE_HGO, folder / "wall.vtu")
     theirs, displacement, increments = fastest_calculix(nnmat.aneurysm(), folder)
-    show("Reference case: times faster than CalculiX", theirs.seconds / ours.seconds, f"{ours.seconds:.3g} s, {theirs.seconds:.3g} s in {increments} increments")
+    show(
+        "Reference case: times faster than CalculiX",
+        theirs.seconds / ours.seconds,
+        f"{ours.seconds:.3g} s, {theirs.seconds:.3g} s in {increments} increments",
+    )
     agree("CalculiX, whose C3D8 locks a little", float(ours.last_line), displacement, 0.05)
-    show("Reference case: peak memory over CalculiX's", ours.memory / theirs.memory, f"{ours.memory:.0f} MB, {theirs.memory:.0f} MB")
+    show(
+        "Reference case: peak memory over CalculiX's",
+        ours.memory / theirs.memory,
+        f"{ours.memory:.0f} MB, {theirs.memory:.0f} MB",
+    )
     run(*JOB, "tutorial", 8, REFERENCE_HGO, check=False)
     tutorial = run(*JOB, "tutorial", 64, REFERENCE_HGO)
-    show("Reference case: times faster than tutorial dolfinx", tutorial.seconds / ours.seconds, f"{tutorial.seconds:.3g} s, {tutorial.memory:.0f} MB")
+    show(
+        "Reference case: times faster than tutorial dolfinx",
+        tutorial.seconds / ours.seconds,
+        f"{tutorial.seconds:.3g} s, {tutorial.memory:.0f} MB",
+    )
     agree("tutorial dolfinx", float(ours.last_line), float(tutorial.last_line), 0.001)
 
 
@@ -101,12 +124,22 @@ def laws(folder: Path) -> None:
         wall = nnmat.aneurysm()
         seconds.append(min(timed(solve) for _ in range(3)))
         answers.append(float(np.linalg.norm(results[0].solution.displacement, axis=1).max()))
-    show("Solve with NNMat over solve with HGO", seconds[1] / seconds[0], f"{seconds[1]:.3g} s, {seconds[0]:.3g} s")
+    show(
+        "Solve with NNMat over solve with HGO",
+        seconds[1] / seconds[0],
+        f"{seconds[1]:.3g} s, {seconds[0]:.3g} s",
+    )
     agree("HGO", answers[1], answers[0], 0.02)
     kernel, ufl = (float(run(*JOB, "assembly", path, how).last_line) for how in ("kernel", "ufl"))
-    show("Tangent assembly: times faster than ufl.derivative twice", ufl / kernel, f"{kernel:.3g} and {ufl:.3g} us a cell")
+    show(
+        "Tangent assembly: times faster than ufl.derivative twice",
+        ufl / kernel,
+        f"{kernel:.3g} and {ufl:.3g} us a cell",
+    )
     jobs = (path, "naive", "mouse-aorta")
-    cold, naive, again = (float(run(*JOB, "compilation", job, XDG_CACHE_HOME=str(folder)).last_line) for job in jobs)
+    cold, naive, again = (
+        float(run(*JOB, "compilation", job, XDG_CACHE_HOME=str(folder)).last_line) for job in jobs
+    )
     show("First compilation over the naive 1 x 16 network's", cold / naive, f"{cold:.3g} s, {naive:.3g} s")
     show("  seconds for another subject, from the cache", again)
 
@@ -116,19 +149,38 @@ def patient(folder: Path) -> None:
     arch = DATA / "geometry/arch.vtp"
     ours, nodes = best(*CLI, "stress", arch, "-o", folder, times=2), len(nnmat.mesh(arch).points)
     around = round(np.sqrt(nodes / 4.5))
-    theirs, _, increments = fastest_calculix(nnmat.aneurysm(around=around, along=nodes // (3 * around) - 1), folder)
-    detail = f"{ours.seconds:.3g} s, {theirs.seconds:.3g} s in {increments} increments, {3 * nodes:,} unknowns"
+    theirs, _, increments = fastest_calculix(
+        nnmat.aneurysm(around=around, along=nodes // (3 * around) - 1), folder
+    )
+    detail = (
+        f"{ours.seconds:.3g} s, {theirs.seconds:.3g} s in {increments} increments, {3 * nodes:,} unknowns"
+    )
     show("arch.vtp to report: times faster than a CalculiX inflation", theirs.seconds / ours.seconds, detail)
 
 
 def scaling(folder: Path) -> None:
     """Ten times the unknowns, and two ranks."""
     small, large = best(*JOB, "ours", 64, REFERENCE_HGO), run(*JOB, "ours", 204, REFERENCE_HGO)
-    show("563,652 over 55,872 unknowns: time", large.seconds / small.seconds, f"{large.seconds:.3g} s, {small.seconds:.3g} s")
-    show("563,652 over 55,872 unknowns: peak memory", large.memory / small.memory, f"{large.memory:.0f} MB, {small.memory:.0f} MB")
+    show(
+        "563,652 over 55,872 unknowns: time",
+        large.seconds / small.seconds,
+        f"{large.seconds:.3g} s, {small.seconds:.3g} s",
+    )
+    show(
+        "563,652 over 55,872 unknowns: peak memory",
+        large.memory / small.memory,
+        f"{large.memory:.0f} MB, {small.memory:.0f} MB",
+    )
     agree("the coarse mesh", float(large.last_line), float(small.last_line), 0.01)
-    one, two = (best(calculix.program("mpiexec"), "-n", count, *JOB, "ours", 128, REFERENCE_HGO, times=2) for count in (1, 2))
-    show("222,336 unknowns: 2 ranks, times faster than 1", one.seconds / two.seconds, f"{two.seconds:.3g} s, {one.seconds:.3g} s")
+    one, two = (
+        best(calculix.program("mpiexec"), "-n", count, *JOB, "ours", 128, REFERENCE_HGO, times=2)
+        for count in (1, 2)
+    )
+    show(
+        "222,336 unknowns: 2 ranks, times faster than 1",
+        one.seconds / two.seconds,
+        f"{two.seconds:.3g} s, {one.seconds:.3g} s",
+    )
     agree("1 rank", float(two.last_line), float(one.last_line), 1e-6)
 
 
@@ -141,10 +193,24 @@ def learning(folder: Path) -> None:
     cohort = nnmat.read_tests(DATA / "biaxial/mouse_aorta.csv")
     subjects, model = list(cohort.by_subject().values()), nnmat.train(cohort)
     with threadpool_limits(1):
-        ours, paper = timed(lambda: nnmat.train(cohort)), timed(lambda: train_network(subjects, (0.1, 0.1), 0))
-        show("Training: times faster than the published network, without its search", paper / ours, f"{ours:.3g} s, {paper:.3g} s")
-        ours, expert = (np.mean([timed(lambda t=t, m=m: nnmat.fit(t, m)) for t in subjects]) for m in (model, "four-fiber"))
-        show("Fitting: times faster than four-fibre by SciPy from 8 starts", expert / ours, f"{ours:.3g} s, {expert:.3g} s")
+        ours, paper = (
+            timed(lambda: nnmat.train(cohort)),
+            timed(lambda: train_network(subjects, (0.1, 0.1), 0)),
+        )
+        show(
+            "Training: times faster than the published network, without its search",
+            paper / ours,
+            f"{ours:.3g} s, {paper:.3g} s",
+        )
+        ours, expert = (
+            np.mean([timed(lambda t=t, m=m: nnmat.fit(t, m)) for t in subjects])
+            for m in (model, "four-fiber")
+        )
+        show(
+            "Fitting: times faster than four-fibre by SciPy from 8 starts",
+            expert / ours,
+            f"{ours:.3g} s, {expert:.3g} s",
+        )
         few, many = (timed(lambda c=c: nnmat.train(c)) for c in map(nnmat.synthetic_cohort, (63, 630)))
         show("Training on 630 over 63 synthetic subjects", many / few, f"{many:.3g} s, {few:.3g} s")
 
@@ -162,19 +228,71 @@ def commands(folder: Path) -> None:
         nnmat.synthetic_cohort(count, seed=count).write(table := folder / "cohort.csv")
         tests = nnmat.read_tests(table)
         show(f"read {len(tests):,} points (s)", timed(lambda t=table: nnmat.read_tests(t)))
-        both(f"train, {count} subjects", lambda t=tests: nnmat.train(t), "train", table, "-o", folder / "model.json")
+        both(
+            f"train, {count} subjects",
+            lambda t=tests: nnmat.train(t),
+            "train",
+            table,
+            "-o",
+            folder / "model.json",
+        )
         one = tests.subjects[0]
-        both(f"fit, one of {count}", lambda t=tests, s=one: nnmat.fit(t, name, subject=s), "fit", table, "--model", name, "--subject", one, "-o", folder / "fit.json")
-        both(f"predict, {len(tests):,} points", lambda t=tests: nnmat.predict(name, t), "predict", name, table, "-o", folder / "p.csv")
+        both(
+            f"fit, one of {count}",
+            lambda t=tests, s=one: nnmat.fit(t, name, subject=s),
+            "fit",
+            table,
+            "--model",
+            name,
+            "--subject",
+            one,
+            "-o",
+            folder / "fit.json",
+        )
+        both(
+            f"predict, {len(tests):,} points",
+            lambda t=tests: nnmat.predict(name, t),
+            "predict",
+            name,
+            table,
+            "-o",
+            folder / "p.csv",
+        )
     nnmat.synthetic_cohort(10, seed=10).write(table)
-    both("evaluate nnmat and hgo, 10 subjects", lambda: nnmat.evaluate(nnmat.read_tests(table), laws="nnmat,hgo"), "evaluate", table, "--laws", "nnmat,hgo", "-o", output)
-    both("export", lambda: nnmat.export(name, folder / "u.f", to="umat"), "export", name, "--to", "umat", "-o", folder / "u.f")
+    both(
+        "evaluate nnmat and hgo, 10 subjects",
+        lambda: nnmat.evaluate(nnmat.read_tests(table), laws="nnmat,hgo"),
+        "evaluate",
+        table,
+        "--laws",
+        "nnmat,hgo",
+        "-o",
+        output,
+    )
+    both(
+        "export",
+        lambda: nnmat.export(name, folder / "u.f", to="umat"),
+        "export",
+        name,
+        "--to",
+        "umat",
+        "-o",
+        folder / "u.f",
+    )
     for file in "aaa_capped.stl", "arch_mask.nii.gz":
         path = DATA / "geometry" / file
         both(f"mesh {file}", lambda p=path: nnmat.mesh(p), "mesh", path, "-o", folder / "wall.vtu")
         start, result = time.perf_counter(), nnmat.wall_stress(path)
-        parts = time.perf_counter() - start, timed(lambda r=result: r.summary), timed(lambda r=result: r.write(output))
-        show(f"stress {file} (s)", run(*CLI, "stress", path, "-o", output).seconds, "in Python: solve {:.3g}, recovery {:.3g}, files {:.3g} s".format(*parts))
+        parts = (
+            time.perf_counter() - start,
+            timed(lambda r=result: r.summary),
+            timed(lambda r=result: r.write(output)),
+        )
+        show(
+            f"stress {file} (s)",
+            run(*CLI, "stress", path, "-o", output).seconds,
+            "in Python: solve {:.3g}, recovery {:.3g}, files {:.3g} s".format(*parts),
+        )
 
 
 def calibration(folder: Path) -> None:

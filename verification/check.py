@@ -48,7 +48,14 @@ class Check:
         return bool(self.error <= self.tolerance)
 
 
-def compared(case: str, reference: str, expected: np.ndarray | float, result: np.ndarray | float, tolerance: float, plot: Plot | None = None) -> Check:
+def compared(
+    case: str,
+    reference: str,
+    expected: np.ndarray | float,
+    result: np.ndarray | float,
+    tolerance: float,
+    plot: Plot | None = None,
+) -> Check:
     """The largest difference over the largest expected magnitude, shown with the entry where it occurs."""
     expected, result = np.ravel(expected), np.ravel(result)
     worst = np.abs(result - expected).argmax()
@@ -65,7 +72,9 @@ def grid(*coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The points and hexahedra of a box with nodes at the given x, y and z."""
     points = np.stack(np.meshgrid(*coordinates, indexing="ij"), axis=-1)
     node, low, high = np.arange(points.size // 3).reshape(points.shape[:3]), slice(-1), slice(1, None)
-    corners = [node[x, y, z] for z in (low, high) for x, y in ((low, low), (high, low), (high, high), (low, high))]
+    corners = [
+        node[x, y, z] for z in (low, high) for x, y in ((low, low), (high, low), (high, high), (low, high))
+    ]
     return points.reshape(-1, 3), np.stack(corners, axis=-1).reshape(-1, 8)
 
 

@@ -37,16 +37,24 @@ def patches(material: Material, kinds: Sequence[str] = ("hexahedra", "tetrahedra
     for kind in kinds:
         points, cells, surface = distorted_cube(3)
         if kind == "tetrahedra":
-            points, cells, faces = topology.quadratic(points, tetrahedra(cells), faces_where(tetrahedra(cells), surface))
+            points, cells, faces = topology.quadratic(
+                points, tetrahedra(cells), faces_where(tetrahedra(cells), surface)
+            )
             surface = np.isin(np.arange(len(points)), faces)
         held, everything = surface[:, None, None] * np.eye(3), [(np.arange(len(cells)), material)]
         with solving(points, cells, everything, held, bulk=BULK_MODULUS, axes=axes) as solver:
             solver.tolerance = 1e-11
             for name, F in PATCHES.items():
-                solver.solve(Load(displacement=solver.body.partition.points @ (axes @ F @ axes.T - np.eye(3)).T))
+                solver.solve(
+                    Load(displacement=solver.body.partition.points @ (axes @ F @ axes.T - np.eye(3)).T)
+                )
                 stress = solver.body.fields(solver.state.forces)[0]
-                exact = np.broadcast_to(reference.cauchy(tissue(material), axes @ F, BULK_MODULUS), stress.shape)
-                yield compared(f"{name} patch, {material.law.name}, {kind}: stress", "closed form", exact, stress, 1e-8)
+                exact = np.broadcast_to(
+                    reference.cauchy(tissue(material), axes @ F, BULK_MODULUS), stress.shape
+                )
+                yield compared(
+                    f"{name} patch, {material.law.name}, {kind}: stress", "closed form", exact, stress, 1e-8
+                )
 
 
 def convergence(material: Material, counts: Sequence[int] = (4, 8, 16)) -> Iterator[Check]:
@@ -59,7 +67,11 @@ def convergence(material: Material, counts: Sequence[int] = (4, 8, 16)) -> Itera
         N, gradients, volumes = reference.hexahedral_quadrature(points[cells])
         exact, slope = reference.manufactured(N @ points[cells])
         F = np.eye(3) + slope
-        P = np.linalg.det(F)[..., None, None] * reference.cauchy(tissue(material), F, bulk) @ np.linalg.inv(F).mT
+        P = (
+            np.linalg.det(F)[..., None, None]
+            * reference.cauchy(tissue(material), F, bulk)
+            @ np.linalg.inv(F).mT
+        )
         force = np.zeros_like(points)
         np.add.at(force, cells, (volumes[..., None, None] * gradients @ P.mT).sum(1))
         with solving(points, cells, [(np.arange(len(cells)), material)], held, bulk=bulk) as solver:
@@ -71,11 +83,28 @@ def convergence(material: Material, counts: Sequence[int] = (4, 8, 16)) -> Itera
     sizes = 1 / np.array(counts)
     for name, order, error in zip(("displacement", "gradient"), (2, 1), np.transpose(errors)):
         found = float(np.log(error[-2] / error[-1]) / np.log(sizes[-2] / sizes[-1]))
-        plot = Plot("cell size", f"L2 error of the {name}", sizes, error[-1] * (sizes / sizes[-1]) ** order, error, True)
-        yield Check(f"manufactured solution, {material.law.name}: order of the {name}", "theory", order, found, abs(found - order), 0.15, plot)
+        plot = Plot(
+            "cell size",
+            f"L2 error of the {name}",
+            sizes,
+            error[-1] * (sizes / sizes[-1]) ** order,
+            error,
+            True,
+        )
+        yield Check(
+            f"manufactured solution, {material.law.name}: order of the {name}",
+            "theory",
+            order,
+            found,
+            abs(found - order),
+            0.15,
+            plot,
+        )
 
 
-def tube(name: str, layers: Sequence[tuple[float, Material]], stretches: Sequence[float], opening: float = 0.0) -> Iterator[Check]:
+def tube(
+    name: str, layers: Sequence[tuple[float, Material]], stretches: Sequence[float], opening: float = 0.0
+) -> Iterator[Check]:
     """A sector of the rabbit carotid's tube is closed, stretched, and inflated from 0 to 160 mmHg."""
     closing, inner, half = 360 / (360 - opening), 0.71 * 360 / (360 - opening), np.radians(4)
     faces = inner + np.cumsum([0, *(thickness for thickness, _ in layers)])
@@ -84,33 +113,51 @@ def tube(name: str, layers: Sequence[tuple[float, Material]], stretches: Sequenc
     R, turn, z = polar.T
     points = np.column_stack([R * np.cos(turn), R * np.sin(turn), z])
     middle = polar[cells].mean(1)
-    axes = orthonormal_axes(np.column_stack([-np.sin(middle[:, 1]), np.cos(middle[:, 1]), 0 * middle[:, 1]]), (0, 0, 1))
+    axes = orthonormal_axes(
+        np.column_stack([-np.sin(middle[:, 1]), np.cos(middle[:, 1]), 0 * middle[:, 1]]), (0, 0, 1)
+    )
     # Each node ends in its plane through the axis, at the angle that closes the ring.
     across = np.column_stack([-np.sin(closing * turn), np.cos(closing * turn), 0 * turn])
     held = np.diag([0.0, 0, 1]) + across[:, :, None] * across[:, None, :]
     layer = np.searchsorted(faces[1:-1], middle[:, 0])
     materials = [(np.flatnonzero(layer == i), material) for i, (_, material) in enumerate(layers)]
-    tissues, pressures = [(thickness, tissue(material)) for thickness, material in layers], np.array([0, 20, 50, 100, 160])
+    tissues, pressures = (
+        [(thickness, tissue(material)) for thickness, material in layers],
+        np.array([0, 20, 50, 100, 160]),
+    )
     found, exact, profiles = [], [], []
-    with solving(points, cells, materials, held, bulk=5e6, axes=axes, pressed=faces_where(cells, R == radii[0])) as solver:
+    with solving(
+        points, cells, materials, held, bulk=5e6, axes=axes, pressed=faces_where(cells, radii[0] == R)
+    ) as solver:
         partition, solver.tolerance = solver.body.partition, 1e-5
         for axial, pressure in ((axial, p * MMHG) for axial in stretches for p in pressures):
             shift = points * (0, 0, axial - 1) - across * (points * across).sum(1, keepdims=True)
             solver.solve(Load(pressure, displacement=shift[partition.node_ids]), first_step=0.25)
             x = points + partition.whole_nodes(solver.state.u)
-            centres, stress = x[cells].mean(1), partition.whole_cells(solver.body.fields(solver.state.forces)[0])
+            centres, stress = (
+                x[cells].mean(1),
+                partition.whole_cells(solver.body.fields(solver.state.forces)[0]),
+            )
             frame = orthonormal_axes(np.cross((0, 0, 1), centres), (0, 0, 1))
             normal = np.einsum("cia,cij,cja->ca", frame, stress, frame)
             force = normal[:, 1] @ topology.volumes(x, cells) / (0.05 * axial) * np.pi / half
             state = reference.tube(inner, tissues, pressure, axial, opening)
-            expected = np.column_stack([np.interp(middle[:, 0], state.undeformed, part) for part in state.stress.T])
+            expected = np.column_stack(
+                [np.interp(middle[:, 0], state.undeformed, part) for part in state.stress.T]
+            )
             found.append([np.hypot(*x[0, :2]), force])
             exact.append([state.radius, state.force])
             plot = Plot("undeformed radius (mm)", "stress (kPa)", middle[::4, 0], expected[::4], normal[::4])
-            profiles.append(compared(f"{name}: stress through the wall", "radial quadrature", expected, normal, 0.005, plot))
+            profiles.append(
+                compared(
+                    f"{name}: stress through the wall", "radial quadrature", expected, normal, 0.005, plot
+                )
+            )
     for i, quantity in enumerate(("inner radius (mm)", "axial force (mN)")):
         ours, theirs = (np.array(values)[:, i] for values in (found, exact))
-        plot = Plot("pressure (mmHg)", quantity, pressures, *(v.reshape(-1, len(pressures)).T for v in (theirs, ours)))
+        plot = Plot(
+            "pressure (mmHg)", quantity, pressures, *(v.reshape(-1, len(pressures)).T for v in (theirs, ours))
+        )
         worst = np.abs(ours / theirs - 1).argmax()
         yield compared(f"{name}: {quantity}", "radial quadrature", theirs[worst], ours[worst], 0.005, plot)
     yield max(profiles, key=lambda check: check.error)
@@ -130,10 +177,14 @@ def strip(kappa: float, expected: float) -> Iterator[Check]:
     """
     material = load_material(f"goh:c10=3.82kPa,k1=996.6kPa,k2=524.6,angle=49.98,kappa={kappa}")
     points, cells = grid(5 * (1 - np.linspace(1, 0, 31) ** 2), np.linspace(0, 1.5, 13), np.array([0, 0.25]))
-    points, cells, end = topology.quadratic(points, tetrahedra(cells), faces_where(tetrahedra(cells), points[:, 0] == 5))
+    points, cells, end = topology.quadratic(
+        points, tetrahedra(cells), faces_where(tetrahedra(cells), points[:, 0] == 5)
+    )
     held = ((points == 0) | ((points[:, :1] == 5) & [False, True, True]))[:, :, None] * np.eye(3)
     # A quadratic triangle shares a uniform traction equally among its three midpoints.
-    force = topology.sum_at(end[:, 3:], -topology.area_vectors(points, end[:, :3]) / 3, len(points)) * 2e3 / 1.5
+    force = (
+        topology.sum_at(end[:, 3:], -topology.area_vectors(points, end[:, :3]) / 3, len(points)) * 2e3 / 1.5
+    )
     with solving(points, cells, [(np.arange(len(cells)), material)], held, bulk=1e6) as solver:
         force, solver.tolerance = force[solver.body.partition.node_ids], 1e-5
         solver.solve(Load(force=force), first_step=0.005)
@@ -145,16 +196,28 @@ def bending() -> Iterator[Check]:
     """A clamped plate, 40 times as long as thick, bends under pressure in plane strain."""
     material, length, thickness, pressure = load_material("hgo:c10=60kPa,k1=0,k2=1,angle=0"), 20.0, 0.5, 1e-5
     # Timoshenko's tip deflection for an incompressible plate: the plane-strain modulus is 4 times the shear modulus.
-    expected = pressure * length**4 / (8 * 480 * thickness**3 / 12) + pressure * length**2 / (2 * 120 * thickness * 5 / 6)
+    expected = pressure * length**4 / (8 * 480 * thickness**3 / 12) + pressure * length**2 / (
+        2 * 120 * thickness * 5 / 6
+    )
     for kind, along, through in ("hexahedra", 400, 8), ("tetrahedra", 160, 8):
-        points, cells = grid(np.linspace(0, length, along + 1), np.array([0, 0.1]), np.linspace(0, thickness, through + 1))
+        points, cells = grid(
+            np.linspace(0, length, along + 1), np.array([0, 0.1]), np.linspace(0, thickness, through + 1)
+        )
         cells = cells if kind == "hexahedra" else tetrahedra(cells)
         pressed = faces_where(cells, points[:, 2] == 0)
         if kind == "tetrahedra":
             points, cells, pressed = topology.quadratic(points, cells, pressed)
         held = np.where(points[:, :1, None] == 0, np.eye(3), np.diag([0.0, 1, 0]))
-        with solving(points, cells, [(np.arange(len(cells)), material)], held, bulk=100 * BULK_MODULUS, pressed=pressed) as solver:
+        with solving(
+            points, cells, [(np.arange(len(cells)), material)], held, bulk=100 * BULK_MODULUS, pressed=pressed
+        ) as solver:
             solver.tolerance = 1e-3
             solver.solve(Load(pressure))
             deflection = solver.state.u[:, 2].max()
-        yield compared(f"plate at 100 times the bulk modulus, {kind}: deflection (mm)", "beam theory", expected, deflection, 0.02)
+        yield compared(
+            f"plate at 100 times the bulk modulus, {kind}: deflection (mm)",
+            "beam theory",
+            expected,
+            deflection,
+            0.02,
+        )

@@ -32,7 +32,9 @@ def _families(tissue: Tissue, C: np.ndarray) -> Iterator[tuple[np.ndarray, np.nd
         return
     _, k1, k2, angle, *more = tissue.weights[0]
     dispersion = 3 * more[0] if tissue.law == "goh" else 0
-    families = [(angle, k1, k2), (-angle, k1, k2)] + ([(0, *more[:2]), (90, *more[2:])] if tissue.law == "four-fiber" else [])
+    families = [(angle, k1, k2), (-angle, k1, k2)] + (
+        [(0, *more[:2]), (90, *more[2:])] if tissue.law == "four-fiber" else []
+    )
     for degrees, k1, k2 in families:
         H, x = strain(degrees, dispersion)
         yield H, k1 * x * np.exp(k2 * x**2)
@@ -62,7 +64,9 @@ class TubeState(NamedTuple):
     stress: np.ndarray
 
 
-def tube(inner: float, layers: Sequence[tuple[float, Tissue]], pressure: float, axial: float, opening: float = 0.0) -> TubeState:
+def tube(
+    inner: float, layers: Sequence[tuple[float, Tissue]], pressure: float, axial: float, opening: float = 0.0
+) -> TubeState:
     """An incompressible tube of (thickness, tissue) layers, by quadrature of d(sigma_r)/dr = (sigma_t - sigma_r) / r.
 
     Free of stress it is a sector of inner radius `inner` that lacks `opening` degrees.
@@ -74,7 +78,9 @@ def tube(inner: float, layers: Sequence[tuple[float, Tissue]], pressure: float, 
         r = np.sqrt(radius**2 + (R**2 - inner**2) / (closing * axial))
         hoop = closing * r / R
         F = np.stack([hoop, np.full_like(hoop, axial), 1 / (hoop * axial)], axis=-1)[..., None] * np.eye(3)
-        deviator = np.array([np.einsum("nii->ni", cauchy(tissue, part)) for (_, tissue), part in zip(layers, F)])
+        deviator = np.array(
+            [np.einsum("nii->ni", cauchy(tissue, part)) for (_, tissue), part in zip(layers, F)]
+        )
         difference = deviator - deviator[..., 2:]
         rise = cumulative_simpson(difference[..., 0] / r, x=r, initial=0)
         return r, difference, rise + (np.cumsum(rise[:, -1]) - rise[:, -1])[:, None]

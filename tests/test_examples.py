@@ -1,0 +1,56 @@
+import re
+import runpy
+import shlex
+
+import numpy as np
+import pytest
+from conftest import ROOT
+from shapes import save
+
+import nnmat
+from nnmat.cli import main
+from nnmat.planar import Sheet, stretched, stretches_at
+
+
+def test_the_plain_dolfinx_program_is_short_and_pulls_like_a_uniaxial_test():
+    path = ROOT / "examples/dolfinx_mixed.py"
+    program = runpy.run_path(path)
+    law, weights = program["material"].law, program["material"].weights
+    free = stretches_at(law, weights, np.zeros((1, 2)), np.array([[1.2, np.nan]]))
+    uniaxial = 8 * Sheet(stretched(free)).stress(law, weights)[0, 0] / 1.2
+    assert uniaxial < program["force"] < 1.2 * uniaxial  # clamped ends stiffen it a little
+    assert len(path.read_text().splitlines()) < 50
+
+
+@pytest.mark.parametrize("package", ["felupe", "pulse"])
+def test_another_solver_agrees_with_ours(package):
+    pytest.importorskip(package)
+    program = runpy.run_path(ROOT / f"examples/with_{package}.py")
+    ours = nnmat.wall_stress(
+        program["wall"], program["material"], pressure=16.0, imaged_at=0
+    ).solution.displacement
+    assert (
+        np.linalg.norm(program["displacement"] - ours, axis=1).max()
+        < 0.01 * np.linalg.norm(ours, axis=1).max()
+    )
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda p: p.name
+)
+def test_the_manual_runs(page, cohort, patient, tmp_path, monkeypatch):
+    """Run each python block, and each nnmat command of an sh block, on synthetic stand-ins for the user's files."""
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.S | re.M)
+    assert all((page.parent / link).exists() for link in re.findall(r"]\(([^)#:]+)[)#]", page.read_text()))
+    cohort[np.isin(cohort.subject, cohort.subjects[:5])].write("cohort.csv")
+    patient.write("patient.csv")
+    for name, radius in ("aorta.stl", 13), ("diastole.stl", 13), ("systole.stl", 13.5):
+        save(nnmat.aneurysm(radius=radius, bulge=3, length=55, bend=20, along=30).lumen_surface(), name)
+    names = {}
+    for language, code in blocks:
+        if language == "python":
+            exec(code, names)
+        for line in code.replace("\\\n", " ").splitlines():
+            if language == "sh" and line.startswith("nnmat "):
+                assert main(shlex.split(line, comments=True)[1:]) == 0, line
