@@ -28,9 +28,7 @@ def at(nodes):
 
 
 def clamp(space):
-    return [
-        fem.dirichletbc(np.zeros(3), fem.locate_dofs_geometrical(space, at(np.concatenate(wall.ends))), space)
-    ]
+    return [fem.dirichletbc(np.zeros(3), fem.locate_dofs_geometrical(space, at(np.concatenate(wall.ends))), space)]
 
 
 lumen = pulse.Marker(name="lumen", marker=1, dim=2, locator=at(np.unique(wall.lumen)))

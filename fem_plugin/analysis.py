@@ -61,29 +61,22 @@ def wall_stress(
     Other options go to `nnmat.mesh`. Under MPI, call it on every rank.
     """
     loads = {"--pressure": pressure, "--imaged-at": imaged_at, "--pressure-sd": pressure_sd}
-    load, imaged, load_sd = (
-        units.parse(value, units.STRESS, name, zero=True) for name, value in loads.items()
-    )
+    load, imaged, load_sd = (units.parse(value, units.STRESS, name, zero=True) for name, value in loads.items())
     springs = units.parse(support, units.SUPPORT, "--support", zero=True)
     bulk = units.parse(bulk_modulus, units.STRESS, "--bulk-modulus")
     wall_sd = units.parse(thickness_sd, units.LENGTH, "--thickness-sd", zero=True)
     strengths = [
         units.parse(s, units.STRESS, "--strength")
-        for s in (strength if isinstance(strength, list | tuple) else [strength])
+        for s in ([strength] if isinstance(strength, str | float | int) else strength)
     ]
     if len(strengths) > 2:
         raise InputError("--strength takes one stress, or a circumferential and an axial one")
     if unloaded and not imaged:
-        raise InputError(
-            "--unloaded needs a geometry imaged under pressure; with --imaged-at 0 it is unloaded already"
-        )
+        raise InputError("--unloaded needs a geometry imaged under pressure; with --imaged-at 0 it is unloaded already")
     if (samples or wall_sd or load_sd) and not (10 <= samples <= MAX_SAMPLES and load):
         raise InputError(f"intervals need a pressure, and --samples from 10 to {MAX_SAMPLES}")
     given: Any = material if isinstance(material, list | tuple) else [(1.0, material)]
-    layers = [
-        (units.parse(share, {"": 1.0, "%": 0.01}, "a layer's share"), load_material(one))
-        for share, one in given
-    ]
+    layers = [(units.parse(share, {"": 1.0, "%": 0.01}, "a layer's share"), load_material(one)) for share, one in given]
     if len(layers) > 1 and not isinstance(geometry, Wall) and Path(geometry).suffix.lower() not in SOLIDS:
         # Sheets of nodes must lie on the interfaces.
         each = -(-mesh_options.get("layers", 1) // len(layers))
@@ -95,9 +88,7 @@ def wall_stress(
     try:
         recovery = Recovery(case, inflate(case, comm), strengths)
     except SolveError as error:
-        raise SolveError(
-            f"{wall.source}: {error}; the wall may be too soft or too thin to carry it"
-        ) from error
+        raise SolveError(f"{wall.source}: {error}; the wall may be too soft or too thin to carry it") from error
     result = Result(
         recovery, comm, uncertainty=intervals(recovery, samples, wall_sd, load_sd, comm) if samples else None
     )

@@ -38,8 +38,7 @@ def _folder_names(paths: list[Path]) -> list[str]:
     for depth in range(1, 1 + max(len(path.resolve().parts) for path in paths)):
         counts = Counter(name.casefold() for name in names)
         names = [
-            n if counts[n.casefold()] == 1 else "_".join(p.resolve().parts[1:][-depth:])
-            for n, p in zip(names, paths)
+            n if counts[n.casefold()] == 1 else "_".join(p.resolve().parts[1:][-depth:]) for n, p in zip(names, paths)
         ]
     return names
 
@@ -76,16 +75,10 @@ def wall_stress_table(
     """
     paths, folder = [Path(geometry) for geometry in geometries], Path(folder)
     layers = material if isinstance(material, list | tuple) else [(1.0, material)]
-    materials = [
-        (key, record(load_material(one))) for key, one in [*layers, *(options.get("regions") or {}).items()]
-    ]
+    materials = [(key, record(load_material(one))) for key, one in [*layers, *(options.get("regions") or {}).items()]]
     # A function has no lasting identity, so a result that rests on one is always redone.
     settings = json.dumps(
-        [
-            version("nnmat"),
-            materials,
-            {key: value for key, value in sorted(options.items()) if key != "regions"},
-        ],
+        [version("nnmat"), materials, {key: value for key, value in sorted(options.items()) if key != "regions"}],
         default=lambda x: x.tolist() if hasattr(x, "tolist") else f"{x!r} {id(x)}",
     )
     rows = []
@@ -112,7 +105,5 @@ def wall_stress_table(
         )
         stress = f", 99th-percentile stress {summary['p99_stress_kPa']:.4g} kPa" if summary else ""
         log(f"{path}: {status}{stress}. {message}")
-    on_root(
-        comm, lambda: write_csv(folder / "table.csv", list(rows[0]), [list(row.values()) for row in rows])
-    )
+    on_root(comm, lambda: write_csv(folder / "table.csv", list(rows[0]), [list(row.values()) for row in rows]))
     return rows

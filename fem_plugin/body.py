@@ -35,9 +35,7 @@ class Region:
         """This region on a rank that holds the given cells."""
         _, local, rows = np.intersect1d(cell_ids, self.cells, assume_unique=True, return_indices=True)
         order = np.argsort(local)
-        return Region(
-            local[order], self.law, self.weights if len(self.weights) == 1 else self.weights[rows[order]]
-        )
+        return Region(local[order], self.law, self.weights if len(self.weights) == 1 else self.weights[rows[order]])
 
 
 @dataclass(frozen=True)
@@ -85,11 +83,7 @@ class Body:
         for region in self.regions:
             for start in range(0, len(region.cells), size):
                 rows = slice(start, start + size)
-                yield (
-                    region,
-                    region.cells[rows],
-                    region.constants[rows if len(region.constants) > 1 else slice(1)],
-                )
+                yield (region, region.cells[rows], region.constants[rows if len(region.constants) > 1 else slice(1)])
 
     def integrate(
         self, region: Region, cells: np.ndarray, constants: np.ndarray, u: np.ndarray, p: np.ndarray | None
@@ -99,9 +93,7 @@ class Body:
         kernel = cell_kernel(region.law, constants.shape[1], nodes.shape[1], 1 if p is None else 2)
         X, pressure = self.partition.points.take(nodes, axis=0), np.zeros(1) if p is None else p[cells]
         return CellSums(
-            *kernel(
-                X, u.take(nodes, axis=0), self.axes[cells], pressure, np.array(self.bulk_modulus), constants
-            )
+            *kernel(X, u.take(nodes, axis=0), self.axes[cells], pressure, np.array(self.bulk_modulus), constants)
         )
 
     def _pressed_points(self, u: np.ndarray) -> np.ndarray:
@@ -121,9 +113,7 @@ class Body:
         """The force of the pressure, the dead load and the springs at the owned nodes."""
         partition = self.partition
         pushed = partition.summed(partition.scatter(self.pressed, pressure_force(self._pressed_points(u))))
-        nodal = np.broadcast_to(load.force, u.shape) - (
-            0.0 if self.springs is None else self.springs[:, None] * u
-        )
+        nodal = np.broadcast_to(load.force, u.shape) - (0.0 if self.springs is None else self.springs[:, None] * u)
         return load.pressure * pushed + nodal[: partition.owned]
 
     def volumetric_stress(self, forces: Forces) -> np.ndarray:
@@ -133,9 +123,7 @@ class Body:
 
     def residual(self, forces: Forces, p: np.ndarray) -> np.ndarray:
         """Internal less external force at the owned nodes, with mean stress p in the cells."""
-        internal = self.partition.scatter(
-            self.partition.cells, forces.cells.force + p[:, None] * forces.cells.swelling
-        )
+        internal = self.partition.scatter(self.partition.cells, forces.cells.force + p[:, None] * forces.cells.swelling)
         return self.partition.summed(internal) - forces.external
 
     def volumetric_change(self, forces: Forces, step: np.ndarray) -> np.ndarray:
@@ -158,7 +146,5 @@ class Body:
     def fields(self, forces: Forces) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's mean Cauchy stress, and its mean deformation gradient from the material's axes (cells, 3, 3)."""
         extra, volumes = forces.cells.extra, forces.cells.volumes[:, :, None, None]
-        cauchy = extra[:, np.array(SLOT)] / volumes[:, 1] + self.volumetric_stress(forces)[
-            :, None, None
-        ] * np.eye(3)
+        cauchy = extra[:, np.array(SLOT)] / volumes[:, 1] + self.volumetric_stress(forces)[:, None, None] * np.eye(3)
         return cauchy, extra[:, 6:].reshape(-1, 3, 3) / volumes[:, 0]

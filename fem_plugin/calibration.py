@@ -50,16 +50,12 @@ def _tube(weights: np.ndarray, rings: _Rings, low: float, high: float) -> np.nda
     middle = inner + wall / 2
     # The mean radial stress, -p / 2, is taken out, so that the wall is in plane stress.
     hoop = middle / wall
-    stretches = stretches_at(
-        NNMAT, weights, low * np.column_stack([hoop, inner**2 / (2 * middle * wall) + 0.5])
-    )
+    stretches = stretches_at(NNMAT, weights, low * np.column_stack([hoop, inner**2 / (2 * middle * wall) + 0.5]))
     gain = np.zeros(len(inner))
     for _ in range(100):
         stress, slope = stiffness(NNMAT, weights, stretches * np.exp(gain[:, None] * [1, 0]))
         needed = high * hoop * np.exp(2 * gain)
-        step = np.clip(
-            np.log(needed / stress[:, 0]) / np.maximum(slope[:, 0, 0] / stress[:, 0] - 2, 0.1), -0.05, 0.05
-        )
+        step = np.clip(np.log(needed / stress[:, 0]) / np.maximum(slope[:, 0, 0] / stress[:, 0] - 2, 0.1), -0.05, 0.05)
         gain = np.minimum(gain + step, 1.0)
         if np.abs(step).max() < 1e-10:
             break
@@ -103,9 +99,7 @@ def _diameter(value: Any) -> float | None:
     return units.parse(value, units.LENGTH, "the diameter")
 
 
-def _from_diameters(
-    first: float, second: float, thickness: Quantity = DEFAULT_THICKNESS, **others: Any
-) -> _Rings:
+def _from_diameters(first: float, second: float, thickness: Quantity = DEFAULT_THICKNESS, **others: Any) -> _Rings:
     if others:
         raise InputError(f"--{min(others)} is for geometries; two diameters take only --thickness")
     wall = units.parse(thickness, units.LENGTH, "--thickness")
@@ -126,11 +120,7 @@ def _directions(model: Model, covariance: np.ndarray) -> list[str]:
         weights /= weights[np.abs(weights).argmax()]
         words = " ".join(f"{weight:+.2f} {name}" for weight, name in zip(weights, model.network.names))
         verdict = (
-            "constrained by the data"
-            if share < 0.5
-            else "partly constrained"
-            if share < 0.9
-            else "left at the prior"
+            "constrained by the data" if share < 0.5 else "partly constrained" if share < 0.9 else "left at the prior"
         )
         notes.append(
             f"Direction {words} (in standard deviations) is {verdict}: {share:.0%} of the cohort's spread remains."
@@ -178,9 +168,7 @@ def calibrate(
         )
 
     shared = np.outer(error / rings.diameter, error / rings.diameter) + (MODEL_ERROR * mean) ** 2
-    noise = np.linalg.cholesky(
-        shared + np.diag((RING_ERROR / rings.diameter) ** 2 + (MODEL_ERROR * mean) ** 2)
-    )
+    noise = np.linalg.cholesky(shared + np.diag((RING_ERROR / rings.diameter) ** 2 + (MODEL_ERROR * mean) ** 2))
     root, q, correction = (
         np.linalg.cholesky(cohort.covariance),
         np.zeros(len(cohort.mean)),
@@ -192,9 +180,7 @@ def calibrate(
 
     def residuals(q: np.ndarray) -> np.ndarray:
         weights = NNMAT.from_raw(cohort.network.raw(cohort.mean + root @ q))
-        return np.append(
-            np.linalg.solve(noise, correction * _tube(weights, rings, low, high) - rings.widening), q
-        )
+        return np.append(np.linalg.solve(noise, correction * _tube(weights, rings, low, high) - rings.widening), q)
 
     found = least_squares(residuals, q, bounds=(-8, 8), xtol=1e-4)
     for _ in range(2):
@@ -212,7 +198,8 @@ def calibrate(
     covariance = np.linalg.inv(slope.T @ slope / excess + np.eye(len(q)))
     material, parameters = subject(found.x), cohort.mean + root @ found.x
     spread = cohort.network.linearise(parameters)[1] @ root @ np.linalg.cholesky(covariance)
-    source = f"calibrated to a widening of {change:.2f} mm from {low:.3g} to {high:.3g} kPa, in the class of {cohort.provenance.source}"
+    source = f"calibrated to a widening of {change:.2f} mm from {low:.3g} to {high:.3g} kPa"
+    source += f", in the class of {cohort.provenance.source}"
     notes = [
         *cohort.outside(parameters),
         *_directions(cohort, covariance),

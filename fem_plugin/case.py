@@ -81,18 +81,13 @@ def _members(wall: Wall, region: str | int) -> np.ndarray:
 
 
 def assign(
-    wall: Wall,
-    layers: Sequence[tuple[float, Material]],
-    regions: Mapping[str | int, MaterialLike],
-    vary: Variation,
+    wall: Wall, layers: Sequence[tuple[float, Material]], regions: Mapping[str | int, MaterialLike], vary: Variation
 ) -> tuple[list[Part], tuple[float, ...]]:
     """The parts of a wall, and the depths between its layers, from (share, material) pairs, inside first."""
     shares = np.array([share for share, _ in layers])
     between = np.cumsum(shares)[:-1] / shares.sum()
     owner = np.searchsorted(between, wall.depth)
-    named = [
-        ("wall" if len(layers) == 1 else f"layer {i + 1}", material) for i, (_, material) in enumerate(layers)
-    ]
+    named = [("wall" if len(layers) == 1 else f"layer {i + 1}", material) for i, (_, material) in enumerate(layers)]
     if empty := [name for i, (name, _) in enumerate(named) if not (owner == i).any()]:
         raise InputError(f"no cell of {wall.source} lies in {empty[0]}; use more cells through the wall")
     for region, material in regions.items():
@@ -101,9 +96,7 @@ def assign(
         owner[members] = len(named)
         named.append((f"region {region}", load_material(material)))
     parts = [
-        Part(n, m, np.flatnonzero(owner == i), m.weights[None])
-        for i, (n, m) in enumerate(named)
-        if (owner == i).any()
+        Part(n, m, np.flatnonzero(owner == i), m.weights[None]) for i, (n, m) in enumerate(named) if (owner == i).any()
     ]
 
     if unknown := set(vary) - {name for part in parts for name in part.material.parameters}:

@@ -16,16 +16,7 @@ from nnmat.errors import InputError
 from nnmat.tracing import Trace
 from nnmat.writing import replacing
 
-FLAGS = [
-    "-O2",
-    "-march=native",
-    "-fno-math-errno",
-    "-fno-signed-zeros",
-    "-fno-trapping-math",
-    "-shared",
-    "-fPIC",
-    "-w",
-]
+FLAGS = ["-O2", "-march=native", "-fno-math-errno", "-fno-signed-zeros", "-fno-trapping-math", "-shared", "-fPIC", "-w"]
 FLAGS += ["-fno-tree-vectorize", "-ffp-contract=fast"]
 
 # Each variable of the trace holds four rows at once, so that the arithmetic is SIMD throughout.
@@ -83,10 +74,7 @@ def compile_kernel(trace: Trace, inputs: dict[str, int], outputs: dict[str, int]
 
     def kernel(*arguments: np.ndarray) -> list[np.ndarray]:
         rows = len(arguments[0])
-        given = [
-            np.ascontiguousarray(a, float).reshape(-1, n)
-            for a, n in zip(arguments, inputs.values(), strict=True)
-        ]
+        given = [np.ascontiguousarray(a, float).reshape(-1, n) for a, n in zip(arguments, inputs.values(), strict=True)]
         if any(len(array) not in (1, rows) for array in given):
             raise ValueError("the kernel's inputs differ in their number of rows")
         results = [np.empty((rows, size)) for size in outputs.values()]

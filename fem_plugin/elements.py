@@ -57,8 +57,7 @@ class CellSums(NamedTuple):
 def _inverse(A: list[list[Value]]) -> tuple[list[list[Value]], Value]:
     det = determinant(A)
     cofactor = [
-        [A[j - 2][i - 2] * A[j - 1][i - 1] - A[j - 1][i - 2] * A[j - 2][i - 1] for j in range(3)]
-        for i in range(3)
+        [A[j - 2][i - 2] * A[j - 1][i - 1] - A[j - 1][i - 2] * A[j - 2][i - 1] for j in range(3)] for i in range(3)
     ]
     return [[entry / det for entry in row] for row in cofactor], det
 
@@ -101,9 +100,7 @@ def cell_kernel(law: Law, units: int, nodes: int, order: int) -> Kernel:
         after = [[a + b for a, b in zip(*rows)] for rows in zip(before, shift)]
         (undo, dV), (spatial, dv) = _inverse(before), _inverse(after)
         F, g = _product(_product(after, undo), matrix("axes", 3)), _product(dN, spatial)
-        state = response(
-            law, trace.ops, F, over_units, trace.element("p", 0) * (dv / dV) if order == 2 else 0.0, order
-        )
+        state = response(law, trace.ops, F, over_units, trace.element("p", 0) * (dv / dV) if order == 2 else 0.0, order)
         dV, dv = (volume * trace.element("weights", "q") for volume in (dV, dv))
         tau = [part * dV for part in state.kirchhoff]
         force = [sum(tau[SLOT[i][k]] * row[k] for k in range(3)) for row in g for i in range(3)]
@@ -114,12 +111,7 @@ def cell_kernel(law: Law, units: int, nodes: int, order: int) -> Kernel:
         return [*force, *(entry * dv for row in g for entry in row), dV, dv, *extra]
 
     sums = trace.sum("q", len(weights), at_point)
-    force, swelling, volumes, extra = (
-        sums[:size],
-        sums[size : 2 * size],
-        sums[2 * size :][:2],
-        sums[2 * size + 2 :],
-    )
+    force, swelling, volumes, extra = (sums[:size], sums[size : 2 * size], sums[2 * size :][:2], sums[2 * size + 2 :])
     if order == 2:
         force = [f - trace.element("p", 0) * b for f, b in zip(force, swelling)]
         penalty = trace.element("bulk", 0) / volumes[0]

@@ -38,18 +38,13 @@ def strain_energy(
     if weights is None:
         weights = fem.Constant(ufl.domain.extract_unique_domain(C), np.array(material.weights, order="C"))
     elif weights.ufl_shape != material.weights.shape:
-        raise InputError(
-            f"weights has shape {weights.ufl_shape}; this material needs {material.weights.shape}"
-        )
+        raise InputError(f"weights has shape {weights.ufl_shape}; this material needs {material.weights.shape}")
     c, z = (v if hasattr(v, "ufl_shape") else ufl.as_vector(list(v)) for v in (circumferential, axial))
     c = c / ufl.sqrt(ufl.dot(c, c))
     z = z - ufl.dot(z, c) * c
     z = z / ufl.sqrt(ufl.dot(z, z))
     parts = {"I1": ufl.tr(C), "cc": ufl.dot(c, C * c), "zz": ufl.dot(z, C * z), "cz": ufl.dot(c, C * z)}
     energy = material.law.energy(
-        UFL,
-        SimpleNamespace(**{k: J ** (-2 / 3) * v for k, v in parts.items()}),
-        weights,
-        len(material.weights),
+        UFL, SimpleNamespace(**{k: J ** (-2 / 3) * v for k, v in parts.items()}), weights, len(material.weights)
     )
     return energy if bulk_modulus is None else energy + bulk_modulus / 2 * (J - 1) ** 2

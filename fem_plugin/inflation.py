@@ -56,16 +56,8 @@ def _nodes(wall: Wall) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, 
     if wall.cells.shape[1] == 8:
         return wall.points, wall.cells, wall.lumen, wall.outer, wall.ends
     faces = topology.boundary_faces(wall.cells)[0]
-    points, cells, lumen, outer, faces = topology.quadratic(
-        wall.points, wall.cells, wall.lumen, wall.outer, faces
-    )
-    return (
-        points,
-        cells,
-        lumen,
-        outer,
-        [np.unique(faces[np.isin(faces[:, :3], end).all(1)]) for end in wall.ends],
-    )
+    points, cells, lumen, outer, faces = topology.quadratic(wall.points, wall.cells, wall.lumen, wall.outer, faces)
+    return (points, cells, lumen, outer, [np.unique(faces[np.isin(faces[:, :3], end).all(1)]) for end in wall.ends])
 
 
 def body_of(case: Case, comm: Any) -> Body:
@@ -75,16 +67,9 @@ def body_of(case: Case, comm: Any) -> Body:
     if case.support:
         areas = topology.length(pressure_force(points[outer]))
         springs = case.support * np.bincount(outer.ravel(), areas.ravel(), len(points))[partition.node_ids]
-    regions = [
-        Region(part.cells, part.material.law, part.weights).within(partition.cell_ids) for part in case.parts
-    ]
-    pressed, held = (
-        partition.faces(lumen, case.wall.lumen_cells),
-        _held(points, rims, case.ends)[partition.node_ids],
-    )
-    return Body(
-        partition, regions, case.wall.axes[partition.cell_ids], pressed, held, case.bulk_modulus, 0.0, springs
-    )
+    regions = [Region(part.cells, part.material.law, part.weights).within(partition.cell_ids) for part in case.parts]
+    pressed, held = (partition.faces(lumen, case.wall.lumen_cells), _held(points, rims, case.ends)[partition.node_ids])
+    return Body(partition, regions, case.wall.axes[partition.cell_ids], pressed, held, case.bulk_modulus, 0.0, springs)
 
 
 @contextmanager
@@ -119,35 +104,27 @@ def prestress(solver: Solver, stress: np.ndarray, pressure: float, axes: np.ndar
 
     def invert() -> None:
         for region in body.regions:
-            strained[region.cells] = axes[region.cells] @ prestrain(
-                region.law, region.weights, local[region.cells]
-            )
+            strained[region.cells] = axes[region.cells] @ prestrain(region.law, region.weights, local[region.cells])
 
     body.partition.together(invert)
     solver.body = body = replace(body, axes=strained, mean_stress=np.trace(stress, axis1=1, axis2=2) / 3)
     # What varies within a cell has no mean, and is left as a small dead load that makes the balance exact.
     forces = body.forces(np.zeros_like(body.partition.points), Load(pressure))
-    solver.rest(
-        Load(pressure, body.partition.with_ghosts(body.residual(forces, body.volumetric_stress(forces))))
-    )
+    solver.rest(Load(pressure, body.partition.with_ghosts(body.residual(forces, body.volumetric_stress(forces)))))
 
 
 def solution_of(solver: Solver, wall: Wall) -> Solution:
     """Collect a solver's state from all ranks."""
     partition = solver.body.partition
     displacement = partition.whole_nodes(solver.state.u)
-    cauchy, F, imaged = map(
-        partition.whole_cells, (*solver.body.fields(solver.state.forces), solver.body.axes)
-    )
+    cauchy, F, imaged = map(partition.whole_cells, (*solver.body.fields(solver.state.forces), solver.body.axes))
     counts = solver.system.factorisations, displacement.size
     return Solution(displacement[: len(wall.points)], cauchy, F, imaged, list(solver.history), *counts)
 
 
 def load_to(solver: Solver, pressure: float) -> None:
     """Go on to a pressure. A slack wall bends far too easily, so it is first tightened by a part of the load."""
-    solver.solve(
-        replace(solver.state.load, pressure=pressure), first_step=1.0 if solver.state.load.pressure else 0.3
-    )
+    solver.solve(replace(solver.state.load, pressure=pressure), first_step=1.0 if solver.state.load.pressure else 0.3)
 
 
 def inflate(case: Case, comm: Any = MPI.COMM_WORLD) -> Solution:

@@ -16,24 +16,20 @@ def _row_lengths(partition: Partition, numbers: np.ndarray, symmetric: bool) -> 
     cells, count = partition.cells.astype(np.int64), len(numbers)
     a, b = np.triu_indices(cells.shape[1], 1)
     swap = numbers[cells[:, a]] > numbers[cells[:, b]]
-    edges = np.sort(
-        np.where(swap, cells[:, b] * count + cells[:, a], cells[:, a] * count + cells[:, b]), axis=None
-    )
+    edges = np.sort(np.where(swap, cells[:, b] * count + cells[:, a], cells[:, a] * count + cells[:, b]), axis=None)
     low, high = np.divmod(edges[np.diff(edges, prepend=-1) > 0], count)
     lengths = 1 + np.bincount(low if symmetric else np.append(low, high), minlength=count)
     return partition.summed(np.repeat(lengths, 3))[:, 0].astype(PETSc.IntType)
 
 
 class LinearSystem:
-    """K du = -r, where each node moves by a given `jump` within the directions that `held` (nodes, 3, 3) projects on."""
+    """K du = -r, where a node moves by a given `jump` within the directions that `held` (nodes, 3, 3) projects on."""
 
     def __init__(self, partition: Partition, held: np.ndarray, *, symmetric: bool = True) -> None:
         self.partition, self.symmetric = partition, symmetric
         self._free, self._is_held = np.eye(3) - held, held.any((1, 2))
         comm, owned, total = partition.comm, partition.owned, partition.index_map.size_global
-        self._numbers = partition.index_map.local_to_global(np.arange(len(held), dtype=np.int32)).astype(
-            PETSc.IntType
-        )
+        self._numbers = partition.index_map.local_to_global(np.arange(len(held), dtype=np.int32)).astype(PETSc.IntType)
         lengths = _row_lengths(partition, self._numbers, symmetric)
         self.matrix = PETSc.Mat().create(comm)
         self.matrix.setSizes(((3 * owned, 3 * total),) * 2, bsize=3)
@@ -73,9 +69,7 @@ class LinearSystem:
 
     def _insert(self, nodes: np.ndarray, blocks: np.ndarray) -> None:
         numbers = self._numbers[nodes]
-        self.matrix.setValuesBlockedRCV(
-            numbers, numbers, blocks.reshape(len(nodes), -1), PETSc.InsertMode.ADD
-        )
+        self.matrix.setValuesBlockedRCV(numbers, numbers, blocks.reshape(len(nodes), -1), PETSc.InsertMode.ADD)
 
     def finish(self) -> None:
         """Complete the matrix."""
@@ -95,9 +89,7 @@ class LinearSystem:
             "pc_type": "cholesky" if self.symmetric else "lu",
             "pc_factor_mat_solver_type": "mumps",
             "pc_precision": "single" if self._single else "double",
-            "mat_mumps_icntl_7": 2
-            if self.matrix.size[0] < 100_000
-            else 5,  # approximate minimum fill, or METIS
+            "mat_mumps_icntl_7": 2 if self.matrix.size[0] < 100_000 else 5,  # approximate minimum fill, or METIS
             "mat_mumps_icntl_13": 1,  # no ScaLAPACK at the root, which would refuse an indefinite tangent
             "mat_mumps_icntl_14": 40,
         }

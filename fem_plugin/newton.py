@@ -90,9 +90,7 @@ class Solver:
                 self.history.append((share, exact))
             if not moving and (exact <= self.tolerance or (errors and error <= enough)):
                 return state
-            if len(errors) > PATIENCE and min([*errors[1 - PATIENCE :], error]) > 0.9 * min(
-                errors[1 : 2 - PATIENCE]
-            ):
+            if len(errors) > PATIENCE and min([*errors[1 - PATIENCE :], error]) > 0.9 * min(errors[1 : 2 - PATIENCE]):
                 return None
             system.begin(jump)
             body.assemble(system, state.u, state.p, tangent_load)
@@ -110,9 +108,7 @@ class Solver:
             errors.append(error)
         return None
 
-    def solve(
-        self, load: Load, *, first_step: float = 1.0, smallest_step: float = 0.002, budget: int = 300
-    ) -> None:
+    def solve(self, load: Load, *, first_step: float = 1.0, smallest_step: float = 0.002, budget: int = 300) -> None:
         """Move to equilibrium under `load`. On failure, raise `SolveError` and stay where it was."""
         start, step, enough, before = self.state.load, first_step, ROUGH, len(self.history)
         done, state = safe = 0.0, self.state
@@ -126,15 +122,10 @@ class Solver:
                 step *= (3 if enough == ROUGH else 1.5) if len(self.history) - iterations <= 5 else 1
                 continue
             # A rough state may itself be the trouble, so go back to the last sound one.
-            step, enough, (done, state) = (
-                min(share - done, first_step if enough == ROUGH else 1) / 2,
-                CAREFUL,
-                safe,
-            )
+            step, enough, (done, state) = (min(share - done, first_step if enough == ROUGH else 1) / 2, CAREFUL, safe)
             if step < smallest_step or len(self.history) - before > budget:
                 reached = start.toward(load, done).pressure
                 raise SolveError(
-                    f"no equilibrium was found beyond {done:.0%} of the load"
-                    + f" ({reached:.3g} kPa)" * bool(reached)
+                    f"no equilibrium was found beyond {done:.0%} of the load" + f" ({reached:.3g} kPa)" * bool(reached)
                 )
         self.state = state

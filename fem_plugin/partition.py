@@ -72,9 +72,7 @@ class Partition:
     def scatter(self, nodes: np.ndarray, values: np.ndarray) -> np.ndarray:
         """This rank's sum (local nodes, 3) of values given at each entry of `nodes`."""
         index, values = nodes.ravel(), values.reshape(-1, 3)
-        return np.stack(
-            [np.bincount(index, values[:, i], len(self.points)) for i in range(3)], axis=1, dtype=float
-        )
+        return np.stack([np.bincount(index, values[:, i], len(self.points)) for i in range(3)], axis=1, dtype=float)
 
     def summed(self, values: np.ndarray) -> np.ndarray:
         """The sum over ranks of values at local nodes, at the owned nodes."""
@@ -98,9 +96,7 @@ class Partition:
 
     def largest(self, values: np.ndarray) -> float:
         """The largest magnitude over all ranks; infinite if any value is NaN."""
-        return float(
-            self.comm.allreduce(np.nan_to_num(np.abs(values).max(initial=0), nan=np.inf), op=MPI.MAX)
-        )
+        return float(self.comm.allreduce(np.nan_to_num(np.abs(values).max(initial=0), nan=np.inf), op=MPI.MAX))
 
     def _whole(self, ids: np.ndarray, values: np.ndarray) -> np.ndarray:
         ids, values = (np.concatenate(self.comm.allgather(part)) for part in (ids, values))

@@ -19,9 +19,7 @@ def _invert(law: Law, weights: np.ndarray, stress: np.ndarray, U: np.ndarray) ->
     target, active = stress[:, _ROWS, _COLUMNS], np.arange(len(stress))
     limit, previous = np.full(len(stress), 0.15), np.zeros((len(stress), 5))
     for _ in range(400):
-        _, tau, tangent = batched(
-            law, weights if len(weights) == 1 else weights[active], U[active], 0.0, order=2
-        )
+        _, tau, tangent = batched(law, weights if len(weights) == 1 else weights[active], U[active], 0.0, order=2)
         convected = _MODES @ tau[:, None, np.array(SLOT)]
         slope = tangent @ _RATES.T + (convected + convected.mT)[..., _ROWS, _COLUMNS].mT
         step = np.linalg.solve(_RATES @ slope, _RATES @ (target[active] - tau)[..., None])[..., 0]
@@ -36,9 +34,7 @@ def _invert(law: Law, weights: np.ndarray, stress: np.ndarray, U: np.ndarray) ->
         active, limit, previous = active[going], limit[going], previous[going]
         if not len(active):
             return
-    raise SolveError(
-        f"the material cannot carry the imaged stress in {len(active)} cell(s); is it far too soft?"
-    )
+    raise SolveError(f"the material cannot carry the imaged stress in {len(active)} cell(s); is it far too soft?")
 
 
 def prestrain(law: Law, weights: np.ndarray, stress: np.ndarray) -> np.ndarray:

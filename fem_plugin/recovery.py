@@ -21,9 +21,7 @@ STRETCH_MARGIN = 0.01
 def quantile(values: np.ndarray, weights: np.ndarray, share: float) -> float:
     """A weighted quantile, continuous in the values."""
     order = np.argsort(values)
-    return float(
-        np.interp(share * weights.sum(), np.cumsum(weights[order]) - weights[order] / 2, values[order])
-    )
+    return float(np.interp(share * weights.sum(), np.cumsum(weights[order]) - weights[order] / 2, values[order]))
 
 
 def measures(cauchy: np.ndarray, F: np.ndarray) -> dict[str, np.ndarray]:
@@ -31,12 +29,7 @@ def measures(cauchy: np.ndarray, F: np.ndarray) -> dict[str, np.ndarray]:
     axes, principal = orthonormal_axes(F[..., 0], F[..., 1]), np.linalg.eigvalsh(cauchy)
     normal = np.einsum("nia,nij,nja->an", axes, cauchy, axes, optimize=True)
     mises = np.sqrt(((principal - np.roll(principal, 1, axis=1)) ** 2).sum(1) / 2)
-    return {
-        "principal": principal[:, 2],
-        "circumferential": normal[0],
-        "axial": normal[1],
-        "von_mises": mises,
-    }
+    return {"principal": principal[:, 2], "circumferential": normal[0], "axial": normal[1], "von_mises": mises}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +50,7 @@ class Recovery:
 
     def stresses(self, cells: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """The measures of the stress averaged through the wall, or through some of its cells."""
-        cauchy, F = (
-            self.through_wall(self.solution.cauchy, cells),
-            self.solution.F[self.case.wall.lumen_cells],
-        )
+        cauchy, F = (self.through_wall(self.solution.cauchy, cells), self.solution.F[self.case.wall.lumen_cells])
         return {
             name: np.where(np.isnan(cauchy[:, 0, 0]), np.nan, v)
             for name, v in measures(np.nan_to_num(cauchy), F).items()
@@ -94,9 +84,7 @@ class Recovery:
     @cached_property
     def beyond_data(self) -> np.ndarray | None:
         """Whether each cell is stretched outside its material's data. None if no material came from data."""
-        tested = [
-            (p.cells, np.array(r)) for p in self.case.parts if (r := p.material.provenance.stretch_range)
-        ]
+        tested = [(p.cells, np.array(r)) for p in self.case.parts if (r := p.material.provenance.stretch_range)]
         beyond = np.zeros(len(self.stretches), dtype=bool)
         for cells, limits in tested:
             beyond[cells] = (
@@ -146,24 +134,17 @@ class Recovery:
     def _support_share(self) -> float:
         wall, u = self.case.wall, self.solution.displacement
         outward = np.vdot(u[wall.outer].mean(1), topology.area_vectors(wall.points, wall.outer))
-        pushed = (
-            self.case.pressure * topology.length(topology.area_vectors(wall.points + u, wall.lumen)).sum()
-        )
+        pushed = self.case.pressure * topology.length(topology.area_vectors(wall.points + u, wall.lumen)).sum()
         return float(self.case.support * outward / pushed) if pushed else 0.0
 
     def summary(self) -> dict[str, Any]:
         """The figures of summary.json that follow from the fields."""
         case, wall, line = self.case, self.case.wall, self.centreline
         principal, layer = self.statistics(self.stress["principal"]), np.searchsorted(case.layers, wall.depth)
-        place = wall.points[
-            wall.lumen[np.where(self.counted, self.stress["principal"], -np.inf).argmax()]
-        ].mean(0)
+        place = wall.points[wall.lumen[np.where(self.counted, self.stress["principal"], -np.inf).argmax()]].mean(0)
         rise = (case.pressure - case.imaged_at) / units.STRESS["mmHg"]
         widening = np.median((self.loaded_diameter / line.diameter) ** 2 - 1)
-        volumes, sound = (
-            topology.volumes(wall.points, wall.cells),
-            line.whole if line.whole.any() else ~line.whole,
-        )
+        volumes, sound = (topology.volumes(wall.points, wall.cells), line.whole if line.whole.any() else ~line.whole)
         by_layer = [self.stresses(layer == i) for i in range(len(case.layers) + 1)]
         return {
             **{f"{name}_stress_kPa": principal[name] for name in ("p99", "peak", "median")},
@@ -171,13 +152,9 @@ class Recovery:
             "max_displacement_mm": float(topology.length(self.solution.displacement).max()),
             "equilibrium_error": equilibrium_error(case, self.solution.displacement, self.solution.cauchy),
             "stress_kPa": {name: self.statistics(values) for name, values in self.stress.items()},
-            "layer_stress_kPa": [
-                {name: self.statistics(v) for name, v in stress.items()} for stress in by_layer
-            ],
+            "layer_stress_kPa": [{name: self.statistics(v) for name, v in stress.items()} for stress in by_layer],
             **{name: self.statistics(values) for name, values in self.strain.items()},
-            "stress_over_strength": None
-            if self.over_strength is None
-            else self.statistics(self.over_strength),
+            "stress_over_strength": None if self.over_strength is None else self.statistics(self.over_strength),
             "share_beyond_data": None
             if self.beyond_data is None
             else float(np.average(self.beyond_data, weights=volumes)),

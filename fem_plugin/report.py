@@ -18,10 +18,7 @@ STRESSES = {
     "axial": "Axial stress",
     "von_mises": "Von Mises stress",
 }
-STRAINS = {
-    "strain": "Green strain from the stress-free state",
-    "strain_from_image": "Green strain from the image",
-}
+STRAINS = {"strain": "Green strain from the stress-free state", "strain_from_image": "Green strain from the image"}
 SAMPLED = {
     "p99_stress_kPa": "99th-percentile stress (kPa)",
     "p99_strain": "99th-percentile strain",
@@ -95,14 +92,8 @@ def _viewer(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
 
 def _statistics(summary: dict[str, Any]) -> list[page.Block]:
     groups = {"wall mean": summary["stress_kPa"]}
-    groups |= {
-        f"layer {i + 1}{' (inner)' * (i == 0)}": layer for i, layer in enumerate(summary["layer_stress_kPa"])
-    }
-    rows = [
-        [f"{STRESSES[name]} (kPa)", where, *groups[where][name].values()]
-        for name in STRESSES
-        for where in groups
-    ]
+    groups |= {f"layer {i + 1}{' (inner)' * (i == 0)}": layer for i, layer in enumerate(summary["layer_stress_kPa"])}
+    rows = [[f"{STRESSES[name]} (kPa)", where, *groups[where][name].values()] for name in STRESSES for where in groups]
     rows += [[title, "wall mean", *summary[name].values()] for name, title in STRAINS.items()]
     return [page.table(["Quantity", "Through", "Median", "99th percentile", "Peak"], rows, ".3g")]
 
@@ -110,31 +101,23 @@ def _statistics(summary: dict[str, Any]) -> list[page.Block]:
 def _along(recovery: Recovery) -> page.Block:
     wall, line = recovery.case.wall, recovery.centreline
     station = np.where(recovery.counted, line.stations(wall.points[wall.lumen].mean(1)), -1)
-    rings = [
-        recovery.stress["principal"][(abs(station - i) <= 1) & (station >= 0)]
-        for i in range(len(line.points))
-    ]
+    rings = [recovery.stress["principal"][(abs(station - i) <= 1) & (station >= 0)] for i in range(len(line.points))]
     levels = np.array(
         [np.quantile(ring, [0.05, 0.5, 0.95, 1]) if len(ring) else np.full(4, np.nan) for ring in rings]
     ).T
     with page.figure(2, 1, width=9.5, height=2.3) as (figure, ((top,), (bottom,))):
-        top.fill_between(
-            line.distance, levels[0], levels[2], alpha=0.25, lw=0, label="5th to 95th percentile"
-        )
+        top.fill_between(line.distance, levels[0], levels[2], alpha=0.25, lw=0, label="5th to 95th percentile")
         top.plot(line.distance, levels[1], label="median")
         top.plot(line.distance, levels[3], "C3", lw=0.8, label="greatest")
         top.set(ylabel="principal stress (kPa)", ylim=(0, None))
         bottom.plot(line.distance, line.diameter, label="imaged")
-        bottom.plot(
-            line.distance, recovery.loaded_diameter, label=f"at {recovery.case.pressure / MMHG:.4g} mmHg"
-        )
+        bottom.plot(line.distance, recovery.loaded_diameter, label=f"at {recovery.case.pressure / MMHG:.4g} mmHg")
         bottom.set(xlabel="distance from the widest end (mm)", ylabel="lumen diameter (mm)")
         bottom.sharex(top)
         for axis in (top, bottom):
             axis.legend(loc="upper left", bbox_to_anchor=(1, 1))
         return page.image(
-            figure,
-            "Wall-mean stress around, and area-equivalent diameter of, the main vessel's cross-sections.",
+            figure, "Wall-mean stress around, and area-equivalent diameter of, the main vessel's cross-sections."
         )
 
 
@@ -150,11 +133,7 @@ def _materials(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]:
                     axis.plot(curve[:, i], stress[:, 0] * ratio[i], label=name)
             for i, (axis, name) in enumerate(zip(axes, ("circumferential", "axial"))):
                 axis.axvspan(
-                    *np.quantile(reached[:, i], [0.01, 0.99]),
-                    color="C2",
-                    alpha=0.15,
-                    lw=0,
-                    label="98% of the cells",
+                    *np.quantile(reached[:, i], [0.01, 0.99]), color="C2", alpha=0.15, lw=0, label="98% of the cells"
                 )
                 for j, limit in enumerate(
                     material.provenance.stretch_range[i] if material.provenance.stretch_range else ()
@@ -162,9 +141,7 @@ def _materials(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]:
                     axis.axvline(limit, color="gray", ls=":", label=None if j else "limits of the data")
                 axis.set(xlabel=f"{name} stretch", ylabel=f"{name} Cauchy stress (kPa)")
             axes[0].legend()
-            blocks.append(
-                page.image(figure, f"The {part.name}: {material.law.name}, {material.provenance.source}.")
-            )
+            blocks.append(page.image(figure, f"The {part.name}: {material.law.name}, {material.provenance.source}."))
     return blocks
 
 
@@ -177,10 +154,7 @@ def _numerics(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]:
         right.plot(np.arange(len(history)) + 1, np.log10(np.maximum(residuals, 1e-16)), "o-")
         for i in np.flatnonzero(np.diff(shares, prepend=0)):
             right.annotate(
-                f" {shares[i]:.0%} of the load",
-                (i + 1, np.log10(max(residuals[i], 1e-16))),
-                va="bottom",
-                size=7,
+                f" {shares[i]:.0%} of the load", (i + 1, np.log10(max(residuals[i], 1e-16))), va="bottom", size=7
             )
         right.set(xlabel="Newton iteration", ylabel="log10 of the relative residual")
         right.xaxis.get_major_locator().set_params(integer=True)
@@ -203,17 +177,7 @@ def _uncertainty(found: dict[str, Any]) -> list[page.Block]:
         ]
         for name, item in found["intervals"].items()
     ]
-    header = [
-        "Quantity",
-        "5%",
-        "Median",
-        "95%",
-        "From material",
-        "thickness",
-        "pressure",
-        "method",
-        "Dominant input",
-    ]
+    header = ["Quantity", "5%", "Median", "95%", "From material", "thickness", "pressure", "method", "Dominant input"]
     words = (
         f"90% intervals from {found['samples']} samples, and each input's share of the variance. Standard deviations: "
         f"thickness {found['thickness_sd_mm']:.3g} mm, pressure {_pressure(found['pressure_sd_kPa'])}, method 3% "
@@ -224,13 +188,13 @@ def _uncertainty(found: dict[str, Any]) -> list[page.Block]:
 
 def _unloaded(found: dict[str, Any]) -> list[page.Block]:
     if not found["found"]:
-        return page.warnings(
-            [f"No unloaded shape was found: {found['reason']}. The results above do not need one."]
-        )
+        return page.warnings([f"No unloaded shape was found: {found['reason']}. The results above do not need one."])
     words = (
-        f"The unloaded shape (unloaded.vtu) lies up to {found['max_distance_mm']:.3g} mm from the image, and inflates back "
+        f"The unloaded shape (unloaded.vtu) lies up to {found['max_distance_mm']:.3g} mm from the image, and "
+        "inflates back "
         f"to within {found['return_error_mm']:.2g} mm of it. Loaded from there, with no tissue support, the wall has a "
-        f"99th-percentile stress of {found['p99_stress_kPa']:.4g} kPa and a median of {found['median_stress_kPa']:.4g} kPa."
+        f"99th-percentile stress of {found['p99_stress_kPa']:.4g} kPa "
+        f"and a median of {found['median_stress_kPa']:.4g} kPa."
     )
     return [page.text(words)]
 
@@ -257,15 +221,9 @@ def _assumptions(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
         ("Ends", f"{len(wall.ends)}, {case.ends}"),
         ("Tissue support", f"{case.support:.3g} kPa/mm, anchored at the image" if case.support else "none"),
         ("Strength", " and ".join(f"{x:.4g} kPa" for x in recovery.strength) or "not stated"),
-        (
-            "Statistics",
-            f"by area, over the {summary['share_counted']:.0%} of the wall that is away from the ends",
-        ),
+        ("Statistics", f"by area, over the {summary['share_counted']:.0%} of the wall that is away from the ends"),
         ("Layers", "divided at " + ", ".join(f"{depth:.0%}" for depth in case.layers) + " of the thickness"),
-        (
-            "Not modelled",
-            "blood flow, thrombus, calcification, residual stress, axial tethering, root motion, contact",
-        ),
+        ("Not modelled", "blood flow, thrombus, calcification, residual stress, axial tethering, root motion, contact"),
     ]
     return page.table(["Assumption", "Value"], rows)
 

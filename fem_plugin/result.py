@@ -46,10 +46,7 @@ class Result:
             "found": True,
             "return_error_mm": self.unloaded.return_error,
             "max_distance_mm": float(topology.length(self.unloaded.wall.points - self.wall.points).max()),
-            **{
-                f"{name}_stress_kPa": value
-                for name, value in other.statistics(other.stress["principal"]).items()
-            },
+            **{f"{name}_stress_kPa": value for name, value in other.statistics(other.stress["principal"]).items()},
         }
 
     @cached_property
@@ -58,13 +55,9 @@ class Result:
         case, wall, figures = self.recovery.case, self.wall, self.recovery.summary()
         warnings = list(dict.fromkeys(remark for part in case.parts for remark in part.material.remarks))
         if (figures["share_beyond_data"] or 0) > 0.05:
-            warnings.append(
-                f"{figures['share_beyond_data']:.0%} of the wall is strained beyond the material's data."
-            )
+            warnings.append(f"{figures['share_beyond_data']:.0%} of the wall is strained beyond the material's data.")
         if figures["equilibrium_error"] > 0.02:
-            warnings.append(
-                f"The stresses miss equilibrium by {figures['equilibrium_error']:.1%}; use smaller cells."
-            )
+            warnings.append(f"The stresses miss equilibrium by {figures['equilibrium_error']:.1%}; use smaller cells.")
         if not wall.interior.any():
             warnings.append("The vessel is so short that its held ends affect all of it.")
         return {
@@ -97,10 +90,7 @@ class Result:
                 "median_thickness_mm": float(np.median(wall.thickness)),
                 "notes": wall.notes,
             },
-            "solver": {
-                "iterations": len(self.solution.history),
-                "factorisations": self.solution.factorisations,
-            },
+            "solver": {"iterations": len(self.solution.history), "factorisations": self.solution.factorisations},
         }
 
     def __str__(self) -> str:
@@ -121,16 +111,11 @@ class Result:
         optional = {
             "stress_over_strength": None if recovery.over_strength is None else recovery.over_strength[foot],
             "beyond_data": None if recovery.beyond_data is None else recovery.beyond_data.astype(np.uint8),
-            "synthetic_material": np.ones(len(foot), np.uint8)
-            if self.summary["synthetic_material"]
-            else None,
+            "synthetic_material": np.ones(len(foot), np.uint8) if self.summary["synthetic_material"] else None,
         }
         return {
             "cauchy_kPa": self.solution.cauchy.reshape(-1, 9),
-            **{
-                f"{name}_kPa": values
-                for name, values in measures(self.solution.cauchy, self.solution.F).items()
-            },
+            **{f"{name}_kPa": values for name, values in measures(self.solution.cauchy, self.solution.F).items()},
             **{f"wall_mean_{name}_kPa": values[foot] for name, values in recovery.stress.items()},
             **recovery.cell_strain,
             "counted": recovery.counted[foot].astype(np.uint8),
@@ -144,13 +129,9 @@ class Result:
         # Everything is made aside first, so that a failure leaves an earlier result whole.
         with tempfile.TemporaryDirectory(dir=folder, prefix=".") as name:
             aside = Path(name)
-            self.wall.write(
-                aside / "wall.vtu", {"displacement_mm": self.solution.displacement}, self._cell_data()
-            )
+            self.wall.write(aside / "wall.vtu", {"displacement_mm": self.solution.displacement}, self._cell_data())
             if isinstance(self.unloaded, Unloaded):
-                marks = {
-                    name: values for name, values in self._cell_data().items() if name == "synthetic_material"
-                }
+                marks = {name: values for name, values in self._cell_data().items() if name == "synthetic_material"}
                 self.unloaded.wall.write(aside / "unloaded.vtu", cell_data=marks)
             write_report(aside / "report.html", self.recovery, self.summary)
             write_json(aside / "summary.json", self.summary)

@@ -21,9 +21,7 @@ from nnmat.material import orthonormal_axes
 MAX_SAMPLES = 10_000
 PROBE = 1.4  # standard deviations from the nominal case to a correcting solve
 INPUTS = ("material", "thickness", "pressure", "method")
-METHOD_ERROR = (
-    0.03  # relative, from the mesh and the prestress, which each move the 99th percentile by about 2%
-)
+METHOD_ERROR = 0.03  # relative, from the mesh and the prestress, which each move the 99th percentile by about 2%
 
 
 def outputs(recovery: Recovery) -> dict[str, float]:
@@ -31,16 +29,12 @@ def outputs(recovery: Recovery) -> dict[str, float]:
     fields = {"p99_stress_kPa": recovery.stress["principal"], "p99_strain": recovery.strain["strain"]}
     fields |= {} if recovery.over_strength is None else {"p99_stress_over_strength": recovery.over_strength}
     figures = {name: recovery.statistics(values)["p99"] for name, values in fields.items()}
-    return figures | {
-        "diameter_change_mm": float(np.mean(recovery.loaded_diameter - recovery.centreline.diameter))
-    }
+    return figures | {"diameter_change_mm": float(np.mean(recovery.loaded_diameter - recovery.centreline.diameter))}
 
 
 def solved(recovery: Recovery, case: Case, comm: Any) -> dict[str, float]:
     """The outputs of another case on the same lumen, over the same faces."""
-    return outputs(
-        replace(recovery, case=replace(case, wall=recovery.case.wall), solution=inflate(case, comm))
-    )
+    return outputs(replace(recovery, case=replace(case, wall=recovery.case.wall), solution=inflate(case, comm)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,15 +52,10 @@ class Inputs:
     def spreads(self) -> list[np.ndarray]:
         """For each part, the slope of its raw weights in the normals (normals, weights). Parts may share a material."""
         materials = list(dict.fromkeys(part.material for part in self.case.parts))
-        own = {
-            m: m.uncertainty.spread.T if m.uncertainty else np.zeros((0, m.weights.size)) for m in materials
-        }
+        own = {m: m.uncertainty.spread.T if m.uncertainty else np.zeros((0, m.weights.size)) for m in materials}
         return [
             np.vstack(
-                [
-                    own[m] if m is p.material else np.zeros((len(own[m]), p.material.weights.size))
-                    for m in materials
-                ]
+                [own[m] if m is p.material else np.zeros((len(own[m]), p.material.weights.size)) for m in materials]
             )
             for p in self.case.parts
         ]
@@ -79,18 +68,14 @@ class Inputs:
     def weights(self, part: Part, normals: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
         """Some rows of a part's weights for each sample (samples, rows, units, columns)."""
         law, shift = part.material.law, normals[:, :-2] @ self.spreads[self.case.parts.index(part)]
-        return law.from_raw(
-            law.to_raw(part.weights[rows]) + shift.reshape(len(normals), 1, *part.weights.shape[1:])
-        )
+        return law.from_raw(law.to_raw(part.weights[rows]) + shift.reshape(len(normals), 1, *part.weights.shape[1:]))
 
     def case_at(self, normals: np.ndarray) -> Case:
         """The case of one sample."""
         case = self.case
         parts = [replace(part, weights=self.weights(part, normals[None])[0]) for part in case.parts]
         wall = case.wall.thickened(np.exp(self.thickness * normals[-2]))
-        return replace(
-            case, wall=wall, parts=parts, pressure=case.pressure * np.exp(self.pressure * normals[-1])
-        )
+        return replace(case, wall=wall, parts=parts, pressure=case.pressure * np.exp(self.pressure * normals[-1]))
 
 
 def _membrane(recovery: Recovery, inputs: Inputs, normals: np.ndarray) -> dict[str, np.ndarray]:
@@ -128,13 +113,10 @@ def _membrane(recovery: Recovery, inputs: Inputs, normals: np.ndarray) -> dict[s
 def _directions(inputs: Inputs, normals: np.ndarray, cheap: dict[str, np.ndarray]) -> np.ndarray:
     """Up to three orthonormal directions in the materials' normals: first those that move the cheap model."""
     slopes = np.linalg.lstsq(
-        normals,
-        np.column_stack([v / v.mean() - 1 for v in (cheap["p99_strain"], cheap["diameter_change_mm"])]),
+        normals, np.column_stack([v / v.mean() - 1 for v in (cheap["p99_strain"], cheap["diameter_change_mm"])])
     )[0]
     candidates = np.hstack([slopes[:-2], *(0.01 * spread for spread in inputs.spreads)])
-    directions = (
-        np.linalg.svd(candidates, full_matrices=False)[0].T[:3] if len(candidates) else np.zeros((0, 0))
-    )
+    directions = np.linalg.svd(candidates, full_matrices=False)[0].T[:3] if len(candidates) else np.zeros((0, 0))
     return np.pad(directions, ((0, 0), (0, 2)))
 
 
@@ -160,45 +142,27 @@ def sampled(recovery: Recovery, inputs: Inputs, normals: np.ndarray, comm: Any) 
     for name in known[0]:
         exact, rough = np.array([figures[name] for figures in known]), cheap[name]
         if np.all(exact * rough[: len(probes)] > 0):
-            factor = np.exp(
-                terms(points) @ np.linalg.solve(terms(probes), np.log(exact / rough[: len(probes)]))
-            )
+            factor = np.exp(terms(points) @ np.linalg.solve(terms(probes), np.log(exact / rough[: len(probes)])))
             results[name] = factor * rough[len(probes) :]
         else:  # a figure that passes through zero, as the change in diameter does at the imaged pressure
             results[name] = terms(points) @ np.linalg.solve(terms(probes), exact)
     return {name: values.reshape(4, -1) for name, values in results.items()}
 
 
-def intervals(
-    recovery: Recovery, samples: int, thickness_sd: float, pressure_sd: float, comm: Any
-) -> dict[str, Any]:
+def intervals(recovery: Recovery, samples: int, thickness_sd: float, pressure_sd: float, comm: Any) -> dict[str, Any]:
     """The 90% interval of each output, and each input's share of its variance."""
     case = recovery.case
     inputs = Inputs(case, thickness_sd / float(np.median(case.wall.thickness)), pressure_sd / case.pressure)
     if max(inputs.thickness, inputs.pressure) > 0.5:
-        raise InputError(
-            "a standard deviation above half of the thickness or the pressure is too wide to sample"
-        )
+        raise InputError("a standard deviation above half of the thickness or the pressure is too wide to sample")
     if not (len(inputs.spreads[0]) or thickness_sd or pressure_sd):
-        raise InputError(
-            "nothing is uncertain: the material has stated values; pass --thickness-sd or --pressure-sd"
-        )
-    found, method = (
-        {},
-        np.exp(METHOD_ERROR * np.random.default_rng(1).permutation(inputs.draw(samples)[:, 0])),
-    )
+        raise InputError("nothing is uncertain: the material has stated values; pass --thickness-sd or --pressure-sd")
+    found, method = ({}, np.exp(METHOD_ERROR * np.random.default_rng(1).permutation(inputs.draw(samples)[:, 0])))
     for name, (joint, *alone) in sampled(recovery, inputs, inputs.draw(samples), comm).items():
         joint, variances = joint * method, np.var([*alone, np.median(joint) * method], axis=1)
         found[name] = {
-            **dict(
-                zip(("low", "median", "high"), np.quantile(joint, [0.05, 0.5, 0.95], method="hazen").tolist())
-            ),
+            **dict(zip(("low", "median", "high"), np.quantile(joint, [0.05, 0.5, 0.95], method="hazen").tolist())),
             "shares": dict(zip(INPUTS, (variances / max(variances.sum(), 1e-300)).tolist())),
             "dominant": INPUTS[variances.argmax()],
         }
-    return {
-        "samples": samples,
-        "thickness_sd_mm": thickness_sd,
-        "pressure_sd_kPa": pressure_sd,
-        "intervals": found,
-    }
+    return {"samples": samples, "thickness_sd_mm": thickness_sd, "pressure_sd_kPa": pressure_sd, "intervals": found}

@@ -20,7 +20,7 @@ BUDGET = 60  # Newton iterations
 
 @dataclass(frozen=True, eq=False)
 class Unloaded:
-    """The stress-free wall, how far from the image it lands when inflated again, and its state at the case's pressure."""
+    """The stress-free wall, how far from the image it lands when inflated, and its state at the case's pressure."""
 
     wall: Wall
     return_error: float
@@ -83,11 +83,7 @@ class _InverseBody(Body):
                 continue
             shift, sums = u[nodes], self._sums(region, cells, constants, u[nodes])
             step = 1e-7 * np.cbrt(sums.volumes[:, 1:])
-            bulk = (
-                self.bulk_modulus
-                / sums.volumes[:, :1]
-                * self._dilation(region, cells, constants, shift, sums)
-            )
+            bulk = self.bulk_modulus / sums.volumes[:, :1] * self._dilation(region, cells, constants, shift, sums)
             blocks = sums.swelling[:, :, None] * bulk[:, None, :]
             for column, nudge in enumerate(np.eye(blocks.shape[2]).reshape(-1, *shift.shape[1:])):
                 nudged = self._sums(region, cells, constants, shift + step[..., None] * nudge)
@@ -96,7 +92,7 @@ class _InverseBody(Body):
 
 
 def unload(case: Case, comm: Any) -> Unloaded:
-    """Find the shape that the imaged pressure inflates to the image, and check it. Raise `SolveError` if there is none."""
+    """Find the shape that the imaged pressure inflates to the image, and check it. With none, raise `SolveError`."""
     body = replace(body_of(case, comm), springs=None)
     partition, wall = body.partition, case.wall
     imaged = body.forces(np.zeros_like(partition.points), Load()).cells
@@ -112,9 +108,7 @@ def unload(case: Case, comm: Any) -> Unloaded:
         load_to(forward, case.imaged_at)
         error = partition.largest(length(forward.state.u - shift))
         if error > RETURN_TOLERANCE:
-            raise SolveError(
-                f"the shape found does not inflate back to the image, but {error:.2g} mm from it"
-            )
+            raise SolveError(f"the shape found does not inflate back to the image, but {error:.2g} mm from it")
         load_to(forward, case.pressure)
         solution = solution_of(forward, wall)
     shift = partition.whole_nodes(shift)[: len(wall.points)]

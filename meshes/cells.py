@@ -11,16 +11,7 @@ CELL_FACES = {
 _CORNERS = {
     4: np.array([(0, 1, 2, 3), (1, 2, 0, 3), (2, 0, 1, 3), (3, 0, 2, 1)]),
     8: np.array(
-        [
-            (0, 1, 3, 4),
-            (1, 2, 0, 5),
-            (2, 3, 1, 6),
-            (3, 0, 2, 7),
-            (4, 7, 5, 0),
-            (5, 4, 6, 1),
-            (6, 5, 7, 2),
-            (7, 6, 4, 3),
-        ]
+        [(0, 1, 3, 4), (1, 2, 0, 5), (2, 3, 1, 6), (3, 0, 2, 7), (4, 7, 5, 0), (5, 4, 6, 1), (6, 5, 7, 2), (7, 6, 4, 3)]
     ),
 }
 # The edges whose midpoints are the further nodes of a quadratic triangle and tetrahedron.
@@ -51,9 +42,7 @@ def sum_at(indices: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
 
 def mean_at(indices: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     """Like `sum_at`, but the mean."""
-    return (
-        sum_at(indices, values, count) / np.maximum(np.bincount(indices.ravel(), minlength=count), 1)[:, None]
-    )
+    return sum_at(indices, values, count) / np.maximum(np.bincount(indices.ravel(), minlength=count), 1)[:, None]
 
 
 def vertex_normals(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
@@ -109,9 +98,7 @@ def quadratic(points: np.ndarray, *simplices: np.ndarray) -> list[np.ndarray]:
     keys = [pairs[..., 0] << 32 | pairs[..., 1] for pairs in edges]
     known = np.unique(keys[0])
     middle = (points[known >> 32] + points[known & 0xFFFFFFFF]) / 2
-    extended = [
-        np.hstack([rows, len(points) + np.searchsorted(known, key)]) for rows, key in zip(simplices, keys)
-    ]
+    extended = [np.hstack([rows, len(points) + np.searchsorted(known, key)]) for rows, key in zip(simplices, keys)]
     return [np.vstack([points, middle]), *extended]
 
 

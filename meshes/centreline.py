@@ -53,9 +53,7 @@ def outlines_at(surface: Surface, points: np.ndarray) -> tuple[np.ndarray, np.nd
     rays = np.cos(turn) * across + np.sin(turn) * np.cross(tangent[:, None], across)
     reach = surface.cast(np.repeat(points, RAYS, axis=0), rays.reshape(-1, 3))[1].reshape(-1, RAYS)
     typical = np.quantile(np.minimum(reach, 1e30), 0.5, axis=1, keepdims=True, method="lower")
-    typical = np.where(
-        typical < 10 * surface.radius, typical, length(points - surface.closest(points)[1])[:, None]
-    )
+    typical = np.where(typical < 10 * surface.radius, typical, length(points - surface.closest(points)[1])[:, None])
     found = reach < 1.5 * typical
     return points[:, None] + np.where(found, reach, typical)[..., None] * rays, found.all(1)
 
@@ -74,9 +72,7 @@ def centreline(surface: Surface) -> Centreline:
     rings = [ring(surface.points[loop]) for loop in surface.loops]
     inlet = int(np.argmax([radius for _, _, radius in rings]))
     reach = surface.distance_from(surface.loops[inlet])
-    outlet = int(
-        np.argmax([reach[loop].mean() * radius for loop, (_, _, radius) in zip(surface.loops, rings)])
-    )
+    outlet = int(np.argmax([reach[loop].mean() * radius for loop, (_, _, radius) in zip(surface.loops, rings)]))
     potential, spacing = flow_potential(surface, {inlet: -1.0, outlet: 1.0}), surface.radius / 5
 
     # A level of the potential is a ring around the main vessel; along a tube it rises by 1 / girth.

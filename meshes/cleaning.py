@@ -16,9 +16,7 @@ def welded(surface: Surface) -> Surface:
     triangles = triangles[(triangles != np.roll(triangles, 1, axis=1)).all(1)]
     if len(triangles) < 12:
         raise InputError("too few triangles for a vessel's surface")
-    return Surface(points, triangles).only(
-        np.sort(np.unique(np.sort(triangles, 1), axis=0, return_index=True)[1])
-    )
+    return Surface(points, triangles).only(np.sort(np.unique(np.sort(triangles, 1), axis=0, return_index=True)[1]))
 
 
 def _pieces(surface: Surface) -> tuple[np.ndarray, np.ndarray]:
@@ -68,17 +66,13 @@ def _refuse_crossings(surface: Surface) -> None:
         largest = places[cluster == np.bincount(cluster).argmax()]
         if len(largest) >= 8 and np.ptp(largest, axis=0).max() > 0.4 * surface.radius:
             place = ", ".join(f"{x:.4g}" for x in largest[0])
-            raise InputError(
-                f"the surface intersects itself near ({place}); separate or merge the parts that cross"
-            )
+            raise InputError(f"the surface intersects itself near ({place}); separate or merge the parts that cross")
 
 
 def _is_hole(surface: Surface, loop: np.ndarray, vessel_radius: float) -> bool:
     """A hole lies in the wall; an end lies across a tube."""
     _, normal, radius = ring(surface.points[loop])
-    return len(loop) < 6 or (
-        radius < 0.6 * vessel_radius and abs(surface.normals[loop] @ normal).mean() > 0.9
-    )
+    return len(loop) < 6 or (radius < 0.6 * vessel_radius and abs(surface.normals[loop] @ normal).mean() > 0.9)
 
 
 def cleaned(surface: Surface, notes: list[str]) -> Surface:

@@ -23,20 +23,14 @@ def without_flat_caps(surface: Surface, face_ids: np.ndarray | None, notes: list
     area = np.bincount(patch, surface.areas)
     flat = cells.length(cells.sum_at(patch[:, None], surface.area_vectors, len(area))) > 0.97 * area
     caps = []
-    for label in np.flatnonzero(
-        flat & (area > np.pi * (0.08 * surface.radius) ** 2) & (np.bincount(patch) >= 4)
-    ):
+    for label in np.flatnonzero(flat & (area > np.pi * (0.08 * surface.radius) ** 2) & (np.bincount(patch) >= 4)):
         piece = surface.only(patch == label)
         rings = sorted((ring(piece.points[loop]) for loop in piece.loops), key=lambda r: -r[2])
         centre, normal, radius = rings[0]
         outline = cells.length(np.diff(piece.points[piece.border], axis=1)).sum()
         # On a rough, rounded tip a small facet can pass for a cap, but its rim is not as sharp.
         rim = angles[(patch[pairs] == label).sum(1) == 1]
-        if (
-            radius < 0.4 * surface.radius
-            and face_ids is None
-            and not (len(rim) >= 6 and np.median(rim) > 2 * CREASE)
-        ):
+        if radius < 0.4 * surface.radius and face_ids is None and not (len(rim) >= 6 and np.median(rim) > 2 * CREASE):
             continue
         # A cap lies across a tube, so the wall falls away behind it. Beside a facet or a bump of noise it does not.
         own = np.isin(np.arange(len(surface.points)), surface.triangles[patch == label])
@@ -46,9 +40,7 @@ def without_flat_caps(surface: Surface, face_ids: np.ndarray | None, notes: list
         if not ((centre - surface.points[beyond]) @ normal).sum() > 0.4 * distance[beyond].sum():
             continue
         if len(rings) > 1 and rings[1][2] > 0.5 * radius:
-            raise InputError(
-                "this is the skin of a wall, inside and outside; give the lumen alone, or the volume mesh"
-            )
+            raise InputError("this is the skin of a wall, inside and outside; give the lumen alone, or the volume mesh")
         if outline < 1.35 * 2 * np.pi * radius:
             caps.append(label)
     if not caps:
@@ -74,10 +66,7 @@ def _is_one_ring(surface: Surface, band: np.ndarray) -> bool:
         return False
     piece = groups(len(band), surface.edges[band[surface.edges].all(1)])[band]
     variances = np.linalg.eigvalsh(np.cov(surface.points[band].T))
-    return bool(
-        np.bincount(piece).max() > 0.9 * band.sum()
-        and (band.sum() < 100 or variances[0] < 0.3 * variances[1])
-    )
+    return bool(np.bincount(piece).max() > 0.9 * band.sum() and (band.sum() < 100 or variances[0] < 0.3 * variances[1]))
 
 
 def _probe(surface: Surface, vertex: int, reach: float) -> _Tip | None:
@@ -120,9 +109,7 @@ def _tips(surface: Surface) -> list[_Tip]:
     tips, seen = [], np.zeros(len(first), dtype=bool)
     for vertex in peaks[:300]:
         if not seen[vertex] and (tip := _probe(surface, vertex, 12 * surface.radius)):
-            seen |= tip.distance < (
-                tip.depth + 2 * tip.radius if tip.run >= 2 else min(tip.depth, 2 * surface.radius)
-            )
+            seen |= tip.distance < (tip.depth + 2 * tip.radius if tip.run >= 2 else min(tip.depth, 2 * surface.radius))
             tips.append(tip)
     return tips
 
@@ -157,13 +144,11 @@ def _level(surface: Surface, tip: _Tip) -> np.ndarray:
     axis *= np.sign((centre - surface.points[tip.vertex]) @ axis)
     level = (surface.points - centre) @ axis
     blunt = (behind < 0) & (surface.normals @ axis < -0.8)
-    return np.where(
-        behind < 2, level - max(0, level[blunt].max(initial=-np.inf) + 0.15 * tip.radius), tip.radius
-    )
+    return np.where(behind < 2, level - max(0, level[blunt].max(initial=-np.inf) + 0.15 * tip.radius), tip.radius)
 
 
 def without_rounded_ends(surface: Surface, notes: list[str]) -> Surface:
-    """Cut the rounded ends off an evenly meshed surface whose main vessel is not open yet. A dome is no end, and stays."""
+    """Cut the rounded ends off an evenly meshed surface whose main vessel is not open yet. A dome stays."""
     wide = sum(ring(surface.points[loop])[2] > 0.4 * surface.radius for loop in surface.loops)
     tips = _tips(surface) if wide < 2 else []
     levels: list[np.ndarray] = []
@@ -179,9 +164,7 @@ def without_rounded_ends(surface: Surface, notes: list[str]) -> Surface:
             continue
         # The plane may graze a branch nearby: only the part that holds the tip goes.
         part = groups(len(level), surface.edges[(level[surface.edges] < 0).all(1)])
-        levels.append(
-            np.where(part == part[np.where(level < 0, tip.distance, np.inf).argmin()], level, np.abs(level))
-        )
+        levels.append(np.where(part == part[np.where(level < 0, tip.distance, np.inf).argmin()], level, np.abs(level)))
         wide += tip.radius > 0.6 * surface.radius
     if levels:
         divided, keep = cut(surface, np.min(levels, axis=0))
@@ -189,7 +172,5 @@ def without_rounded_ends(surface: Surface, notes: list[str]) -> Surface:
         notes.append(f"Cut off {len(opened.loops) - len(surface.loops)} closed end(s).")
         surface = opened
     if len(surface.loops) < 2:
-        raise InputError(
-            "no two ends of a tube were found, so it is not a vessel; if it is, cut its ends open"
-        )
+        raise InputError("no two ends of a tube were found, so it is not a vessel; if it is, cut its ends open")
     return surface

@@ -49,10 +49,7 @@ def _bridged(lumen: Surface, normals: np.ndarray, thickness: np.ndarray) -> np.n
     tight, offset = np.clip(concavity * thickness - 0.4, 0, 1.5), normals * thickness[:, None]
     if not tight.any():
         return offset
-    slope, mass = (
-        igl.grad(lumen.points, lumen.triangles),
-        sparse.diags_array(lumen.vertex_areas / thickness**2),
-    )
+    slope, mass = (igl.grad(lumen.points, lumen.triangles), sparse.diags_array(lumen.vertex_areas / thickness**2))
 
     def tension(weights: np.ndarray | float) -> sparse.csc_array:
         return slope.T @ sparse.diags_array(np.tile(lumen.areas * weights, 3)) @ slope
@@ -63,9 +60,7 @@ def _bridged(lumen: Surface, normals: np.ndarray, thickness: np.ndarray) -> np.n
     return offset - solver(mass + taut)(taut @ offset + FILLING * bend)
 
 
-def _grown(
-    points: np.ndarray, quads: np.ndarray, normals: np.ndarray, thickness: np.ndarray
-) -> tuple[np.ndarray, ...]:
+def _grown(points: np.ndarray, quads: np.ndarray, normals: np.ndarray, thickness: np.ndarray) -> tuple[np.ndarray, ...]:
     """The lumen's points, vectors from them to the outer surface, and a node of each cell that stays inverted."""
     count, hexahedra, lumen = (
         len(points),
@@ -75,9 +70,7 @@ def _grown(
     offset, points, suspects = _bridged(lumen, normals, thickness), points.copy(), np.arange(len(quads))
     inner = ~np.isin(np.arange(count), lumen.border)
     for attempt in range(150):
-        bad = suspects[
-            cells.quality(np.vstack([points, points + offset]), hexahedra[suspects]) < LEAST_QUALITY
-        ]
+        bad = suspects[cells.quality(np.vstack([points, points + offset]), hexahedra[suspects]) < LEAST_QUALITY]
         if not len(bad):
             break
         # Inverted cells are evened out, then stood upright and shortened. Last, the lumen under them is smoothed.
@@ -97,11 +90,7 @@ def _grown(
 
 
 def fitted(
-    shape: Surface,
-    size: float,
-    scale: float,
-    thickness_at: Callable[[np.ndarray], np.ndarray],
-    notes: list[str],
+    shape: Surface, size: float, scale: float, thickness_at: Callable[[np.ndarray], np.ndarray], notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The lumen's points and quadrilaterals, and vectors to the outer surface.
 
@@ -112,22 +101,21 @@ def fitted(
             shape = filleted(shape, widening * FILLET * scale)
         start, quads = quadrilaterals(shape, size, scale)
         thickness = thickness_at(start)
-        points, offset, stuck = _grown(
-            start, quads, cells.unit(shape.interpolate(shape.normals, start)), thickness
-        )
+        points, offset, stuck = _grown(start, quads, cells.unit(shape.interpolate(shape.normals, start)), thickness)
         share = (offset * cells.vertex_normals(points, quads)).sum(1) / thickness
         if not len(stuck) and share.min() > PINCHED:
             break
     if len(stuck):
         place = ", ".join(f"{x:.4g}" for x in points[stuck[0]])
         raise InputError(
-            f"no wall fits the sharp fold near ({place}) mm; part or merge vessels that just touch there, or try a smaller --size"
+            f"no wall fits the sharp fold near ({place}) mm; part or merge vessels that just touch there, "
+            "or try a smaller --size"
         )
     if widening > 1:
         notes.append(f"Rounded folds further, to {widening * FILLET * scale:.2g} mm, so that the wall fits.")
     if (thinned := share < 0.8).any():
         notes.append(
-            f"Thinned the wall in tight corners, at {thinned.mean():.2%} of its nodes, to no less than {share.min():.0%}."
+            f"Thinned the wall in tight corners, at {thinned.mean():.2%} of its nodes, down to {share.min():.0%}."
         )
     if (shift := cells.length(points - start)).any():
         notes.append(

@@ -60,9 +60,7 @@ def filleted(surface: Surface, radius: float) -> Surface:
     for _ in range(150):
         nearby = triangles[watched[triangles].any(1)]
         edges = cells.half_edges(nearby[watched[nearby].all(1)])
-        sides, turns = (
-            np.diff(x[edges], axis=1)[:, 0] for x in (points, cells.vertex_normals(points, nearby))
-        )
+        sides, turns = (np.diff(x[edges], axis=1)[:, 0] for x in (points, cells.vertex_normals(points, nearby)))
         tight = edges[(sides * turns).sum(1) < -np.maximum((sides**2).sum(1), (0.5 * radius) ** 2) / radius]
         if not len(tight):
             break
@@ -78,9 +76,7 @@ def _cropped(surface: Surface, box: Sequence[float]) -> Surface:
     for axis, side in np.ndindex(3, 2):
         level = (surface.points[:, axis] - box[2 * axis + side]) * (1 - 2 * side)
         if not (level > 0).any():
-            raise InputError(
-                "the region of interest holds none of the vessel; give it in mm, in the file's axes"
-            )
+            raise InputError("the region of interest holds none of the vessel; give it in mm, in the file's axes")
         if (level <= 0).any():
             divided, keep = remeshing.cut(surface, level)
             surface = divided.only(keep)
@@ -120,9 +116,7 @@ def quadrilaterals(shape: Surface, size: float, scale: float) -> tuple[np.ndarra
     """Points and quadrilaterals of about this size, smaller where the shape bends tightly."""
     turning = cells.length(np.diff(shape.normals[shape.edges], axis=1))[:, 0]
     bend = np.zeros(len(shape.points))
-    np.maximum.at(
-        bend, shape.edges.ravel(), np.repeat(turning / np.maximum(shape.lengths, 0.5 * SPACING * scale), 2)
-    )
+    np.maximum.at(bend, shape.edges.ravel(), np.repeat(turning / np.maximum(shape.lengths, 0.5 * SPACING * scale), 2))
     share = np.clip(1 / (TIGHT_BEND * scale * shape.averaged(bend, 2) + 1e-9), 0.4, 1)
     # However large the cells asked for, a tube needs a few of them around it.
     sizes = np.minimum(size * share, 0.4 * _calibre(shape))
@@ -130,7 +124,5 @@ def quadrilaterals(shape: Surface, size: float, scale: float) -> tuple[np.ndarra
         sizes[loop] = np.minimum(sizes[loop], 0.35 * ring(shape.points[loop])[2])
     sizes = _graded(shape, sizes, 0.06 * size / scale)
     if (count := (shape.vertex_areas / sizes**2).sum()) > MAX_FACES:
-        raise InputError(
-            f"--size gives {count:,.0f} faces, above the limit of {MAX_FACES:,}; choose a larger one"
-        )
+        raise InputError(f"--size gives {count:,.0f} faces, above the limit of {MAX_FACES:,}; choose a larger one")
     return remeshing.quadrangulate(remeshing.remesh(shape, TRIANGLE_EDGE * sizes, rounds=8), shape)

@@ -32,10 +32,7 @@ def _refuse_truncated(path: Path, reader: sitk.ImageFileReader) -> None:
 
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         size = file.seek(0, 2)
-    needed = (
-        float(reader.GetMetaData("vox_offset"))
-        + np.prod(reader.GetSize()) * int(reader.GetMetaData("bitpix")) / 8
-    )
+    needed = float(reader.GetMetaData("vox_offset")) + np.prod(reader.GetSize()) * int(reader.GetMetaData("bitpix")) / 8
     if size < needed:
         raise InputError("the file is truncated; copy or export it again")
 
@@ -49,9 +46,7 @@ def _chosen(voxels: np.ndarray, label: int | None) -> np.ndarray:
     if label is None and len(labels) == 1:
         label = labels[0]
     if label not in labels:
-        raise InputError(
-            f"it has the labels {', '.join(f'{x:g}' for x in labels[:20])}; choose the lumen with --label"
-        )
+        raise InputError(f"it has the labels {', '.join(f'{x:g}' for x in labels[:20])}; choose the lumen with --label")
     return voxels == label
 
 
@@ -64,9 +59,7 @@ def _distance(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     """The distance from each voxel to the nearest voxel of the mask; not positive within it."""
     image = sitk.GetImageFromArray(mask.astype(np.uint8))
     image.SetSpacing(spacing[::-1].tolist())
-    return sitk.GetArrayFromImage(
-        sitk.SignedMaurerDistanceMap(image, squaredDistance=False, useImageSpacing=True)
-    )
+    return sitk.GetArrayFromImage(sitk.SignedMaurerDistanceMap(image, squaredDistance=False, useImageSpacing=True))
 
 
 def read_mask(path: Path, label: int | None, notes: list[str]) -> tuple[Surface, float]:
@@ -89,9 +82,7 @@ def read_mask(path: Path, label: int | None, notes: list[str]) -> tuple[Surface,
         raise InputError("the label is only a few voxels wide, too thin to mesh")
     trimmed = _largest(lumen & (_distance(_largest(inward > thinnest), spacing) <= thinnest + spacing.max()))
     if lost := lumen.sum() - trimmed.sum():
-        notes.append(
-            f"Trimmed branches thinner than {2 * thinnest:.2g} mm, {lost / lumen.sum():.2%} of the lumen."
-        )
+        notes.append(f"Trimmed branches thinner than {2 * thinnest:.2g} mm, {lost / lumen.sum():.2%} of the lumen.")
 
     # A slight blur joins voxels that touch only at an edge, so that the contour is a manifold.
     grid = pyvista.ImageData(dimensions=trimmed.shape[::-1])

@@ -31,14 +31,8 @@ def _check_size(radius: float, unit: str | None) -> None:
     if low <= radius <= high:
         return
     in_file = radius / units.factor(unit or "mm", units.LENGTH, "--unit")
-    likely = [
-        name for name, size in units.LENGTH.items() if HUMAN_RADIUS[0] <= in_file * size <= HUMAN_RADIUS[1]
-    ]
-    cure = (
-        f"the file is probably in {likely[0]}: pass --unit {likely[0]}"
-        if likely
-        else "state its unit with --unit"
-    )
+    likely = [name for name, size in units.LENGTH.items() if HUMAN_RADIUS[0] <= in_file * size <= HUMAN_RADIUS[1]]
+    cure = f"the file is probably in {likely[0]}: pass --unit {likely[0]}" if likely else "state its unit with --unit"
     animals = "; for a small animal, pass --unit mm and --thickness" * (ANY_RADIUS[0] < in_file < low)
     raise InputError(
         f"read in {unit or 'mm'}, the vessel is {2 * radius:.3g} mm wide, which no human aorta is; {cure}{animals}"
@@ -73,13 +67,9 @@ def _grown_wall(
     sample = _sampler(source)
     names = [name for name, values in (source.point_data | source.cell_data).items() if values.ndim == 1]
     if isinstance(thickness, str) and thickness not in names:
-        raise InputError(
-            f'no scalar field "{thickness}" for the thickness; it has {", ".join(names) or "none"}'
-        )
+        raise InputError(f'no scalar field "{thickness}" for the thickness; it has {", ".join(names) or "none"}')
     surface = cleaned(Surface(source.points, source.cells), notes)
-    face_ids = (
-        sample("ModelFaceID", surface.points[surface.triangles].mean(1)) if "ModelFaceID" in names else None
-    )
+    face_ids = sample("ModelFaceID", surface.points[surface.triangles].mean(1)) if "ModelFaceID" in names else None
     if not source.voxel:
         surface = without_flat_caps(surface, face_ids, notes)
     _check_size(surface.radius, unit)
@@ -127,9 +117,7 @@ def mesh(
     if isinstance(thickness, str) and thickness.startswith("field:"):
         thickness = thickness.removeprefix("field:")
     elif not callable(thickness):
-        thickness = units.parse(
-            DEFAULT_THICKNESS if thickness is None else thickness, units.LENGTH, "--thickness"
-        )
+        thickness = units.parse(DEFAULT_THICKNESS if thickness is None else thickness, units.LENGTH, "--thickness")
     cell_size = None if size is None else units.parse(size, units.LENGTH, "--size")
     depths = layer_depths(2 if layers is None else layers)
     if box is not None and not (len(box) == 6 and all(box[i] < box[i + 1] for i in (0, 2, 4))):

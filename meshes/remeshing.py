@@ -15,9 +15,9 @@ def split(surface: Surface, chosen: np.ndarray, share: np.ndarray | float = 0.5)
     """Put a new vertex on the chosen edges (indices into `surface.edges`), that share of the way along each."""
     ends = surface.points[surface.edges[chosen]]
     points = np.vstack([surface.points, ends[:, 0] + np.reshape(share, (-1, 1)) * (ends[:, 1] - ends[:, 0])])
-    middle, halves = np.full(len(surface.twins) + 1, -1), surface.edge_ids[chosen]
-    middle[halves] = middle[surface.twins[halves]] = len(surface.points) + np.arange(len(chosen))
-    triangles, middle, done = surface.triangles, middle[:-1].reshape(-1, 3), []
+    inserted, halves = np.full(len(surface.twins) + 1, -1), surface.edge_ids[chosen]
+    inserted[halves] = inserted[surface.twins[halves]] = len(surface.points) + np.arange(len(chosen))
+    triangles, middle, done = surface.triangles, inserted[:-1].reshape(-1, 3), []
     while len(triangles):
         whole = (middle < 0).all(1)
         done.append(triangles[whole])
@@ -67,9 +67,7 @@ def _collapse(surface: Surface, size: np.ndarray, shape: Surface, salt: int) -> 
     on_border, inner = np.isin(np.arange(count), surface.border), surface.twins[surface.edge_ids] >= 0
     ratio = surface.lengths / size[surface.edges].mean(1)
     short = np.flatnonzero((ratio < 0.75) & ~(inner & on_border[surface.edges].all(1)))
-    short = short[
-        np.argsort(ratio[short] * (1 + _scrambled(points[surface.edges[short]].mean(1), shape, salt)))
-    ]
+    short = short[np.argsort(ratio[short] * (1 + _scrambled(points[surface.edges[short]].mean(1), shape, salt)))]
     short = short[_apart(surface.edges[short], count, surface)]
     a, b = surface.edges[short].T
     allowed = np.diff(surface.graph[a].multiply(surface.graph[b]).indptr) == 1 + inner[short]
@@ -83,9 +81,7 @@ def _collapse(surface: Surface, size: np.ndarray, shape: Surface, salt: int) -> 
     after = target[before]
     facing = (unit(cells.area_vectors(moved, after)) * unit(surface.normals[before].sum(1))).sum(1)
     was = (unit(cells.area_vectors(points, before)) * unit(surface.normals[before].sum(1))).sum(1)
-    longest, longest_before = (
-        length(x - np.roll(x, 1, axis=1)).max(1) for x in (moved[after], points[before])
-    )
+    longest, longest_before = (length(x - np.roll(x, 1, axis=1)).max(1) for x in (moved[after], points[before]))
     bad = (facing < np.minimum(was, 0.6)) | (longest > np.maximum(1.5 * size[after].mean(1), longest_before))
     undo = owner[before[bad]].max(1)
     moved[a[undo]], target[b[undo]] = points[a[undo]], b[undo]
@@ -111,17 +107,12 @@ def _flip(surface: Surface, shape: Surface, salt: int, *, by_valence: bool) -> S
     if not len(rows):
         return surface
     new = quads[rows][:, [[0, 3, 2], [3, 1, 2]]]
-    facing = np.einsum(
-        "fti,fi->ft", unit(cells.area_vectors(points, new)), unit(surface.normals[quads[rows]].sum(1))
-    )
+    facing = np.einsum("fti,fi->ft", unit(cells.area_vectors(points, new)), unit(surface.normals[quads[rows]].sum(1)))
     rows = rows[(facing.min(1) > 0.7) & (surface.graph[quads[rows, 2], quads[rows, 3]] == 0)]
     rows = rows[np.argsort(_scrambled(points[quads[rows, :2]].mean(1), shape, salt))]
     rows = rows[_apart(quads[rows], count)]
     triangles = surface.triangles.copy()
-    triangles[first[rows] // 3], triangles[second[rows] // 3] = (
-        quads[rows][:, [0, 3, 2]],
-        quads[rows][:, [3, 1, 2]],
-    )
+    triangles[first[rows] // 3], triangles[second[rows] // 3] = (quads[rows][:, [0, 3, 2]], quads[rows][:, [3, 1, 2]])
     return Surface(points, triangles)
 
 
@@ -177,9 +168,7 @@ def quadrangulate(surface: Surface, shape: Surface) -> tuple[np.ndarray, np.ndar
     # Where the shape is too rough for these cells, projection spoils them: go back toward the flat triangle.
     for _ in range(8):
         corners = placed[quads]
-        turns = np.cross(
-            unit(np.roll(corners, -1, axis=1) - corners), unit(np.roll(corners, 1, axis=1) - corners)
-        )
+        turns = np.cross(unit(np.roll(corners, -1, axis=1) - corners), unit(np.roll(corners, 1, axis=1) - corners))
         bad = quads[(turns * unit(cells.area_vectors(points, quads))[:, None]).sum(2).min(1) < 0.25]
         placed[bad] = (placed[bad] + points[bad]) / 2
     return placed, quads

@@ -38,9 +38,7 @@ def aneurysm(
     centre = length * s * np.sinc(angle / (2 * np.pi)) * (np.sin(angle / 2) * x + np.cos(angle / 2) * z)
     outward = np.cos(turn) * (np.cos(angle) * x - np.sin(angle) * z) + np.sin(turn) * y
     inner = radius + bulge * np.exp(-(((s - position) / width) ** 2))
-    sheets = np.array(
-        [(centre + (inner + thickness * d) * outward).reshape(-1, 3) for d in layer_depths(layers)]
-    )
+    sheets = np.array([(centre + (inner + thickness * d) * outward).reshape(-1, 3) for d in layer_depths(layers)])
     node = np.arange((along + 1) * around).reshape(along + 1, around)
     beside = np.roll(node, -1, axis=1)
     quads = np.stack([node[:-1], beside[:-1], beside[1:], node[1:]], axis=-1).reshape(-1, 4)
@@ -64,12 +62,5 @@ def tube(
     """A straight tube along z, from 0 to `length`."""
 
     return aneurysm(
-        radius=radius,
-        bulge=0,
-        length=length,
-        bend=0,
-        thickness=thickness,
-        around=around,
-        along=along,
-        layers=layers,
+        radius=radius, bulge=0, length=length, bend=0, thickness=thickness, around=around, along=along, layers=layers
     )

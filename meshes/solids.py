@@ -35,9 +35,7 @@ def _sides(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
         raise InputError(
             "no lumen, outer surface and ends were found; give a hollow wall with open ends, or a lumen's surface"
         )
-    side = np.select(
-        [patch == sheets[np.argmin(volumes)], patch == sheets[np.argmax(volumes)]], [LUMEN, OUTER], END
-    )
+    side = np.select([patch == sheets[np.argmin(volumes)], patch == sheets[np.argmax(volumes)]], [LUMEN, OUTER], END)
     island = groups(len(faces), pairs[(side[pairs] == END).all(1)])
     touches = np.zeros((len(faces), 3), dtype=bool)
     touches[island[pairs], side[pairs[:, ::-1]]] = True
@@ -67,9 +65,7 @@ def solid_wall(source: Source, notes: list[str]) -> Wall:
     wall = build_wall(points, cells, lumen, owners[side == LUMEN], faces[side == OUTER], ends)
     if {"circumferential", "axial"} <= set(source.cell_data):
         notes.append("Took the wall's axes from the file.")
-        wall = replace(
-            wall, axes=orthonormal_axes(source.cell_data["circumferential"], source.cell_data["axial"])
-        )
+        wall = replace(wall, axes=orthonormal_axes(source.cell_data["circumferential"], source.cell_data["axial"]))
     fields = {name: values[cells].mean(1) for name, values in source.point_data.items() if values.ndim == 1}
     fields |= {name: values for name, values in source.cell_data.items() if values.ndim == 1}
     return replace(wall, fields={k: v for k, v in fields.items() if k not in ("lumen", "outer", "end")})

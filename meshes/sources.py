@@ -38,10 +38,7 @@ def _numeric(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 def _refuse_truncated_stl(path: Path) -> None:
     """VTK would return the triangles that are there, without a word."""
     content = path.read_bytes()
-    if (
-        len(content) < 84 + 50 * int.from_bytes(content[80:84], "little")
-        and b"endsolid" not in content[-1000:].lower()
-    ):
+    if len(content) < 84 + 50 * int.from_bytes(content[80:84], "little") and b"endsolid" not in content[-1000:].lower():
         raise InputError("the file is truncated, or is no STL; copy or export it again")
 
 
@@ -73,10 +70,7 @@ def _surface(path: Path) -> Source:
     data = data.extract_surface(algorithm=None).triangulate(pass_verts=False, pass_lines=False)
     triangles = data.regular_faces.astype(np.int64).reshape(-1, 3)
     return Source(
-        np.array(data.points, float),
-        triangles,
-        _numeric(dict(data.point_data)),
-        _numeric(dict(data.cell_data)),
+        np.array(data.points, float), triangles, _numeric(dict(data.point_data)), _numeric(dict(data.cell_data))
     )
 
 
@@ -99,9 +93,7 @@ def _solid(path: Path) -> Source:
     for name, members in mesh.cell_sets.items():
         if not name.startswith("gmsh:") and len(members) == len(mesh.cells):
             rows = [
-                start + np.asarray(members[i], dtype=int)
-                for start, i in zip(starts, blocks)
-                if members[i] is not None
+                start + np.asarray(members[i], dtype=int) for start, i in zip(starts, blocks) if members[i] is not None
             ]
             cell_data[name] = np.isin(np.arange(len(cells)), np.concatenate([[], *rows])).astype(np.int32)
     used = np.unique(cells)
@@ -114,9 +106,7 @@ def read_source(path: Path, label: int | None, notes: list[str]) -> Source:
     name = path.name.lower()
     with reading(path, "a geometry"):
         if not name.endswith((*SURFACES, *MASKS, *SOLIDS)):
-            raise InputError(
-                f"not a known kind of geometry; use one of {', '.join((*SURFACES, *MASKS, *SOLIDS))}"
-            )
+            raise InputError(f"not a known kind of geometry; use one of {', '.join((*SURFACES, *MASKS, *SOLIDS))}")
         if not 0 < path.stat().st_size <= MAX_BYTES:
             raise InputError(f"the file is empty, or larger than {MAX_BYTES / 1e9:.0f} GB")
         if name.endswith(MASKS):
@@ -130,10 +120,6 @@ def read_source(path: Path, label: int | None, notes: list[str]) -> Source:
             source = _surface(path) if name.endswith(SURFACES) else _solid(path)
         if not 0 < len(source.cells) <= MAX_CELLS:
             raise InputError(f"it has {len(source.cells):,} cells; from 1 to {MAX_CELLS:,} are accepted")
-        if (
-            not np.isfinite(source.points).all()
-            or source.cells.min() < 0
-            or source.cells.max() >= len(source.points)
-        ):
+        if not np.isfinite(source.points).all() or source.cells.min() < 0 or source.cells.max() >= len(source.points):
             raise InputError("it has points that are missing or not finite; export it again")
         return source

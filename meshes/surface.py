@@ -86,9 +86,7 @@ class Surface:
     def volume(self) -> float:
         """The signed volume enclosed, with every opening capped."""
         closed = self.capped(self.loops)
-        return float(
-            np.vdot(closed.points[closed.triangles[:, 0]] - self.points.mean(0), closed.area_vectors) / 3
-        )
+        return float(np.vdot(closed.points[closed.triangles[:, 0]] - self.points.mean(0), closed.area_vectors) / 3)
 
     @cached_property
     def centre(self) -> np.ndarray:
@@ -108,18 +106,14 @@ class Surface:
 
     def closest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each point, the nearest triangle and the nearest point on it."""
-        return tuple(
-            self._tree.squared_distance(self.points, self.triangles, np.ascontiguousarray(points))[1:]
-        )
+        return tuple(self._tree.squared_distance(self.points, self.triangles, np.ascontiguousarray(points))[1:])
 
     def interpolate(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Vertex values (n, ...) at the surface's nearest points."""
         triangle, foot = self.closest(points)
         arms = self.points[self.triangles[triangle]] - foot[:, None]
         weights = cells.length(np.cross(arms[:, [1, 2, 0]], arms[:, [2, 0, 1]])) + 1e-300
-        return np.einsum(
-            "pc,pc...->p...", weights / weights.sum(1, keepdims=True), values[self.triangles[triangle]]
-        )
+        return np.einsum("pc,pc...->p...", weights / weights.sum(1, keepdims=True), values[self.triangles[triangle]])
 
     def cast(self, origins: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each ray's first triangle and its distance, in lengths of the direction; -1 and infinity for a miss."""
@@ -127,16 +121,14 @@ class Surface:
         triangle, distance, _ = self._tree.intersect_ray_first(self.points, self.triangles, *rays)
         return triangle, np.where(triangle >= 0, distance, np.inf)
 
-    def distance_from(self, vertices: np.ndarray | int, limit: float = np.inf) -> np.ndarray:
+    def distance_from(self, vertices: np.ndarray | np.integer | int, limit: float = np.inf) -> np.ndarray:
         """The distance along edges from the nearest of some vertices."""
         return csgraph.dijkstra(self.graph, indices=vertices, min_only=True, limit=limit)
 
     def averaged(self, values: np.ndarray, passes: int) -> np.ndarray:
         """Vertex values (n,) after some passes of averaging over neighbours."""
         for _ in range(passes):
-            values = cells.mean_at(
-                self.triangles, values[self.triangles].mean(1, keepdims=True), len(values)
-            )[:, 0]
+            values = cells.mean_at(self.triangles, values[self.triangles].mean(1, keepdims=True), len(values))[:, 0]
         return values
 
     def only(self, keep: np.ndarray) -> "Surface":
@@ -158,9 +150,7 @@ class Surface:
 def solver(matrix: sparse.sparray) -> Callable[[np.ndarray], np.ndarray]:
     """The inverse of a symmetric, definite matrix, as a function."""
     matrix = sparse.csc_array(matrix)
-    return splu(
-        matrix, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
-    ).solve
+    return splu(matrix, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
 
 
 def ring(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:

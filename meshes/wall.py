@@ -53,9 +53,7 @@ class Wall:
 
     def thickened(self, factor: float) -> "Wall":
         """The wall on the same lumen, with its thickness scaled."""
-        return replace(
-            self, points=self.roots + factor * (self.points - self.roots), thickness=factor * self.thickness
-        )
+        return replace(self, points=self.roots + factor * (self.points - self.roots), thickness=factor * self.thickness)
 
     @cached_property
     def areas(self) -> np.ndarray:
@@ -66,9 +64,7 @@ class Wall:
     def interior(self) -> np.ndarray:
         """Which lumen faces lie beyond the bending that a held end causes: 2 sqrt(radius * thickness) from it."""
         surface = self.lumen_surface()
-        thickness = topology.mean_at(
-            surface.triangles[: len(self.lumen)], self.thickness[:, None], len(surface.points)
-        )
+        thickness = topology.mean_at(surface.triangles[: len(self.lumen)], self.thickness[:, None], len(surface.points))
         near = np.zeros(len(surface.points))
         for loop in surface.loops:
             reach = 2 * np.sqrt(ring(surface.points[loop])[2] * np.median(thickness[loop]))
@@ -95,9 +91,7 @@ class Wall:
         arrays |= dict(zip(("circumferential", "axial", "radial"), np.moveaxis(self.axes, -1, 0)))
         arrays |= {"depth": self.depth, "thickness_mm": self.thickness[self.foot], **(cell_data or {})}
         block = ("hexahedron" if self.cells.shape[1] == 8 else "tetra", self.cells)
-        mesh = meshio.Mesh(
-            self.points, [block], marks | (point_data or {}), {k: [v] for k, v in arrays.items()}
-        )
+        mesh = meshio.Mesh(self.points, [block], marks | (point_data or {}), {k: [v] for k, v in arrays.items()})
         with replacing(path) as temporary:
             meshio.write(temporary, mesh, file_format="vtu", compression=None)
 
@@ -119,13 +113,9 @@ def _face_axes(surface: Surface, faces: int) -> np.ndarray:
     flux[flux.argmax()] -= flux.sum()
     slope = igl.grad(surface.points, surface.triangles) @ flow_potential(surface, dict(enumerate(flux)))
     weighted = slope.reshape(3, -1).T * surface.areas[:, None]
-    axial, radial = (
-        unit(vectors.reshape(-1, faces, 3).sum(0)) for vectors in (weighted, surface.area_vectors)
-    )
+    axial, radial = (unit(vectors.reshape(-1, faces, 3).sum(0)) for vectors in (weighted, surface.area_vectors))
     # Where the flow stands still, any direction in the wall will do.
-    around = (
-        np.cross(axial, radial) + 1e-9 * np.diff(surface.points[surface.triangles[:faces, :2]], axis=1)[:, 0]
-    )
+    around = np.cross(axial, radial) + 1e-9 * np.diff(surface.points[surface.triangles[:faces, :2]], axis=1)[:, 0]
     return orthonormal_axes(around, np.cross(radial, around))
 
 
@@ -151,9 +141,7 @@ def _tetrahedral_columns(
     """Sample lines from seven places on each lumen face to the outer surface."""
     places = np.vstack([np.full(3, 1 / 3), (1 + 6 * np.eye(3)) / 9, (4 - 3 * np.eye(3)) / 9])
     starts = (places @ points[lumen]).reshape(-1, 3)
-    samples = (
-        starts[:, None] + (np.arange(12)[:, None] + 0.5) / 12 * (outer.closest(starts)[1] - starts)[:, None]
-    )
+    samples = starts[:, None] + (np.arange(12)[:, None] + 0.5) / 12 * (outer.closest(starts)[1] - starts)[:, None]
     tree = igl.AABB()
     tree.init(points, cells)
     found = igl.in_element(points, cells, samples.reshape(-1, 3), tree)
@@ -173,9 +161,7 @@ def build_wall(
     **details: Any,
 ) -> Wall:
     """A wall from its cells and surfaces, with its axes and columns."""
-    inside, outside = (
-        Surface(*topology.compact(points, topology.triangulated(faces))) for faces in (lumen, outer)
-    )
+    inside, outside = (Surface(*topology.compact(points, topology.triangulated(faces))) for faces in (lumen, outer))
     if len(inside.loops) < 2:
         raise InputError("the lumen has fewer than two open ends")
     centres, feet = points[cells].mean(1), points[lumen].mean(1)
@@ -189,18 +175,4 @@ def build_wall(
     foot, thickness = triangle % len(lumen), length(feet - outside.closest(feet)[1])
     axes, depth = _face_axes(inside, len(lumen))[foot], below / (below + above)
     roots = inside.closest(points)[1] if roots is None else roots
-    return Wall(
-        points,
-        cells,
-        lumen,
-        lumen_cells,
-        outer,
-        ends,
-        axes,
-        depth,
-        foot,
-        thickness,
-        columns,
-        roots,
-        **details,
-    )
+    return Wall(points, cells, lumen, lumen_cells, outer, ends, axes, depth, foot, thickness, columns, roots, **details)

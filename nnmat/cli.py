@@ -53,12 +53,7 @@ def _fit(output: Path, tests: list[str], model: str, subject: str | None = None,
 
 
 def _predict(
-    output: Path,
-    material: str,
-    tests: list[str],
-    subject: str | None = None,
-    band: bool = False,
-    **options: Any,
+    output: Path, material: str, tests: list[str], subject: str | None = None, band: bool = False, **options: Any
 ) -> None:
     law, given = nnmat.load_material(material), _read(tests, options, stress_needed=False)
     given = given if subject is None else given.one(subject)
@@ -116,9 +111,7 @@ def _verify(output: Path, **options: Any) -> int:
 def _check_output(output: Path, options: dict[str, Any], *, folder: bool) -> None:
     """Refuse, before the work, an output that cannot be written or that would replace an input."""
     if output.exists() and output.is_dir() != folder:
-        raise InputError(
-            f"-o {output} is a {'file' if folder else 'folder'}; name a {'folder' if folder else 'file'}"
-        )
+        raise InputError(f"-o {output} is a {'file' if folder else 'folder'}; name a {'folder' if folder else 'file'}")
     written = {path.resolve() for path in (output, output / "wall.vtu")}
     for key in ("tests", "geometry", "model", "material", "diastole", "systole"):
         given = options.get(key, [])

@@ -27,8 +27,7 @@ def _description(material: Material) -> list[str]:
     parameters = ", ".join(f"{name} = {value:.6g}" for name, value in material.parameters.items())
     paragraphs = [f"{material.law.name}: {material.provenance.source}.", parameters, *material.remarks]
     cleaned = (
-        "".join(c if c.isascii() and c.isprintable() and c != "\\" else "?" for c in text)
-        for text in paragraphs
+        "".join(c if c.isascii() and c.isprintable() and c != "\\" else "?" for c in text) for text in paragraphs
     )
     return [line for text in cleaned for line in textwrap.wrap(text, 68)]
 
@@ -38,14 +37,8 @@ def _definitions(*functions: Callable[..., Any]) -> list[str]:
     names = [function.__name__ for function in functions]
     for name in names:
         used = getattr(energies, name).__code__.co_names
-        names += [
-            other
-            for other in used
-            if inspect.isfunction(getattr(energies, other, None)) and other not in names
-        ]
-    definitions = [
-        node for node in ast.parse(inspect.getsource(energies)).body if isinstance(node, ast.FunctionDef)
-    ]
+        names += [other for other in used if inspect.isfunction(getattr(energies, other, None)) and other not in names]
+    definitions = [node for node in ast.parse(inspect.getsource(energies)).body if isinstance(node, ast.FunctionDef)]
     for node in definitions:
         node.returns = None
         for argument in node.args.args:
@@ -55,11 +48,7 @@ def _definitions(*functions: Callable[..., Any]) -> list[str]:
 
 def _ufl(material: Material) -> dict[str, Any]:
     law = material.law
-    return {
-        "law": law,
-        "weights": material.weights.tolist(),
-        "definitions": _definitions(law.unit, law.derive),
-    }
+    return {"law": law, "weights": material.weights.tolist(), "definitions": _definitions(law.unit, law.derive)}
 
 
 def _traced_weights(material: Material, trace: Trace) -> Value:
@@ -71,16 +60,12 @@ def _traced_weights(material: Material, trace: Trace) -> Value:
     offset, scale = input_scale(len(given))
     tanh = np.vectorize(lambda x: 1 - 2 / (1 + exp(2 * x)), otypes=[object])
     raw = (
-        forward(network.hidden, network.output, (given - offset) / scale, tanh).reshape(
-            material.weights.shape
-        )
+        forward(network.hidden, network.output, (given - offset) / scale, tanh).reshape(material.weights.shape)
         + material.departure
     )
 
     def weight(x: Value, kind: str) -> Value:
-        return (
-            x * (180 / np.pi) if kind == "angle" else UPPER[kind] / (1 + exp(-x)) if kind in UPPER else exp(x)
-        )
+        return x * (180 / np.pi) if kind == "angle" else UPPER[kind] / (1 + exp(-x)) if kind in UPPER else exp(x)
 
     return [[weight(x, kind) for x, kind in zip(row, material.law.columns.values())] for row in raw]
 
@@ -116,7 +101,5 @@ def export(material: MaterialLike, path: str | Path, *, to: str) -> None:
     environment = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
     write_text(
         path,
-        environment.get_template(f"{to}.jinja").render(
-            description=_description(material), **writers[to](material)
-        ),
+        environment.get_template(f"{to}.jinja").render(description=_description(material), **writers[to](material)),
     )

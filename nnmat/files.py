@@ -112,16 +112,12 @@ def _load(name: str | Path) -> Model | Material:
             raise InputError("not an nnmat model or material; make one with nnmat train or nnmat fit")
         try:
             if content["version"] > VERSION:
-                raise InputError(
-                    f"format version {content['version']} is newer than this nnmat reads; upgrade it"
-                )
+                raise InputError(f"format version {content['version']} is newer than this nnmat reads; upgrade it")
             if content["units"] != UNITS:
                 raise InputError("its units were changed; nnmat files are in kPa, mm and degrees")
             return _model(content) if content["format"] == "nnmat-model" else _material(content)
         except KeyError as error:
-            raise InputError(
-                f"damaged: {error} is missing or unknown; restore the file or make it again"
-            ) from error
+            raise InputError(f"damaged: {error} is missing or unknown; restore the file or make it again") from error
 
 
 def _law_name(text: str) -> str:
@@ -139,9 +135,7 @@ def load_model(model: Model | Law | str | Path) -> Model | Law:
 def expert_material(law: Law, values: dict[str, float], provenance: Provenance | None = None) -> Material:
     """HGO, GOH or the four-fibre law with its parameters in kPa and degrees."""
     parameters = {name: float(values[name]) for name in law.columns}
-    return Material(
-        law, np.array([list(parameters.values())]), parameters, provenance or Provenance("stated values")
-    )
+    return Material(law, np.array([list(parameters.values())]), parameters, provenance or Provenance("stated values"))
 
 
 def _inline(law: Law, text: str) -> Material:

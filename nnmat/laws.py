@@ -53,9 +53,7 @@ class Law:
         """Admissible weights from raw ones."""
         angle, upper = self._kinds
         positive = np.exp(np.clip(raw, -RAW_LIMIT, RAW_LIMIT))
-        return np.where(
-            angle, np.degrees(raw), np.where(upper > 0, upper * positive / (1 + positive), positive)
-        )
+        return np.where(angle, np.degrees(raw), np.where(upper > 0, upper * positive / (1 + positive), positive))
 
     def to_raw(self, weights: np.ndarray) -> np.ndarray:
         """The inverse of `from_raw`."""

@@ -140,12 +140,8 @@ class Material:
     def weights_for(self, parameters: Mapping[str, ArrayLike]) -> np.ndarray:
         """Weights (..., units, columns) with some subject parameters replaced, by numbers or by arrays (...)."""
         if unknown := set(parameters) - set(self.parameters):
-            raise InputError(
-                f"no parameter {min(unknown)} in this material; it has {', '.join(self.parameters)}"
-            )
-        values = np.stack(np.broadcast_arrays(*{**self.parameters, **parameters}.values()), axis=-1).astype(
-            float
-        )
+            raise InputError(f"no parameter {min(unknown)} in this material; it has {', '.join(self.parameters)}")
+        values = np.stack(np.broadcast_arrays(*{**self.parameters, **parameters}.values()), axis=-1).astype(float)
         if self.model:
             weights = self.law.from_raw(self.model.network.raw(values) + self.departure)
         else:
@@ -179,9 +175,7 @@ class Material:
         F = np.asarray(F, dtype=float)
         if F.shape[-2:] != (3, 3):
             raise InputError(f"F has shape {F.shape}; it must be (..., 3, 3)")
-        return point_response(
-            self.law, self.weights, F, orthonormal_axes(circumferential, axial), bulk_modulus
-        )
+        return point_response(self.law, self.weights, F, orthonormal_axes(circumferential, axial), bulk_modulus)
 
     def strain_energy(self, F: Any = None, *, circumferential: Any, axial: Any, **options: Any) -> Any:
         """See `nnmat.strain_energy`."""

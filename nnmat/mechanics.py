@@ -43,17 +43,13 @@ def invariants(ops: Ops, F: Matrix) -> tuple[SimpleNamespace, Value]:
     return SimpleNamespace(I1=scale * (cc + zz + rr), cc=scale * cc, zz=scale * zz, cz=scale * cz), scale
 
 
-def response(
-    law: Law, ops: Ops, F: Matrix, over_units: SumOverUnits, pressure: Value, order: int
-) -> Response:
+def response(law: Law, ops: Ops, F: Matrix, over_units: SumOverUnits, pressure: Value, order: int) -> Response:
     """The isochoric response, plus that of a fixed Kirchhoff mean stress `pressure` = J p.
 
     The tangent (for `order` 2) relates the Oldroyd rate of Kirchhoff stress to the rate of deformation.
     """
     I, scale = invariants(ops, F)
-    seeds = {
-        name: Jet(getattr(I, name), {i: 1}, {} if order == 2 else None) for i, name in enumerate(INVARIANTS)
-    }
+    seeds = {name: Jet(getattr(I, name), {i: 1}, {} if order == 2 else None) for i, name in enumerate(INVARIANTS)}
     pairs = [(i, j) for i in range(4) for j in range(i, 4)] if order == 2 else []
 
     def derivatives(w: Value) -> list[Value]:
@@ -92,9 +88,7 @@ def response(
     return Response(energy, kirchhoff, tangent)
 
 
-def compressible(
-    law: Law, ops: Ops, F: Matrix, over_units: SumOverUnits, bulk: Value, order: int
-) -> Response:
+def compressible(law: Law, ops: Ops, F: Matrix, over_units: SumOverUnits, bulk: Value, order: int) -> Response:
     """The response of the law with the volumetric energy bulk / 2 (J - 1)^2."""
     J = determinant(F)
     energy, kirchhoff, tangent = response(law, ops, F, over_units, bulk * J * (J - 1), order)
@@ -113,9 +107,7 @@ def batched(law: Law, weights: np.ndarray, F: np.ndarray, bulk: float, order: in
     components: Value = np.ascontiguousarray(np.moveaxis(F, (-2, -1), (0, 1)))[..., None]
     energy, kirchhoff, tangent = compressible(law, NUMPY, components, over_units, bulk, order)
     results = [energy[..., 0], np.concatenate(kirchhoff, axis=-1)]
-    return results + (
-        [np.stack([np.concatenate(row, axis=-1) for row in tangent], axis=-2)] if tangent else []
-    )
+    return results + ([np.stack([np.concatenate(row, axis=-1) for row in tangent], axis=-2)] if tangent else [])
 
 
 class PointResponse(NamedTuple):
@@ -127,16 +119,12 @@ class PointResponse(NamedTuple):
     cauchy: np.ndarray
 
 
-def point_response(
-    law: Law, weights: np.ndarray, F: np.ndarray, axes: np.ndarray, bulk: float
-) -> PointResponse:
+def point_response(law: Law, weights: np.ndarray, F: np.ndarray, axes: np.ndarray, bulk: float) -> PointResponse:
     """The response to F (..., 3, 3) in a global basis, for material axes in the columns of `axes`."""
     energy, kirchhoff, spatial = batched(law, weights, F @ axes, bulk, order=2)
     slot, inverse = np.array(SLOT), np.linalg.inv(F)
     tau = kirchhoff[..., slot]
-    moduli = (
-        spatial[..., slot[:, :, None, None], slot] + np.eye(3)[:, None, :, None] * tau[..., None, :, None, :]
-    )
+    moduli = spatial[..., slot[:, :, None, None], slot] + np.eye(3)[:, None, :, None] * tau[..., None, :, None, :]
     tangent = inverse[..., None, :, :] @ (moduli @ inverse.mT[..., None, None, :, :]).reshape(*F.shape, 9)
     cauchy = tau / np.linalg.det(F)[..., None, None]
     return PointResponse(energy, tau @ inverse.mT, tangent.reshape(*F.shape, 3, 3), cauchy)

@@ -14,11 +14,7 @@ class _Parser(argparse.ArgumentParser):
 
 def _table_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading tests (for what the header does not say)").add_argument
-    add(
-        "--columns",
-        metavar="NAMES",
-        help="comma-separated names in place of a header; skip for a column to ignore",
-    )
+    add("--columns", metavar="NAMES", help="comma-separated names in place of a header; skip for a column to ignore")
     add("--stress-unit", metavar="UNIT", help="Pa, kPa or MPa")
     add("--stress-measure", metavar="NAME", help="cauchy, nominal or pk2")
     add("--strain-measure", metavar="NAME", help="engineering or green")
@@ -30,48 +26,24 @@ def _table_options(parser: argparse.ArgumentParser) -> None:
 
 def _mesh_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("meshing").add_argument
-    add(
-        "--thickness",
-        metavar="LENGTH",
-        help="of the wall (default 2mm), or field:NAME for a field of the file",
-    )
+    add("--thickness", metavar="LENGTH", help="of the wall (default 2mm), or field:NAME for a field of the file")
     add("--size", metavar="LENGTH", help="of the cells (default 2mm, less in narrow vessels)")
     add("--unit", help="of the file's lengths: um, mm (default), cm or m")
     add("--layers", type=int, metavar="N", help="cells through the wall (default 2)")
     add("--label", type=int, help="of the lumen, in a segmentation with several")
-    add(
-        "--box",
-        type=float,
-        nargs=6,
-        metavar=("X0", "X1", "Y0", "Y1", "Z0", "Z1"),
-        help="region of interest, in mm",
-    )
+    add("--box", type=float, nargs=6, metavar=("X0", "X1", "Y0", "Y1", "Z0", "Z1"), help="region of interest, in mm")
 
 
 def _stress_options(parser: argparse.ArgumentParser) -> None:
-    add, pairs = parser.add_argument, {"nargs": 2, "action": "append"}
+    add = parser.add_argument
+    pairs: dict[str, Any] = {"nargs": 2, "action": "append"}
     materials = parser.add_mutually_exclusive_group().add_argument
+    materials("--material", help="a file, a shipped model (default human-aorta-synthetic) or hgo:c10=60kPa,...")
     materials(
-        "--material", help="a file, a shipped model (default human-aorta-synthetic) or hgo:c10=60kPa,..."
+        "--layer", **pairs, metavar=("SHARE", "MATERIAL"), help="a layer of the wall; repeat from the lumen outward"
     )
-    materials(
-        "--layer",
-        **pairs,
-        metavar=("SHARE", "MATERIAL"),
-        help="a layer of the wall; repeat from the lumen outward",
-    )
-    add(
-        "--region",
-        **pairs,
-        metavar=("TAG", "MATERIAL"),
-        help="a material for a tag, a set's name or FIELD=VALUE",
-    )
-    add(
-        "--vary",
-        **pairs,
-        metavar=("PARAMETER", "FIELD"),
-        help="take a subject parameter from a field of the file",
-    )
+    add("--region", **pairs, metavar=("TAG", "MATERIAL"), help="a material for a tag, a set's name or FIELD=VALUE")
+    add("--vary", **pairs, metavar=("PARAMETER", "FIELD"), help="take a subject parameter from a field of the file")
     add("--pressure", help="at which to give the stress (default 120mmHg)")
     add("--imaged-at", metavar="PRESSURE", help="in the geometry as given (default 80mmHg; 0 if unloaded)")
     add("--ends", choices=["clamped", "sliding"], help="default clamped")
@@ -87,8 +59,7 @@ def _stress_options(parser: argparse.ArgumentParser) -> None:
 def parser() -> argparse.ArgumentParser:
     """The parser of every command."""
     root = _Parser(
-        prog="nnmat",
-        description="From tissue tests and a scan to wall stress. A research tool, not a medical device.",
+        prog="nnmat", description="From tissue tests and a scan to wall stress. A research tool, not a medical device."
     )
     root.add_argument("--version", action="version", version=version("nnmat"))
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -100,20 +71,12 @@ def parser() -> argparse.ArgumentParser:
         sub.add_argument("-o", "--output", required=True, metavar=output)
         return sub
 
-    tests, material = (
-        ("+", "CSV, TSV, XLSX or XLS files, or folders"),
-        (None, "a file, a shipped model or inline"),
-    )
-    geometry, model = (
-        "a lumen surface, a segmentation or a wall mesh",
-        "a file, mouse-aorta or human-aorta-synthetic",
-    )
+    tests, material = (("+", "CSV, TSV, XLSX or XLS files, or folders"), (None, "a file, a shipped model or inline"))
+    geometry, model = ("a lumen surface, a segmentation or a wall mesh", "a file, mouse-aorta or human-aorta-synthetic")
     command("demo", "run the whole job on synthetic data", "DIR")
 
     train = command("train", "learn a class of tissue from a cohort's tests", "MODEL.json", tests=tests)
-    evaluate = command(
-        "evaluate", "score laws on subjects and protocols that they have not seen", "DIR", tests=tests
-    )
+    evaluate = command("evaluate", "score laws on subjects and protocols that they have not seen", "DIR", tests=tests)
     evaluate.add_argument("--laws", help="of nnmat,nnmat-refined,paper,hgo,goh,four-fiber (default all)")
     evaluate.add_argument(
         "--test-subjects", metavar="NAMES", help="a fixed test set, comma-separated, in place of five folds"
@@ -126,15 +89,9 @@ def parser() -> argparse.ArgumentParser:
 
     fit = command("fit", "fit one subject's parameters to its tests", "MATERIAL.json", tests=tests)
     fit.add_argument("--model", required=True, help=f"{model}; or hgo, goh or four-fiber")
-    fit.add_argument(
-        "--refine", action="store_true", help="free the energy's weights too, shrunk toward the class"
-    )
+    fit.add_argument("--refine", action="store_true", help="free the energy's weights too, shrunk toward the class")
     predict = command(
-        "predict",
-        "a material's stress at the stretches of some tests",
-        "OUT.csv",
-        material=material,
-        tests=tests,
+        "predict", "a material's stress at the stretches of some tests", "OUT.csv", material=material, tests=tests
     )
     predict.add_argument("--band", action="store_true", help="add the half-width of the 90%% band")
     for sub in fit, predict:
@@ -154,13 +111,9 @@ def parser() -> argparse.ArgumentParser:
         systole=(None, scan),
     )
     calibrate.add_argument("--model", required=True, help=model)
+    calibrate.add_argument("--pressures", nargs=2, required=True, metavar="PRESSURE", help="such as 80mmHg 120mmHg")
     calibrate.add_argument(
-        "--pressures", nargs=2, required=True, metavar="PRESSURE", help="such as 80mmHg 120mmHg"
-    )
-    calibrate.add_argument(
-        "--diameter-sd",
-        metavar="LENGTH",
-        help="error of the change in diameter (default 0.05mm; 0.1mm for diameters)",
+        "--diameter-sd", metavar="LENGTH", help="error of the change in diameter (default 0.05mm; 0.1mm for diameters)"
     )
     for sub in mesh, stress, calibrate:
         _mesh_options(sub)

@@ -32,9 +32,7 @@ class Block(NamedTuple):
 
 
 @contextmanager
-def figure(
-    rows: int, columns: int, *, width: float = 3.3, height: float = 2.7
-) -> Iterator[tuple[Figure, np.ndarray]]:
+def figure(rows: int, columns: int, *, width: float = 3.3, height: float = 2.7) -> Iterator[tuple[Figure, np.ndarray]]:
     """A figure that needs no display, and its axes (rows, columns). Save it within the block."""
     with matplotlib.rc_context(STYLE):
         made = Figure(figsize=(width * columns, height * rows), layout="constrained")
@@ -62,13 +60,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]], number: str = ".
     """A table, with floats in the given format and a dash for None."""
 
     def cell(value: Any) -> str:
-        return (
-            "\N{EN DASH}"
-            if value is None
-            else format(value, number)
-            if isinstance(value, float)
-            else str(value)
-        )
+        return "\N{EN DASH}" if value is None else format(value, number) if isinstance(value, float) else str(value)
 
     return Block("table", {"header": header, "rows": [[cell(value) for value in row] for row in rows]})
 

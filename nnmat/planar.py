@@ -36,9 +36,7 @@ class Sheet:
         self._ops = differentiating(NUMPY, sheared=sheared)
         self._invariants = SimpleNamespace(
             **{
-                name: Jet(
-                    values[name], {i: r for i, r in enumerate(rates[name][: self.components]) if r.any()}
-                )
+                name: Jet(values[name], {i: r for i, r in enumerate(rates[name][: self.components]) if r.any()})
                 for name in values
             }
         )
@@ -78,9 +76,7 @@ def stiffness(law: Law, weights: np.ndarray, stretches: np.ndarray) -> tuple[np.
     return stress[0], np.moveaxis((stress[1:] - stress[0]) / STEP, 0, -1)
 
 
-def stretches_at(
-    law: Law, weights: np.ndarray, cauchy: np.ndarray, known: np.ndarray | None = None
-) -> np.ndarray:
+def stretches_at(law: Law, weights: np.ndarray, cauchy: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
     """The stretches (n, 2) that give Cauchy stresses (n, 2). Where `known` holds a number, it is kept instead."""
     known = np.full(cauchy.shape, np.nan) if known is None else known
     free = np.isnan(known)

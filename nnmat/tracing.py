@@ -160,7 +160,5 @@ def packed_constants(law: Law, weights: np.ndarray) -> np.ndarray:
 def unit_loop(trace: Trace, law: Law, units: int) -> tuple[Callable[..., list[Value]], int]:
     """The traced sum over a law's units, which reads `packed_constants` from the array w, and that array's size."""
     names = list(vars(law.array_constants(np.ones((1, len(law.columns))))))
-    w = SimpleNamespace(
-        **{name: trace.element("w", f"{len(names)} * k + {i}") for i, name in enumerate(names)}
-    )
+    w = SimpleNamespace(**{name: trace.element("w", f"{len(names)} * k + {i}") for i, name in enumerate(names)})
     return lambda unit: trace.sum("k", units, lambda: unit(w)), units * len(names)

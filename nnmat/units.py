@@ -17,9 +17,7 @@ Quantity = str | float
 def factor(unit: str, units: dict[str, float], name: str) -> float:
     """The size of `unit` in the project's units."""
     for known, size in units.items():
-        if known.lower() == unit.lower().replace("\N{MICRO SIGN}", "u").replace(
-            "\N{GREEK SMALL LETTER MU}", "u"
-        ):
+        if known.lower() == unit.lower().replace("\N{MICRO SIGN}", "u").replace("\N{GREEK SMALL LETTER MU}", "u"):
             return size
     raise InputError(f'{name}: "{unit}" is not a unit for it; use one of {", ".join(units)}')
 

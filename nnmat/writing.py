@@ -46,7 +46,5 @@ def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[A
         return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
 
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [header, *([cell(value) for value in row] for row in rows)]
-    )
+    csv.writer(text, lineterminator="\n").writerows([header, *([cell(value) for value in row] for row in rows)])
     write_text(path, text.getvalue())

@@ -20,9 +20,10 @@ def test_two_diameters_give_a_material_that_widens_so(change):
     material = nnmat.calibrate("36mm", f"{36 + change}mm", MODEL, pressures=PRESSURES, diameter_sd="0.01mm")
     recovery = nnmat.wall_stress(nnmat.tube(radius=18, along=6), material, ends="sliding").recovery
     assert np.mean(recovery.loaded_diameter - recovery.centreline.diameter) == pytest.approx(change, rel=0.06)
-    assert [
-        sum(words in note for note in material.notes) for words in ("constrained by", "left at the prior")
-    ] == [1, 2]
+    assert [sum(words in note for note in material.notes) for words in ("constrained by", "left at the prior")] == [
+        1,
+        2,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -46,15 +47,11 @@ def test_scans_in_the_wrong_order_are_refused():
 
 
 def test_intervals_are_as_wide_as_brute_force_makes_them():
-    assert list(dict(patients.against_brute_force(samples=30, around=12)).values()) == pytest.approx(
-        [1] * 8, abs=0.15
-    )
+    assert list(dict(patients.against_brute_force(samples=30, around=12)).values()) == pytest.approx([1] * 8, abs=0.15)
 
 
 def test_the_interval_of_stress_follows_laplace_and_names_its_cause():
-    found = nnmat.wall_stress(
-        nnmat.tube(around=16, along=12), HGO, samples=400, thickness_sd="0.3mm"
-    ).uncertainty
+    found = nnmat.wall_stress(nnmat.tube(around=16, along=12), HGO, samples=400, thickness_sd="0.3mm").uncertainty
     stress = found["intervals"]["p99_stress_kPa"]
     assert stress["dominant"] == "thickness"
     assert np.log(stress["high"] / stress["low"]) == pytest.approx(2 * 1.645 * 0.15, rel=0.1)

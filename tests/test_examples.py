@@ -26,18 +26,11 @@ def test_the_plain_dolfinx_program_is_short_and_pulls_like_a_uniaxial_test():
 def test_another_solver_agrees_with_ours(package):
     pytest.importorskip(package)
     program = runpy.run_path(ROOT / f"examples/with_{package}.py")
-    ours = nnmat.wall_stress(
-        program["wall"], program["material"], pressure=16.0, imaged_at=0
-    ).solution.displacement
-    assert (
-        np.linalg.norm(program["displacement"] - ours, axis=1).max()
-        < 0.01 * np.linalg.norm(ours, axis=1).max()
-    )
+    ours = nnmat.wall_stress(program["wall"], program["material"], pressure=16.0, imaged_at=0).solution.displacement
+    assert np.linalg.norm(program["displacement"] - ours, axis=1).max() < 0.01 * np.linalg.norm(ours, axis=1).max()
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda p: p.name)
 def test_the_manual_runs(page, cohort, patient, tmp_path, monkeypatch):
     """Run each python block, and each nnmat command of an sh block, on synthetic stand-ins for the user's files."""
     monkeypatch.chdir(tmp_path)

@@ -49,8 +49,7 @@ def test_the_umat_gives_the_stress_and_the_jaumann_tangent(material, deformation
             rate = np.zeros((3, 3))
             rate[k, l] = rate[l, k] = 1e-6 if k == l else 0.5e-6  # shear strains are engineering strains
             ahead, behind = (
-                np.linalg.det(G) * material.response(G, bulk_modulus=5e4).cauchy
-                for G in (F + rate @ F, F - rate @ F)
+                np.linalg.det(G) * material.response(G, bulk_modulus=5e4).cauchy for G in (F + rate @ F, F - rate @ F)
             )
             assert tangent[:, column] == pytest.approx(
                 voigt(ahead - behind) / 2e-6 / np.linalg.det(F), abs=1e-6 * np.abs(tangent).max()
@@ -77,14 +76,10 @@ def test_props_choose_the_subject_and_keep_a_refinement(model, patient, deformat
 def test_the_ufl_module_stands_alone_and_keeps_names_as_text(material, deformations, tmp_path):
     source = '"""\nraise SystemExit # \\'
     nnmat.export(
-        replace(material, provenance=replace(material.provenance, source=source)),
-        tmp_path / "law.py",
-        to="ufl",
+        replace(material, provenance=replace(material.provenance, source=source)), tmp_path / "law.py", to="ufl"
     )
     assert re.findall(r"^(?:import|from) (\w+)", (tmp_path / "law.py").read_text(), re.M) == ["types", "ufl"]
     F, axes = deformations[0], ((2.0, 1.0, 0.5), (-1.0, 2.0, 1.0))
-    energy = runpy.run_path(tmp_path / "law.py")["strain_energy"](
-        ufl.as_matrix(F.tolist()), *axes, bulk_modulus=300.0
-    )
+    energy = runpy.run_path(tmp_path / "law.py")["strain_energy"](ufl.as_matrix(F.tolist()), *axes, bulk_modulus=300.0)
     expected = material.response(F, circumferential=axes[0], axial=axes[1], bulk_modulus=300.0).energy
     assert energy((0, 0, 0)) == pytest.approx(expected, rel=1e-10)

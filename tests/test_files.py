@@ -10,15 +10,9 @@ from nnmat.files import record
 
 @pytest.mark.parametrize("kind", ["model", "plain", "refined", "goh"])
 def test_a_file_reads_back_whole(kind, model, patient, tmp_path):
-    item = (
-        model
-        if kind == "model"
-        else nnmat.fit(patient, "goh" if kind == "goh" else model, refine=kind == "refined")
-    )
+    item = model if kind == "model" else nnmat.fit(patient, "goh" if kind == "goh" else model, refine=kind == "refined")
     item.save(tmp_path / "a.json")
-    (nnmat.load_model if kind == "model" else nnmat.load_material)(tmp_path / "a.json").save(
-        tmp_path / "b.json"
-    )
+    (nnmat.load_model if kind == "model" else nnmat.load_material)(tmp_path / "a.json").save(tmp_path / "b.json")
     assert (tmp_path / "a.json").read_text() == (tmp_path / "b.json").read_text()
     assert json.loads((tmp_path / "a.json").read_text())["provenance"]["synthetic"]
 

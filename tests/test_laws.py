@@ -34,9 +34,7 @@ def any_deformation(random, spread=0.35):
 
 def test_stress_is_the_closed_form(material, deformations):
     expected = reference.cauchy(tissue(material), deformations, 500.0)
-    assert material.response(deformations, bulk_modulus=500.0).cauchy == pytest.approx(
-        expected, rel=1e-10, abs=1e-10
-    )
+    assert material.response(deformations, bulk_modulus=500.0).cauchy == pytest.approx(expected, rel=1e-10, abs=1e-10)
 
 
 def test_torch_and_numpy_agree_in_energy_and_stress(material, deformations):
@@ -53,9 +51,7 @@ def test_the_tangent_is_the_slope_of_the_stress(material, deformations):
     step = 1e-6 * np.random.default_rng(1).normal(size=deformations.shape)
     ahead, behind = (material.response(deformations + sign * step, **options).stress for sign in (1, -1))
     tangent = material.response(deformations, **options).tangent
-    assert np.einsum("nijkl,nkl->nij", tangent, step) == pytest.approx(
-        (ahead - behind) / 2, rel=1e-5, abs=1e-9
-    )
+    assert np.einsum("nijkl,nkl->nij", tangent, step) == pytest.approx((ahead - behind) / 2, rel=1e-5, abs=1e-9)
 
 
 def test_a_sheet_with_shear_is_in_plane_stress(material, deformations):
@@ -63,9 +59,7 @@ def test_a_sheet_with_shear_is_in_plane_stress(material, deformations):
     F[:, :2, :2] = deformations[:, :2, :2]
     F[:, 2, 2] = 1 / np.linalg.det(F[:, :2, :2])
     stress = reference.cauchy(tissue(material), F)
-    expected = np.column_stack(
-        [stress[:, 0, 0] - stress[:, 2, 2], stress[:, 1, 1] - stress[:, 2, 2], stress[:, 0, 1]]
-    )
+    expected = np.column_stack([stress[:, 0, 0] - stress[:, 2, 2], stress[:, 1, 1] - stress[:, 2, 2], stress[:, 0, 1]])
     assert Sheet(F[:, :2, :2]).stress(material.law, material.weights) == pytest.approx(expected, rel=1e-10)
 
 
@@ -92,9 +86,7 @@ def test_nnmat_has_no_energy_or_stress_at_rest(random):
 @given(seeds)
 def test_nnmat_treats_its_two_fibre_families_alike(random):
     material, F = any_nnmat(random), any_deformation(random)
-    assert material.response(F, axial=(0, -1, 0)).energy == pytest.approx(
-        material.response(F).energy, rel=1e-10
-    )
+    assert material.response(F, axial=(0, -1, 0)).energy == pytest.approx(material.response(F).energy, rel=1e-10)
 
 
 @given(seeds)
@@ -106,11 +98,7 @@ def test_nnmat_is_convex_in_its_polyconvex_arguments(random):
         invariants = type("I", (), {"I1": np.trace(C), "cc": C[0, 0], "zz": C[1, 1], "cz": C[0, 1]})
         return NNMAT.unit(NUMPY, invariants, NNMAT.array_constants(material.weights)).sum()
 
-    (A, B), (a, b), share = (
-        (any_deformation(random) for _ in "AB"),
-        random.uniform(0.3, 3, 2),
-        random.random(),
-    )
+    (A, B), (a, b), share = ((any_deformation(random) for _ in "AB"), random.uniform(0.3, 3, 2), random.random())
     assert energy(A, np.linalg.det(A)) == pytest.approx(material.response(A).energy, rel=1e-9)
     chord = share * energy(A, a) + (1 - share) * energy(B, b)
     assert energy(share * A + (1 - share) * B, share * a + (1 - share) * b) <= chord + 1e-9 * abs(chord)
@@ -118,18 +106,13 @@ def test_nnmat_is_convex_in_its_polyconvex_arguments(random):
 
 @given(seeds)
 def test_the_acoustic_tensor_of_nnmat_is_positive(random):
-    tangent, normals = (
-        any_nnmat(random).response(any_deformation(random)).tangent,
-        random.normal(size=(20, 3)),
-    )
+    tangent, normals = (any_nnmat(random).response(any_deformation(random)).tangent, random.normal(size=(20, 3)))
     assert np.linalg.eigvalsh(np.einsum("ijkl,nj,nl->nik", tangent, normals, normals)).min() > 0
 
 
 @given(seeds)
 def test_nnmat_stays_finite_under_wild_steps(random):
-    assert all(
-        np.isfinite(part).all() for part in any_nnmat(random).response(any_deformation(random, spread=4))
-    )
+    assert all(np.isfinite(part).all() for part in any_nnmat(random).response(any_deformation(random, spread=4)))
 
 
 def test_far_beyond_its_data_nnmat_grows_as_a_power():

@@ -34,17 +34,13 @@ def test_no_default_depends_on_the_scale_of_stress(cohort, model, patient):
     def scaled(tests):
         return replace(tests, cauchy=1e3 * tests.cauchy)
 
-    assert nnmat.train(scaled(cohort)).fit(scaled(patient)).r2 == pytest.approx(
-        model.fit(patient).r2, abs=2e-4
-    )
+    assert nnmat.train(scaled(cohort)).fit(scaled(patient)).r2 == pytest.approx(model.fit(patient).r2, abs=2e-4)
 
 
 @pytest.mark.parametrize(("factors", "reach"), [((0.3, 0.02, 0.01), (2, 5)), ((10, 50, 200), (1, 1.1))])
 def test_tissues_of_other_extensibility_are_learned_too(factors, reach):
     def scaled(m):
-        return m.with_parameters(
-            **{name: f * m.parameters[name] for name, f in zip(("c10", "k1", "k2"), factors)}
-        )
+        return m.with_parameters(**{name: f * m.parameters[name] for name, f in zip(("c10", "k1", "k2"), factors)})
 
     tests = biaxial_tests([scaled(m) for m in synthetic_humans(11, seed=4)], noise=0.02, seed=4)
     new = tests.subject == tests.subjects[0]
@@ -70,9 +66,7 @@ def sheared_and_uniaxial(material, name):
             for H in ([[0.15, 0.1], [0.05, 0.1]], [[0.25, 0], [0, np.nan]], [[np.nan, 0], [0, 0.35]])
         ]
     )
-    blank = nnmat.Tests(
-        np.full(36, name), np.repeat(["shear", "x", "y"], 12), F, np.zeros((36, 3)), synthetic=True
-    )
+    blank = nnmat.Tests(np.full(36, name), np.repeat(["shear", "x", "y"], 12), F, np.zeros((36, 3)), synthetic=True)
     cauchy = nnmat.predict(material, blank).cauchy
     cauchy[12:, 2] = cauchy[12:24, 1] = cauchy[24:, 0] = np.nan
     return replace(blank, cauchy=cauchy)
@@ -84,9 +78,7 @@ def test_a_uniaxial_test_of_a_rubber_has_the_textbook_stress():
 
 
 def test_shear_and_uniaxial_tests_train_and_fit_through_a_file(tmp_path):
-    new, *others = (
-        sheared_and_uniaxial(m, f"synthetic_{i}") for i, m in enumerate(synthetic_humans(5, seed=3))
-    )
+    new, *others = (sheared_and_uniaxial(m, f"synthetic_{i}") for i, m in enumerate(synthetic_humans(5, seed=3)))
     joined(others).write(tmp_path / "cohort.csv")
     model = nnmat.train(nnmat.read_tests(tmp_path / "cohort.csv"))
     material = model.fit(new, refine=True)
@@ -119,15 +111,11 @@ def test_the_published_network_gives_the_stress_of_its_derivatives(cohort, patie
     W1, W2, W4, _ = np.logaddexp(0, [1.0, 0.5, 2.0, 2.0]) * network.stress / 8
     a, b = patient.stretches.T**2
     expected = 2 * (W1 + W2 * b) * (a - 1 / (a * b)) + 4 * W4 * a * np.cos(0.6) ** 2
-    assert paper.PaperSubject(network, np.array([0, 0, 0.6])).cauchy(patient.F)[:, 0] == pytest.approx(
-        expected
-    )
+    assert paper.PaperSubject(network, np.array([0, 0, 0.6])).cauchy(patient.F)[:, 0] == pytest.approx(expected)
 
 
 def test_the_soundness_check_sees_a_law_with_no_energy():
-    crooked = type(
-        "Law", (), {"cauchy": lambda _, F: F[:, [0, 1], [0, 1]] ** 2 * (F[:, [1], [1]] * [1, -1])}
-    )()
+    crooked = type("Law", (), {"cauchy": lambda _, F: F[:, [0, 1], [0, 1]] ** 2 * (F[:, [1], [1]] * [1, -1])})()
     least, asymmetry = convexity(crooked, np.array([[0.1, 0.1]]))
     assert least[0] < 0 and asymmetry[0] > 0.5
 
@@ -144,10 +132,7 @@ def test_evaluate_scores_every_law_and_lists_what_it_cannot(cohort, tmp_path, mo
     report = evaluation.write(tmp_path).read_text()
     scores = json.loads((tmp_path / "scores.json").read_text())
     assert list(scores) == ["nnmat", "nnmat-refined", "paper", "hgo", "goh", "four-fiber"]
-    assert all(
-        law["fit"]["min"] > 0.8 and set(law["held_out"]) == {"mean", "median", "min"}
-        for law in scores.values()
-    )
+    assert all(law["fit"]["min"] > 0.8 and set(law["held_out"]) == {"mean", "median", "min"} for law in scores.values())
     assert f"{second} has no held_out score" in report and "synthetic" in report
     assert len(list(csv.DictReader((tmp_path / "subjects.csv").open()))) == 12
 
@@ -163,10 +148,7 @@ def test_the_commands_fit_a_measured_mouse(data, tmp_path):
         ["predict", material, table, "--subject", "g1_m03", "-o", out],
     ):
         assert main(list(map(str, line))) == 0
-    measured, predicted = (
-        nnmat.read_tests(table).one("g1_m03").cauchy[:, :2],
-        nnmat.read_tests(out).cauchy[:, :2],
-    )
+    measured, predicted = (nnmat.read_tests(table).one("g1_m03").cauchy[:, :2], nnmat.read_tests(out).cauchy[:, :2])
     assert 1 - np.mean((predicted - measured) ** 2) / measured.var() > 0.97
     assert (tmp_path / "m.png").exists() and (tmp_path / "s.png").exists()
 

@@ -29,9 +29,7 @@ def test_a_tube_gets_its_wall_and_its_axes(suffix, tmp_path):
 
 def test_flipped_normals_holes_and_stray_pieces_are_mended(tmp_path):
     tube, random = open_tube(), np.random.default_rng(0)
-    triangles = np.where(
-        random.random((len(tube.triangles), 1)) < 0.5, tube.triangles[:, ::-1], tube.triangles
-    )
+    triangles = np.where(random.random((len(tube.triangles), 1)) < 0.5, tube.triangles[:, ::-1], tube.triangles)
     speck = np.array([[0, 1, 2], [0, 2, 3], [0, 3, 1], [1, 3, 2]]) + len(tube.points)
     points = np.vstack([tube.points, 40 + np.eye(4, 3)])
     wall = nnmat.mesh(
@@ -69,9 +67,7 @@ def test_a_mask_keeps_its_place_and_its_width_and_loses_a_twig(suffix, tmp_path)
         Rotation.from_euler("x", 30, degrees=True),
     )
     x = np.stack(np.indices((70, 60, 80))[::-1], axis=-1) * spacing
-    inside = (capsule(x, (22, 24, -20), (22, 24, 85), 11) < 0) | (
-        capsule(x, (22, 24, 45), (60, 24, 45), 1) < 0
-    )
+    inside = (capsule(x, (22, 24, -20), (22, 24, 85), 11) < 0) | (capsule(x, (22, 24, 45), (60, 24, 45), 1) < 0)
     image = sitk.GetImageFromArray(np.where(inside, 3, x[..., 0] > 62).astype(np.uint8))
     image.SetSpacing(spacing), image.SetOrigin(origin), image.SetDirection(turn.as_matrix().ravel())
     sitk.WriteImage(image, path := tmp_path / f"mask.{suffix}")
@@ -105,9 +101,7 @@ def test_a_written_wall_reads_back(tmp_path):
 
 def test_thickness_can_be_a_field_and_a_box_crops(tmp_path):
     tube = open_tube()
-    path = save(
-        Surface(tube.points / 10, tube.triangles), tmp_path / "t.vtp", wall=0.1 + tube.points[:, 2] / 400
-    )
+    path = save(Surface(tube.points / 10, tube.triangles), tmp_path / "t.vtp", wall=0.1 + tube.points[:, 2] / 400)
     wall = nnmat.mesh(path, unit="cm", thickness="field:wall", box=(-50, 50, -50, 50, 20, 60))
     z = wall.points[np.unique(wall.outer), 2]
     assert (z.min(), z.max()) == pytest.approx((20, 60), abs=0.1)

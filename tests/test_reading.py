@@ -41,9 +41,7 @@ def assert_sample(tests):
         "Biaxial tests, März\n,,,\n\n".encode("cp1252") + CLEAN.replace("\n", "\n,,,,,\n").encode(),
         "# " + CLEAN + "End of export\n",
         CLEAN.replace("_kPa", "").replace("cauchy_2\n", "cauchy_2\n,,-,-,kPa,kPa\n"),
-        CLEAN.replace("cauchy_1_kPa", "Circumferential Cauchy stress [kPa]").replace(
-            "stretch_2", "Stretch Y"
-        ),
+        CLEAN.replace("cauchy_1_kPa", "Circumferential Cauchy stress [kPa]").replace("stretch_2", "Stretch Y"),
     ],
 )
 def test_a_table_as_users_save_it_reads_like_the_clean_one(content, tmp_path):
@@ -54,14 +52,7 @@ def test_a_table_as_users_save_it_reads_like_the_clean_one(content, tmp_path):
     ("content", "options"),
     [
         (table("E11,E22,S11_MPa,S22_MPa", (STRETCH**2 - 1) / 2, CAUCHY / STRETCH**2 / 1e3), {}),
-        (
-            table(
-                "eng strain 1 (%),eng strain 2 (%),P11 (Pa),P22 (Pa)",
-                100 * STRETCH - 100,
-                1e3 * CAUCHY / STRETCH,
-            ),
-            {},
-        ),
+        (table("eng strain 1 (%),eng strain 2 (%),P11 (Pa),P22 (Pa)", 100 * STRETCH - 100, 1e3 * CAUCHY / STRETCH), {}),
         (
             table("strain_1,strain_2,stress_1,stress_2", STRETCH - 1, CAUCHY / STRETCH),
             {"strain_measure": "engineering", "stress_measure": "nominal", "stress_unit": "kPa"},
@@ -69,9 +60,7 @@ def test_a_table_as_users_save_it_reads_like_the_clean_one(content, tmp_path):
         (table("", STRETCH, CAUCHY, CAUCHY), {"columns": "F11,F22,cauchy_1_kPa,cauchy_2_kPa,skip,skip"}),
         (
             table(
-                "disp_x_mm,disp_y_mm,force_x_N,force_y_N",
-                (STRETCH - 1) * (10, 20),
-                CAUCHY / STRETCH * (40, 20) / 1e3,
+                "disp_x_mm,disp_y_mm,force_x_N,force_y_N", (STRETCH - 1) * (10, 20), CAUCHY / STRETCH * (40, 20) / 1e3
             ),
             {"thickness": "2mm", "width": ("1cm", "2cm")},
         ),

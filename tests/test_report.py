@@ -30,19 +30,11 @@ def test_the_report_draws_turns_and_keeps_names_as_text(tmp_path):
     if not browser:
         pytest.skip("no Chromium on the PATH")
     name = "</script><script>window.hacked = 1</script>$x_$"
-    report = nnmat.wall_stress(replace(nnmat.aneurysm(around=24, along=32), source=name), samples=20).write(
-        tmp_path
-    )
+    report = nnmat.wall_stress(replace(nnmat.aneurysm(around=24, along=32), source=name), samples=20).write(tmp_path)
     html = report.read_text()
     assert not re.search(r'(src|href)="(?!data:)', html), "the report must need no other file"
     report.write_text(html.replace("</body>", DRIVER + "</body>"))
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-    ]
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
     flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
     flags += ["--no-sandbox"] * (os.geteuid() == 0)
     dom = subprocess.run(

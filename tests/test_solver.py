@@ -52,9 +52,7 @@ def test_the_kernel_gives_the_forces_of_the_ufl_energy(material):
     domain = dolfinx_mesh(MPI.COMM_SELF, points, cells)
     u = fem.Function(space := fem.functionspace(domain, ("Lagrange", 1, (3,))))
     u.interpolate(field)
-    energy = material.strain_energy(ufl.Identity(3) + ufl.grad(u), **AXES) * ufl.dx(
-        metadata={"quadrature_degree": 2}
-    )
+    energy = material.strain_energy(ufl.Identity(3) + ufl.grad(u), **AXES) * ufl.dx(metadata={"quadrature_degree": 2})
     expected = fem.assemble_vector(fem.form(ufl.derivative(energy, u))).array.reshape(-1, 3)
     axes, free = orthonormal_axes(*AXES.values()), np.zeros((len(points), 3, 3))
     with solving(points, cells, [(np.arange(8), material)], free, bulk=1.0, axes=axes) as solver:
@@ -73,9 +71,7 @@ def test_the_tangent_matches_differences_on_distorted_cells(kind, material):
     if kind == "tetrahedra":
         points, cells, pressed = topology.quadratic(points, cells, pressed)
     random, load, free = np.random.default_rng(0), Load(30.0), np.zeros((len(points), 3, 3))
-    with solving(
-        points, cells, [(np.arange(len(cells)), material)], free, bulk=900.0, pressed=pressed
-    ) as solver:
+    with solving(points, cells, [(np.arange(len(cells)), material)], free, bulk=900.0, pressed=pressed) as solver:
         body, system = solver.body, solver.system
         u, step = (
             body.partition.points * (0.15, 0.1, -0.2) + 0.004 * random.normal(size=points.shape),
@@ -91,9 +87,7 @@ def test_the_tangent_matches_differences_on_distorted_cells(kind, material):
             body.residual(f, body.volumetric_stress(f))
             for f in (body.forces(u + h * step, load) for h in (1e-7, -1e-7))
         )
-        assert product.array == pytest.approx(
-            (ahead - behind).ravel() / 2e-7, abs=1e-6 * np.abs(product.array).max()
-        )
+        assert product.array == pytest.approx((ahead - behind).ravel() / 2e-7, abs=1e-6 * np.abs(product.array).max())
 
 
 def test_the_prestrain_carries_the_stress_asked_for(material):
@@ -118,7 +112,9 @@ def test_a_balloon_past_its_limit_gives_no_result():
 
 
 def test_rival_and_killed_runs_do_not_spoil_the_cache(tmp_path):
-    program = f"import nnmat; print(nnmat.wall_stress(nnmat.tube(around=8, along=4), {HGO!r}).solution.displacement.max())"
+    program = (
+        f"import nnmat; print(nnmat.wall_stress(nnmat.tube(around=8, along=4), {HGO!r}).solution.displacement.max())"
+    )
 
     def start():
         environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}

@@ -54,37 +54,27 @@ def test_layers_have_their_own_materials(tmp_path):
 def test_regions_and_fields_change_the_material_in_place(tmp_path):
     made = nnmat.tube(length=160, along=40, around=48)
     far = made.points[made.cells, 2].mean(1) > 80
-    path = untagged(
-        made, tmp_path / "w.vtu", cell_data={"region": [far + 1], "stiff": [np.where(far, 120.0, 60.0)]}
-    )
+    path = untagged(made, tmp_path / "w.vtu", cell_data={"region": [far + 1], "stiff": [np.where(far, 120.0, 60.0)]})
     stiffer = HGO.replace("60", "120")
     by_tag, by_field = (
-        nnmat.wall_stress(path, HGO, imaged_at=0, **o)
-        for o in ({"regions": {2: stiffer}}, {"vary": {"c10": "stiff"}})
+        nnmat.wall_stress(path, HGO, imaged_at=0, **o) for o in ({"regions": {2: stiffer}}, {"vary": {"c10": "stiff"}})
     )
     assert by_tag.solution.displacement == pytest.approx(by_field.solution.displacement, abs=1e-5)
     radial = np.hypot(*by_tag.solution.displacement[:, :2].T)
     for z, material in (40, HGO), (120, stiffer):
-        assert radial[made.points[:, 2] == z].max() == pytest.approx(
-            exact_tube((2, material))[0] - 12, rel=0.04
-        )
+        assert radial[made.points[:, 2] == z].max() == pytest.approx(exact_tube((2, material))[0] - 12, rel=0.04)
 
 
 def test_the_imaged_state_does_not_move_and_obeys_laplace():
-    summary = nnmat.wall_stress(
-        nnmat.tube(along=25), pressure=10.0, imaged_at=10.0, support="1kPa/mm"
-    ).summary
+    summary = nnmat.wall_stress(nnmat.tube(along=25), pressure=10.0, imaged_at=10.0, support="1kPa/mm").summary
     assert summary["max_displacement_mm"] < 1e-6 and abs(summary["support_share"]) < 1e-6
     assert summary["median_stress_kPa"] == pytest.approx(10 * 12 / 2, rel=0.005)
 
 
 def test_tissue_support_carries_its_share():
-    result = nnmat.wall_stress(
-        nnmat.tube(along=10), HGO, pressure=16.0, imaged_at=0, ends="sliding", support="3kPa/mm"
-    )
+    result = nnmat.wall_stress(nnmat.tube(along=10), HGO, pressure=16.0, imaged_at=0, ends="sliding", support="3kPa/mm")
     inner, outer = (
-        np.hypot(*result.solution.displacement[faces[0, 0], :2])
-        for faces in (result.wall.lumen, result.wall.outer)
+        np.hypot(*result.solution.displacement[faces[0, 0], :2]) for faces in (result.wall.lumen, result.wall.outer)
     )
     share = 3 * outer * 14 / (16 * (12 + inner))
     assert result.summary["support_share"] == pytest.approx(share, rel=0.005) and share > 0.1
@@ -143,9 +133,7 @@ def test_strain_beyond_the_data_and_stress_over_strength_are_reported():
         options = {"imaged_at": 0, "ends": "sliding", "strength": ("0.5MPa", "10kPa")}
         summary = nnmat.wall_stress(nnmat.tube(around=16, along=8), tested, **options).summary
         assert summary["share_beyond_data"] == share
-        assert summary["stress_over_strength"]["peak"] == pytest.approx(
-            summary["stress_kPa"]["axial"]["peak"] / 10
-        )
+        assert summary["stress_over_strength"]["peak"] == pytest.approx(summary["stress_kPa"]["axial"]["peak"] / 10)
 
 
 def test_a_batch_goes_past_a_failure_and_redoes_only_what_changed(tmp_path):
@@ -206,8 +194,7 @@ def test_a_real_aorta_runs_by_the_command(name, material, ranks, data, tmp_path)
         summary["peak_stress_kPa"], rel=0.02
     )
     says = [
-        "synthetic" in text
-        for text in (printed, (tmp_path / "report.html").read_text(), " ".join(wall.array_names))
+        "synthetic" in text for text in (printed, (tmp_path / "report.html").read_text(), " ".join(wall.array_names))
     ]
     assert says == [summary["synthetic_material"]] * 3 == [material != HGO] * 3
 
@@ -223,11 +210,7 @@ def test_real_bifurcations_are_in_equilibrium(name, ends, data):
 def test_pose_numbering_and_mesh_size_hardly_move_a_real_aneurysm(data, tmp_path):
     path, random = data / "geometry/aaa_capped.stl", np.random.default_rng(0)
     read = pyvista.read(path)
-    moved = Surface(
-        Rotation.random(rng=random).apply(read.points) + 100, random.permutation(read.regular_faces)
-    )
+    moved = Surface(Rotation.random(rng=random).apply(read.points) + 100, random.permutation(read.regular_faces))
     cases = (path, {}), (save(moved, tmp_path / "m.stl"), {}), (path, {"size": "1mm"})
-    default, turned, fine = (
-        nnmat.wall_stress(p, **options).summary["p99_stress_kPa"] for p, options in cases
-    )
+    default, turned, fine = (nnmat.wall_stress(p, **options).summary["p99_stress_kPa"] for p, options in cases)
     assert turned == pytest.approx(default, rel=0.01) and fine == pytest.approx(default, rel=0.03)

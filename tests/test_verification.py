@@ -25,9 +25,7 @@ FAULTS = {
     "stiffness 5% off": lambda patch: with_weights(patch, lambda w: w * [1.05, 1.05, 1, 1]),
     "dead pressure": lambda patch: (
         patch.setattr(body.Body, "_pressed_points", lambda self, u: self.partition.points[self.pressed]),
-        patch.setattr(
-            body, "pressure_stiffness", lambda x, original=body.pressure_stiffness: 0 * original(x)
-        ),
+        patch.setattr(body, "pressure_stiffness", lambda x, original=body.pressure_stiffness: 0 * original(x)),
     ),
 }
 
@@ -51,8 +49,6 @@ def test_calculix_agrees_on_a_coarse_aneurysm():
 
 def test_nnmat_learned_from_hgo_tests_solves_like_hgo():
     checks = list(
-        vessels.against_hgo(
-            "aneurysm", nnmat.aneurysm(around=24, along=32), vessels.hgo_twins(seed=1), "80mmHg"
-        )
+        vessels.against_hgo("aneurysm", nnmat.aneurysm(around=24, along=32), vessels.hgo_twins(seed=1), "80mmHg")
     )
     assert len(checks) == 3 and all(check.passed for check in checks)

@@ -8,9 +8,7 @@ import rattler
 
 
 async def main(prefix: str) -> None:
-    records = await rattler.solve(
-        ["conda-forge"], ["micromamba"], virtual_packages=rattler.VirtualPackage.detect()
-    )
+    records = await rattler.solve(["conda-forge"], ["micromamba"], virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, target_prefix=prefix, show_progress=False)
 
 

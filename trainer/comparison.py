@@ -33,9 +33,7 @@ def _curves(evaluation: Evaluation, name: str, tests: Tests, role: str) -> page.
             outcome = outcomes[name]
             kind = "fit" if outcome.held_out is None else "held_out"
             draw_curves(
-                row,
-                tests,
-                cauchy_of(outcome.fitted, tests.F) if outcome.held_out is None else outcome.held_out,
+                row, tests, cauchy_of(outcome.fitted, tests.F) if outcome.held_out is None else outcome.held_out
             )
             row[0].set_title(f"{law}: {kind} R2 {outcome.scores[kind]:.4g}", loc="left")
         axes[0, 1].legend(fontsize=7, loc="upper left", bbox_to_anchor=(1, 1))
@@ -72,15 +70,13 @@ def _maps(evaluation: Evaluation, name: str, tests: Tests) -> page.Block:
         figure.colorbar(shading, ax=axes[1], label="least eigenvalue / norm")
         return page.image(
             figure,
-            f"{name}. Above: energy in kPa. Below: convexity of dS/dE at E12 = 0; red is not convex. Dots are the tests.",
+            f"{name}. Above: energy in kPa. Below: convexity of dS/dE at E12 = 0; red is not convex. Dots are tests.",
         )
 
 
 def _cohort(evaluation: Evaluation) -> page.Block:
     model, law = evaluation.models[0], "nnmat" if "nnmat" in evaluation.outcomes else "nnmat-refined"
-    unseen = {
-        name: list(evaluation.outcomes[law][name].fitted.parameters.values()) for name in evaluation.folds[0]
-    }
+    unseen = {name: list(evaluation.outcomes[law][name].fitted.parameters.values()) for name in evaluation.folds[0]}
     everyone = model.subjects | unseen
     values = np.array(list(everyone.values()))
     with page.figure(1, 1, width=7, height=4.5) as (figure, ((axis,),)):
@@ -89,29 +85,23 @@ def _cohort(evaluation: Evaluation) -> page.Block:
         for name, point in list(everyone.items())[-80:]:
             axis.annotate(name, point[:2], xytext=(5, 3), textcoords="offset points", size=6)
         axis.set(xlabel=model.network.names[0], ylabel=model.network.names[1])
-        return page.image(
-            figure, "The class of the first fold. Ringed subjects were fitted to it, not trained on."
-        )
+        return page.image(figure, "The class of the first fold. Ringed subjects were fitted to it, not trained on.")
 
 
 def write_comparison(path: Path, evaluation: Evaluation, details: dict[str, Any]) -> None:
     """Write report.html."""
     cohort, (first, outcomes) = evaluation.cohort, next(iter(evaluation.outcomes.items()))
     subjects, laws = cohort.by_subject(), details["laws"]
-    ranked = sorted(
-        outcomes, key=lambda name: outcomes[name].scores.get("held_out", outcomes[name].scores["fit"])
-    )
-    shown = {
-        ranked[0]: f"the worst subject for {first}",
-        ranked[len(ranked) // 2]: f"the median subject for {first}",
-    }
+    ranked = sorted(outcomes, key=lambda name: outcomes[name].scores.get("held_out", outcomes[name].scores["fit"]))
+    shown = {ranked[0]: f"the worst subject for {first}", ranked[len(ranked) // 2]: f"the median subject for {first}"}
     header = ["Law", *(f"{name} {statistic}" for name in SCORES for statistic in ("mean", "median", "min"))]
     rows = [
         [law, *(value for one in scores.values() for value in one.values())]
         for law, scores in evaluation.scores.items()
     ]
     method = (
-        f"{len(outcomes)} subjects were scored in {len(evaluation.folds)} fold(s), with seed {evaluation.seed}; none was in its "
+        f"{len(outcomes)} subjects were scored in {len(evaluation.folds)} fold(s), with seed {evaluation.seed}; "
+        "none was in its "
         "fold's training set. fit: all protocols fitted. held_out: each protocol predicted by a fit to the others. "
         "one_protocol: one fitted, the rest predicted."
     )
@@ -121,13 +111,9 @@ def write_comparison(path: Path, evaluation: Evaluation, details: dict[str, Any]
         for score, why in scores.items()
     ]
     paired = [
-        [law, d["subjects_better"], d["subjects_worse"], d["wilcoxon_p"]]
-        for law, d in laws.items()
-        if law != first
+        [law, d["subjects_better"], d["subjects_worse"], d["wilcoxon_p"]] for law, d in laws.items() if law != first
     ]
-    soundness = [
-        [law, d["share_not_convex"], d["share_without_energy"], d["band_coverage"]] for law, d in laws.items()
-    ]
+    soundness = [[law, d["share_not_convex"], d["share_without_energy"], d["band_coverage"]] for law, d in laws.items()]
     sections = {
         "": page.warnings(["These tests are synthetic."] * cohort.synthetic),
         "Scores": [page.text(method), page.table(header, rows), _spread(evaluation), *page.warnings(skipped)],
@@ -142,16 +128,12 @@ def write_comparison(path: Path, evaluation: Evaluation, details: dict[str, Any]
             page.text(
                 "Shares of a grid over each subject's range of strain, and of held-out points within the 90% band."
             ),
-            page.table(
-                ["Law", "Not convex", "Asymmetric dS/dE (no energy)", "Band coverage"], soundness, ".1%"
-            ),
+            page.table(["Law", "Not convex", "Asymmetric dS/dE (no energy)", "Band coverage"], soundness, ".1%"),
             _maps(evaluation, ranked[len(ranked) // 2], subjects[ranked[len(ranked) // 2]]),
         ],
-        "The cohort": evaluation.models and [_cohort(evaluation)],
+        "The cohort": [_cohort(evaluation)] if evaluation.models else [],
         "Curves": [_curves(evaluation, name, subjects[name], role) for name, role in reversed(shown.items())],
     }
     page.write_page(
-        path,
-        f"Laws compared on {cohort.source}",
-        {heading: blocks for heading, blocks in sections.items() if blocks},
+        path, f"Laws compared on {cohort.source}", {heading: blocks for heading, blocks in sections.items() if blocks}
     )

@@ -17,9 +17,7 @@ MOUSE_URL = (
     "829d2c5a9edc103ce1a5749e9374c4db821c28c5/data/data_unstructured.mat"
 )
 MOUSE_SHA256 = "3d6b540664a5214dd8934e93583a26f9444b25a0e973a9d7e96465f5360c592a"
-MOUSE_SOURCE = (
-    "33 mouse aortas of Zhang et al. 2022 (doi 10.1371/journal.pcbi.1010660; G2Phinet, MIT licence)"
-)
+MOUSE_SOURCE = "33 mouse aortas of Zhang et al. 2022 (doi 10.1371/journal.pcbi.1010660; G2Phinet, MIT licence)"
 MOUSE_PROTOCOLS = ["Pd_low", "Pd_mid", "Pd_high", "fl_10mmHg", "fl_60mmHg", "fl_100mmHg", "fl_140mmHg"]
 STRESS_RATIOS = [(1, 1), (1, 0.75), (1, 0.5), (1, 0.3), (0.75, 1), (0.5, 1), (0.3, 1)]
 
@@ -34,29 +32,21 @@ def mouse_cohort(path: str | Path | None = None) -> Tests:
         try:
             path = pooch.retrieve(MOUSE_URL, f"sha256:{MOUSE_SHA256}", path=pooch.os_cache("nnmat"))
         except (OSError, ValueError) as error:
-            raise InputError(
-                f"cannot download the mouse cohort; fetch {MOUSE_URL} and pass its path"
-            ) from error
+            raise InputError(f"cannot download the mouse cohort; fetch {MOUSE_URL} and pass its path") from error
     with reading(Path(path), "the mouse cohort's MATLAB file"):
         content, parts = loadmat(path), []
         for i, counts in enumerate(content["num_points_types"].astype(int)):
             name = f"g{int(content['gtp_all'][i, 0])}_m{i + 1:02d}"
             for protocol, rows in zip(MOUSE_PROTOCOLS, np.split(content["dat_all"][i], np.cumsum(counts))):
                 rows = rows[::-1]  # the file runs from high load to low, and puts the axial direction first
-                parts.append(
-                    _curve(name, protocol, rows[:, [1, 0]], rows[:, [3, 2]] / 1e3, MOUSE_SOURCE, False)
-                )
+                parts.append(_curve(name, protocol, rows[:, [1, 0]], rows[:, [3, 2]] / 1e3, MOUSE_SOURCE, False))
     return joined(parts)
 
 
-def _curve(
-    name: str, protocol: str, stretches: np.ndarray, cauchy: np.ndarray, source: str, synthetic: bool
-) -> Tests:
+def _curve(name: str, protocol: str, stretches: np.ndarray, cauchy: np.ndarray, source: str, synthetic: bool) -> Tests:
     count = len(cauchy)
     cauchy = np.column_stack([cauchy, np.full(count, np.nan)])
-    return Tests(
-        np.full(count, name), np.full(count, protocol), stretched(stretches), cauchy, source, synthetic
-    )
+    return Tests(np.full(count, name), np.full(count, protocol), stretched(stretches), cauchy, source, synthetic)
 
 
 def synthetic_humans(count: int, seed: int) -> list[Material]:

@@ -31,18 +31,14 @@ def cauchy_of(fitted: Any, F: np.ndarray) -> np.ndarray:
     """The two normal stresses (n, 2) of a material or of a subject of the published network."""
     with np.errstate(over="ignore", invalid="ignore"):
         return (
-            Loading(F).stress(fitted.law, fitted.weights)[:, :2]
-            if isinstance(fitted, Material)
-            else fitted.cauchy(F)
+            Loading(F).stress(fitted.law, fitted.weights)[:, :2] if isinstance(fitted, Material) else fitted.cauchy(F)
         )
 
 
 def strain_grid(tests: Tests, count: int = 21) -> np.ndarray:
     """Green strains (count, count, 2) over the box that the tests span."""
     limits = (np.array(tests.provenance.stretch_range) ** 2 - 1) / 2
-    return np.stack(
-        np.meshgrid(*(np.linspace(low, max(high, low + 0.01), count) for low, high in limits)), axis=-1
-    )
+    return np.stack(np.meshgrid(*(np.linspace(low, max(high, low + 0.01), count) for low, high in limits)), axis=-1)
 
 
 def convexity(fitted: Any, strains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -119,20 +115,15 @@ class Evaluation:
 
     def values(self, law: str, name: str) -> np.ndarray:
         """One score of each subject that has it."""
-        return np.array(
-            [outcome.scores[name] for outcome in self.outcomes[law].values() if name in outcome.scores]
-        )
+        return np.array([outcome.scores[name] for outcome in self.outcomes[law].values() if name in outcome.scores])
 
     @property
     def scores(self) -> dict[str, dict[str, dict[str, float | None]]]:
         """The content of scores.json."""
-        statistics = {"mean": np.mean, "median": np.median, "min": np.min}
+        statistics: dict[str, Callable[[np.ndarray], Any]] = {"mean": np.mean, "median": np.median, "min": np.min}
         return {
             law: {
-                name: {
-                    key: float(f(v)) if len(v := self.values(law, name)) else None
-                    for key, f in statistics.items()
-                }
+                name: {key: float(f(v)) if len(v := self.values(law, name)) else None for key, f in statistics.items()}
                 for name in SCORES
             }
             for law in self.outcomes
@@ -145,9 +136,7 @@ class Evaluation:
         subjects, first = self.cohort.by_subject(), next(iter(self.outcomes))
         laws: dict[str, Any] = {}
         for law, outcomes in self.outcomes.items():
-            least, asymmetry = np.stack(
-                [convexity(o.fitted, strain_grid(subjects[s])) for s, o in outcomes.items()], 1
-            )
+            least, asymmetry = np.stack([convexity(o.fitted, strain_grid(subjects[s])) for s, o in outcomes.items()], 1)
             within = np.concatenate([outcome.within_band for outcome in outcomes.values()])
             gain = self.values(first, "held_out") - self.values(law, "held_out")
             laws[law] = {
@@ -176,14 +165,10 @@ class Evaluation:
         for law, scores in self.scores.items():
             lines.append(
                 f"{law:14}"
-                + "".join(
-                    f"{'-' if s['mean'] is None else format(s['mean'], '.4g'):>14}" for s in scores.values()
-                )
+                + "".join(f"{'-' if s['mean'] is None else format(s['mean'], '.4g'):>14}" for s in scores.values())
             )
         short = [
-            name
-            for name, outcome in next(iter(self.outcomes.values())).items()
-            if len(outcome.scores) < len(SCORES)
+            name for name, outcome in next(iter(self.outcomes.values())).items() if len(outcome.scores) < len(SCORES)
         ]
         return "\n".join(lines + [f"Too few protocols for every score: {', '.join(short)}"] * bool(short))
 
@@ -207,9 +192,7 @@ class Evaluation:
 
 def _names(given: str | Sequence[str]) -> list[str]:
     return list(
-        dict.fromkeys(
-            name.strip() for name in (given.split(",") if isinstance(given, str) else given) if name.strip()
-        )
+        dict.fromkeys(name.strip() for name in (given.split(",") if isinstance(given, str) else given) if name.strip())
     )
 
 
@@ -225,9 +208,7 @@ def evaluate(
     """Score laws over five folds of subjects, or on fixed `test_subjects` after training on the others."""
     laws = [name.lower().replace("fibre", "fiber") for name in _names(laws)]
     if not laws or set(laws) - set(LAWS):
-        raise InputError(
-            f'--laws has "{listed(sorted(set(laws) - set(LAWS)))}"; choose from {", ".join(LAWS)}'
-        )
+        raise InputError(f'--laws has "{listed(sorted(set(laws) - set(LAWS)))}"; choose from {", ".join(LAWS)}')
     subjects = cohort.by_subject()
     for tests in subjects.values():
         check_fittable(tests)
@@ -238,7 +219,7 @@ def evaluate(
         folds = [[cohort.find(name) for name in _names(test_subjects)]]
     if not folds[0] or (set(laws) - set(EXPERT_LAWS) and len(subjects) - len(folds[0]) < 3):
         raise InputError(
-            f"{cohort.source}: a learned law needs a test subject and 3 others; for fewer, use --laws hgo,goh,four-fiber"
+            f"{cohort.source}: a learned law needs a test subject and 3 others; else use --laws hgo,goh,four-fiber"
         )
 
     result = Evaluation(cohort, folds, seed, {law: {} for law in laws})
@@ -246,9 +227,7 @@ def evaluate(
     with threadpool_limits(1), tqdm(total=steps, desc="evaluating", disable=not progress) as bar:
         for fold in folds:
             training = cohort[~np.isin(cohort.subject, fold)]
-            fitters: dict[str, Callable[[Tests], Any]] = {
-                name: partial(fit, model=name) for name in EXPERT_LAWS
-            }
+            fitters: dict[str, Callable[[Tests], Any]] = {name: partial(fit, model=name) for name in EXPERT_LAWS}
             if "paper" in laws:
                 from nnmat.trainer.paper import fit_paper, train_paper
 

@@ -19,9 +19,7 @@ from nnmat.trainer.tissue import Tests
 def _unidentified(model: Model, covariance: np.ndarray) -> list[str]:
     left = np.sqrt(np.diag(covariance) / np.diag(model.covariance))
     vague = [name for name, share in zip(model.network.names, left) if share > 0.5]
-    return [f"The data cannot identify {', '.join(vague)}: over half of the cohort's spread remains."] * bool(
-        vague
-    )
+    return [f"The data cannot identify {', '.join(vague)}: over half of the cohort's spread remains."] * bool(vague)
 
 
 def _fit_class(tests: Tests, model: Model, refine: bool) -> Material:
@@ -34,16 +32,12 @@ def _fit_class(tests: Tests, model: Model, refine: bool) -> Material:
         raw, chain = stage.raw(q)
         residual, slope = problem.linearise(NNMAT, raw)
         misfit = max(stage.scatter.misfit, residual @ residual)
-        root = np.linalg.inv(
-            np.linalg.cholesky(posterior.precision(slope @ chain, len(tests.protocols), misfit))
-        ).T
+        root = np.linalg.inv(np.linalg.cholesky(posterior.precision(slope @ chain, len(tests.protocols), misfit))).T
         covariance = subject.root @ root[:count] @ (subject.root @ root[:count]).T
         if not stage.refine:
             notes = model.outside(subject.parameters(q)) + _unidentified(model, covariance)
     if misfit > 10 * stage.scatter.misfit and misfit > 0.02:
-        notes.append(
-            "The class fits this subject far worse than its cohort: check the tissue, the axes and the units."
-        )
+        notes.append("The class fits this subject far worse than its cohort: check the tissue, the axes and the units.")
     factor = stage.scatter.band_factor
     constant, share = posterior.scatter_of(tests, misfit * factor**2)
     provenance = replace(
@@ -55,20 +49,11 @@ def _fit_class(tests: Tests, model: Model, refine: bool) -> Material:
     uncertainty = Uncertainty(covariance * factor**2, chain @ root * factor, constant, share)
     departure = (model.refinement @ q[count:]).reshape(raw.shape) if refine else 0.0
     return Material(
-        NNMAT,
-        NNMAT.from_raw(raw),
-        parameters,
-        provenance,
-        model,
-        uncertainty,
-        notes=notes,
-        departure=departure,
+        NNMAT, NNMAT.from_raw(raw), parameters, provenance, model, uncertainty, notes=notes, departure=departure
     )
 
 
-def fit(
-    tests: Tests, model: Model | Law | str | Path, *, subject: str | None = None, refine: bool = False
-) -> Material:
+def fit(tests: Tests, model: Model | Law | str | Path, *, subject: str | None = None, refine: bool = False) -> Material:
     """Fit one subject's parameters. With `refine`, its energy weights move too, shrunk toward the class."""
     model, tests = load_model(model), tests.one(subject)
     check_fittable(tests)

@@ -24,10 +24,7 @@ QUANTITIES: dict[str, tuple[str, dict[str, float]]] = {
     "size": ("size|length", units.LENGTH),
     "displacement": ("displacement|disp", units.LENGTH),
     "cauchy": ("cauchy(stress)?|truestress|sigma|\N{GREEK SMALL LETTER SIGMA}", units.STRESS),
-    "nominal": (
-        "(nominal|pk1|1stpk|firstpiola(kirchhoff)?)(stress)?|(engineering|eng)stress|p",
-        units.STRESS,
-    ),
+    "nominal": ("(nominal|pk1|1stpk|firstpiola(kirchhoff)?)(stress)?|(engineering|eng)stress|p", units.STRESS),
     "pk2": ("(pk2|2ndpk|secondpiola(kirchhoff)?|secondpk)(stress)?|s", units.STRESS),
     "stress": ("stress", units.STRESS),
     "force": ("force|load", units.FORCE),

@@ -46,9 +46,7 @@ class Record:
         """The first of these quantities that has a column."""
         return next((q for q in quantities if any(key[0] == q for key in self.values)), None)
 
-    def get(
-        self, quantity: str, component: str, absent: float | None = None, *, gaps: bool = False
-    ) -> np.ndarray:
+    def get(self, quantity: str, component: str, absent: float | None = None, *, gaps: bool = False) -> np.ndarray:
         """A column. With `gaps`, whole protocols may leave it empty, as uniaxial tests do."""
         key = quantity, component
         if key not in self.values:
@@ -66,9 +64,7 @@ class Record:
         """Both normal components (n, 2). A column that names no axis belongs to a uniaxial test along axis 1."""
         if (quantity, "") in self.values:
             if any((quantity, axis) in self.values for axis in AXES):
-                raise InputError(
-                    f'{self.place}: column "{self.names[quantity, ""]}" names no axis; end it in 1 or 2'
-                )
+                raise InputError(f'{self.place}: column "{self.names[quantity, ""]}" names no axis; end it in 1 or 2')
             return np.stack([self.get(quantity, ""), np.full(len(self.rows), np.nan)], axis=1)
         return np.stack([self.get(quantity, axis, np.nan, gaps=True) for axis in AXES], axis=1)
 
@@ -91,9 +87,7 @@ class Record:
 def _deformation(record: Record) -> np.ndarray:
     measure = record.first(DEFORMATIONS)
     if measure is None:
-        raise InputError(
-            f"{record.place}: no column of stretch, strain or F; name one stretch_1, or pass --columns"
-        )
+        raise InputError(f"{record.place}: no column of stretch, strain or F; name one stretch_1, or pass --columns")
     normal = record.axes(measure)
     if measure in ("size", "displacement"):
         normal = normal / record.widths() + (measure == "displacement")
@@ -111,9 +105,7 @@ def _deformation(record: Record) -> np.ndarray:
         record.refuse(~(area > 0), "no deformation has this Green strain")
         root = np.sqrt(area)[:, None, None]
         F = (C + root * np.eye(2)) / np.sqrt(normal.sum(1)[:, None, None] + 2 * root)
-    record.refuse(
-        (F > 20).any((1, 2)), "a stretch above 20; if it is in percent, end the column's name in (%)"
-    )
+    record.refuse((F > 20).any((1, 2)), "a stretch above 20; if it is in percent, end the column's name in (%)")
     return F
 
 
@@ -121,19 +113,13 @@ def _planar(record: Record, stress_needed: bool) -> tuple[np.ndarray, np.ndarray
     F, measure = _deformation(record), record.first(LOADS)
     if measure is None:
         if stress_needed:
-            raise InputError(
-                f"{record.place}: no column of stress or force; name one cauchy_1_kPa, or pass --columns"
-            )
+            raise InputError(f"{record.place}: no column of stress or force; name one cauchy_1_kPa, or pass --columns")
         return F, np.full((len(F), 3), np.nan)
     normal, free = record.axes(measure), np.isnan(F[:, [0, 1], [0, 1]])
     record.refuse((free & (np.nan_to_num(normal) != 0)).any(1), "an axis has a stress but no stretch")
-    record.refuse(
-        (~free & np.isnan(normal)).any(1), "an axis has a stretch but no stress; give a free side 0"
-    )
+    record.refuse((~free & np.isnan(normal)).any(1), "an axis has a stretch but no stress; give a free side 0")
     if measure == "force":
-        normal = normal / (
-            record.dimension("thickness", "", "--thickness 2mm")[:, None] * record.widths()[:, ::-1]
-        )
+        normal = normal / (record.dimension("thickness", "", "--thickness 2mm")[:, None] * record.widths()[:, ::-1])
     tensor, known = stretched(np.nan_to_num(normal)), np.nan_to_num(F)
     upper, lower = (record.get(measure, component, np.nan, gaps=True) for component in ("12", "21"))
     if measure in ("cauchy", "pk2"):
@@ -150,9 +136,7 @@ def _tube(record: Record) -> tuple[np.ndarray, np.ndarray]:
     wall = record.dimension("thickness", "", "--thickness 0.1mm")
     stated = [side for side in ("outer_diameter", "inner_diameter") if (side, "") in record.dimensions]
     if len(stated) != 1:
-        raise InputError(
-            f"{record.place}: a tube test needs one of --outer-diameter and --inner-diameter, unloaded"
-        )
+        raise InputError(f"{record.place}: a tube test needs one of --outer-diameter and --inner-diameter, unloaded")
     middle = (record.dimensions[stated[0], ""] + (wall if stated[0] == "inner_diameter" else -wall)) / 2
     record.refuse(middle <= wall / 2, "the unloaded wall is thicker than the tube's radius")
     if not any((measure, "22") in record.values for measure in DEFORMATIONS):
@@ -161,19 +145,13 @@ def _tube(record: Record) -> tuple[np.ndarray, np.ndarray]:
     column = record.first(("outer_diameter", "inner_diameter", "diameter")) or "diameter"
     radius, ring = record.get(column, "") / 2, 2 * middle * wall / axial
     squared = radius**2 - ring * ((stated[0] if column == "diameter" else column) == "outer_diameter")
-    record.refuse(
-        ~((squared > 0) & (radius > 0)), "this diameter leaves no lumen; check the unloaded dimensions"
-    )
+    record.refuse(~((squared > 0) & (radius > 0)), "this diameter leaves no lumen; check the unloaded dimensions")
     inner, outer = np.sqrt(squared), np.sqrt(squared + ring)
     pressure, force = (
         record.get("pressure", ""),
         record.get("force", "22" if ("force", "22") in record.values else ""),
     )
-    stress = [
-        pressure * inner / (outer - inner),
-        (force + pressure * np.pi * squared) / (np.pi * ring),
-        force * np.nan,
-    ]
+    stress = [pressure * inner / (outer - inner), (force + pressure * np.pi * squared) / (np.pi * ring), force * np.nan]
     return stretched(np.stack([(inner + outer) / (2 * middle), axial], axis=1)), np.stack(stress, axis=1)
 
 

@@ -34,9 +34,7 @@ class Network(nn.Module):
         values = _invariants(torch.tensor(F.mT @ F), torch.tensor(np.pi / 4))[0].float()
         self.register_buffer("centre", values.mean(0))
         self.register_buffer("scale", values.std(0) + 0.01 * self.strain)
-        self.subjects = nn.Parameter(
-            torch.tensor([0.0, 0.0, np.pi / 4]) + 0.1 * torch.randn(len(subjects), 3)
-        )
+        self.subjects = nn.Parameter(torch.tensor([0.0, 0.0, np.pi / 4]) + 0.1 * torch.randn(len(subjects), 3))
 
     def forward(self, C: Tensor, subject: Tensor) -> Tensor:
         """Second Piola-Kirchhoff stress (k, n, 2, 2) for in-plane C (k, n, 2, 2) and (m1, m2, angle) (k, 3)."""
@@ -57,9 +55,7 @@ def _invariants(C: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
     area, one = a * d - b * b, torch.ones_like(a)
     cc, zz, cz = (one * x for x in (angle.cos() ** 2, angle.sin() ** 2, angle.cos() * angle.sin()))
     fibre = cc * a + zz * d
-    values = torch.stack(
-        [a + d + 1 / area, area + (a + d) / area, fibre + 2 * cz * b, fibre - 2 * cz * b], dim=-1
-    )
+    values = torch.stack([a + d + 1 / area, area + (a + d) / area, fibre + 2 * cz * b, fibre - 2 * cz * b], dim=-1)
     identity, cofactor = C.new_tensor([1, 0, 0, 1]), torch.stack([d, -b, -b, a], dim=-1)
     area, trace = area[..., None], (a + d)[..., None]
     slopes = [identity - cofactor / area**2, cofactor * (1 - trace / area**2) + identity / area]
@@ -76,9 +72,7 @@ def _penalties(network: Network, squares: Tensor) -> tuple[Tensor, Tensor]:
         .diagonal(dim1=-2, dim2=-1)
         .unflatten(1, (-1, 3))
     )
-    a, b, c, d = (
-        ((S[:, :, :2] - S[:, :, 2:]) * (network.strain / step / network.stress)).flatten(-2).unbind(-1)
-    )
+    a, b, c, d = ((S[:, :, :2] - S[:, :, 2:]) * (network.strain / step / network.stress)).flatten(-2).unbind(-1)
     least = (a + d - torch.sqrt((a - d) ** 2 + (b + c) ** 2 + 1e-12)) / 2
     return ((b - c) ** 2).mean(), (torch.relu(-least) ** 2).mean()
 
@@ -91,9 +85,7 @@ def train_network(
     network, epochs = Network(subjects), SEARCH_EPOCHS if searching else EPOCHS
     count = min(POINTS, max(map(len, subjects)))
     rows = [tests[np.linspace(0, len(tests) - 1, count).round().astype(int)] for tests in subjects]
-    F, cauchy = (
-        torch.tensor(np.array(x)).float() for x in ([t.F for t in rows], [t.cauchy[:, :2] for t in rows])
-    )
+    F, cauchy = (torch.tensor(np.array(x)).float() for x in ([t.F for t in rows], [t.cauchy[:, :2] for t in rows]))
     variance, squares = cauchy.var((1, 2), keepdim=True), (F**2).sum(-2)
     low, high = squares.amin(1, keepdim=True), squares.amax(1, keepdim=True)
     optimiser = torch.optim.Adam(network.parameters(), lr=1e-2)
@@ -144,9 +136,7 @@ def train_paper(
 ) -> tuple[Network, tuple[float, float]]:
     """Choose the penalties' weights on a fifth of these subjects, then train on all of them."""
     if np.isnan(cohort.F).any():
-        raise InputError(
-            "the published network needs both stretches of every point; leave paper out of --laws"
-        )
+        raise InputError("the published network needs both stretches of every point; leave paper out of --laws")
     subjects = list(cohort.by_subject().values())
     order = np.random.default_rng(seed).permutation(len(subjects))
     checking, training = ([subjects[i] for i in part] for part in np.split(order, [max(1, len(order) // 5)]))

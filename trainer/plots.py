@@ -16,9 +16,7 @@ from nnmat.writing import replacing
 DIRECTIONS = ("circumferential", "axial")
 
 
-def draw_curves(
-    axes: np.ndarray, tests: Tests, predicted: np.ndarray, band: np.ndarray | None = None
-) -> None:
+def draw_curves(axes: np.ndarray, tests: Tests, predicted: np.ndarray, band: np.ndarray | None = None) -> None:
     """On two axes, each stress against the stretch that its protocol varies most: dots for data, lines for a law."""
     stretches = np.nan_to_num(tests.stretches, nan=1.0)
     for number, protocol in enumerate(tests.protocols):
@@ -27,9 +25,7 @@ def draw_curves(
         for i, axis in enumerate(axes):
             x, colour = stretches[rows, i if travel[i] > 0.2 * travel.max() else 1 - i], f"C{number % 10}"
             axis.plot(x, tests.cauchy[rows, i], ".", color=colour, ms=3)
-            axis.plot(
-                x, predicted[rows, i], color=colour, lw=1, label=protocol.lstrip("_") if number < 10 else None
-            )
+            axis.plot(x, predicted[rows, i], color=colour, lw=1, label=protocol.lstrip("_") if number < 10 else None)
             if band is not None:
                 low, high = predicted[rows, i] - band[rows, i], predicted[rows, i] + band[rows, i]
                 axis.fill_between(x, low, high, color=colour, alpha=0.12, lw=0)
@@ -60,9 +56,10 @@ def plot_fit(fitted: MaterialLike, tests: Tests, path: str | Path) -> None:
             title = _cohort(axes, fitted, tests.by_subject())
         else:
             predicted = predict(material, tests).cauchy
-            draw_curves(axes, tests, predicted, material.uncertainty and predictive_band(material, tests))
+            draw_curves(axes, tests, predicted, predictive_band(material, tests) if material.uncertainty else None)
             axes[0].legend(fontsize=7)
-            title = f"{tests.subjects[0]}: data (dots), {material.law.name} (lines), R2 {score(predicted, tests.cauchy):.4f}"
+            r2 = score(predicted, tests.cauchy)
+            title = f"{tests.subjects[0]}: data (dots), {material.law.name} (lines), R2 {r2:.4f}"
         figure.suptitle(title + f"\n{SYNTHETIC}" * (material.provenance.synthetic or tests.synthetic))
         with replacing(path) as temporary:
             figure.savefig(temporary, dpi=130)

@@ -130,12 +130,7 @@ def held_out_errors(subject: Subject, tests: Tests, q: np.ndarray) -> np.ndarray
             shift, covariance, kept = q * 0, np.zeros((len(q), len(q))), residual
         else:
             covariance = np.linalg.inv(precision(slope[~out], count, subject.scatter.misfit))
-            shift = (
-                covariance
-                @ slope[out].T
-                @ residual[out]
-                * (POINTS_PER_PROTOCOL * count / subject.scatter.misfit)
-            )
+            shift = covariance @ slope[out].T @ residual[out] * (POINTS_PER_PROTOCOL * count / subject.scatter.misfit)
             kept = residual[~out] + slope[~out] @ shift
         error = residual[out] + slope[out] @ shift
         constant, share = scatter_of(tests, max(subject.scatter.misfit, np.mean(kept**2) * len(residual)))

@@ -27,9 +27,7 @@ def predictive_band(material: MaterialLike, tests: Tests, level: float = 0.9) ->
     if not (known := material.uncertainty):
         raise InputError("this material has no uncertainty, so no band; fit it to tests first")
     stress, slope = Loading(tests.F).linearise(material.law, material.law.to_raw(material.weights))
-    variance = (
-        ((slope @ known.spread) ** 2).sum(-1) + known.scatter_kPa**2 + (known.scatter_share * stress) ** 2
-    )
+    variance = ((slope @ known.spread) ** 2).sum(-1) + known.scatter_kPa**2 + (known.scatter_share * stress) ** 2
     return ndtri((1 + level) / 2) * np.sqrt(variance[:, :2])
 
 

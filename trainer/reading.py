@@ -71,7 +71,7 @@ def _resolved(place: str, column: Column, others: list[Column], options: _Option
         symbol = re.match(r"\W*([eE])[\W_]?(\d\d|xx|yy|xy|yx)", column.name)
         green = symbol and (symbol[1] == "E" or any(other.quantity == "pk2" for other in others))
         measure = options.measures[quantity] or ("green" if green else None)
-        if measure not in choices:
+        if measure is None or measure not in choices:
             raise InputError(
                 f'{place}: column "{column.name}" does not say which {quantity} it is; '
                 f"pass --{quantity}-measure with one of {', '.join(choices)}"
@@ -81,9 +81,7 @@ def _resolved(place: str, column: Column, others: list[Column], options: _Option
     if quantity in headers.STRESSES:
         unit = unit or options.stress_unit or ""
     if not unit and known and "%" not in known:
-        cure = f"name it {column.name}_{list(known)[1]}" + " or pass --stress-unit" * (
-            quantity in headers.STRESSES
-        )
+        cure = f"name it {column.name}_{list(known)[1]}" + " or pass --stress-unit" * (quantity in headers.STRESSES)
         raise InputError(f'{place}: column "{column.name}" has no unit; {cure}')
     if unit and not known:
         raise InputError(f'{place}: column "{column.name}" should have no unit; a stretch is 1 at rest')
@@ -96,12 +94,8 @@ def _labels(place: str, rows: list[Row], index: int, name: str) -> np.ndarray:
     spellings: dict[str, str] = {}
     for number, cells in rows:
         if cells[index] == "":
-            raise InputError(
-                f'{place}, row {number}: no value in column "{name}"; fill it in or delete the row'
-            )
-    return np.array(
-        [spellings.setdefault((text := _text(cells[index])).casefold(), text) for _, cells in rows]
-    )
+            raise InputError(f'{place}, row {number}: no value in column "{name}"; fill it in or delete the row')
+    return np.array([spellings.setdefault((text := _text(cells[index])).casefold(), text) for _, cells in rows])
 
 
 def _last_loading(curves: np.ndarray, protocol: np.ndarray, cycle: np.ndarray) -> np.ndarray:
@@ -115,9 +109,7 @@ def _last_loading(curves: np.ndarray, protocol: np.ndarray, cycle: np.ndarray) -
     return runs == last[curves]
 
 
-def _read_table(
-    table: Table, names: list[str], rows: list[Row], default: dict[str, str], options: _Options
-) -> Tests:
+def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[str, str], options: _Options) -> Tests:
     place, left_out = table.place, []
     found = {i: column for i, name in enumerate(names) if (column := understand(name))}
     columns: dict[tuple[str, str], tuple[int, Column, float]] = {}
@@ -125,9 +117,7 @@ def _read_table(
         column, scale = _resolved(place, column, list(found.values()), options)
         if (key := (column.quantity, column.component)) in columns:
             twin = columns[key][1].name
-            raise InputError(
-                f'{place}: columns "{twin}" and "{column.name}" are ambiguous; rename or delete one'
-            )
+            raise InputError(f'{place}: columns "{twin}" and "{column.name}" are ambiguous; rename or delete one')
         columns[key] = index, column, scale
 
     width = max((i + 1 for i, name in enumerate(names) if name), default=0)
@@ -135,23 +125,17 @@ def _read_table(
     for number, cells in rows:
         filled = [cell for cell in cells if cell != ""]
         remark = (len(filled) == 1 or str(cells[0]).startswith("# ")) and not is_number(filled[0])
-        if remark or [_text(cell).lower() for cell in cells[:width]] == [
-            name.lower() for name in names[:width]
-        ]:
+        if remark or [_text(cell).lower() for cell in cells[:width]] == [name.lower() for name in names[:width]]:
             left_out.append(f"row {number} (text)")
         elif sum(cell != "" for cell in cells[len(names) :]) and is_number(filled[-1]):
-            raise InputError(
-                f"{place}, row {number}: more values than columns; quote or replace decimal commas"
-            )
+            raise InputError(f"{place}, row {number}: more values than columns; quote or replace decimal commas")
         else:
             data.append((number, cells + [""] * (len(names) - len(cells))))
     if not data:
         raise InputError(f"{place}: no rows of data below the header")
 
     labels = {name: np.full(len(data), value) for name, value in default.items()}
-    labels |= {
-        q: _labels(place, data, i, c.name) for (q, _), (i, c, _) in columns.items() if q in headers.TEXT
-    }
+    labels |= {q: _labels(place, data, i, c.name) for (q, _), (i, c, _) in columns.items() if q in headers.TEXT}
     numeric = {key: value for key, value in columns.items() if key[0] not in headers.TEXT}
     parsed = numbers(place, data, {index: column.name for index, column, _ in numeric.values()})
     values = {key: parsed[index] * scale for key, (index, _, scale) in numeric.items()}
@@ -182,8 +166,7 @@ def _read_table(
         record.refuse(np.isinf(value), f'the value in column "{record.names[key]}" is too large')
     F, cauchy = convert(record, stress_needed=options.stress_needed)
     understood[:0] = [
-        f"{c.name} as {WORDS.get(c.quantity, c.quantity)} {c.component}".rstrip()
-        + f" [{c.unit}]" * bool(c.unit)
+        f"{c.name} as {WORDS.get(c.quantity, c.quantity)} {c.component}".rstrip() + f" [{c.unit}]" * bool(c.unit)
         for c in (columns[key][1] for key in record.used)
     ]
     taken = {columns[key][0] for key in columns if key in record.used or key[0] in headers.TEXT}
@@ -193,14 +176,7 @@ def _read_table(
     marks = {*labels["subject"].tolist(), *labels.get("origin", ())}
     synthetic, by_file = any("synthetic" in mark.lower() for mark in marks), ("subject", "") not in columns
     return Tests(
-        labels["subject"][keep],
-        labels["protocol"][keep],
-        F,
-        cauchy,
-        table.path.name,
-        synthetic,
-        (note,),
-        by_file,
+        labels["subject"][keep], labels["protocol"][keep], F, cauchy, table.path.name, synthetic, (note,), by_file
     )
 
 
@@ -216,9 +192,7 @@ def _read_file(path: Path, subject: str | None, options: _Options) -> Tests:
                 [path.stem] * (subject is not None or len(tables) == 1) + [table.sheet] * (len(tables) > 1)
             )
             parts.append(
-                _read_table(
-                    table, names, rows, {"subject": subject or path.stem, "protocol": protocol}, options
-                )
+                _read_table(table, names, rows, {"subject": subject or path.stem, "protocol": protocol}, options)
             )
         elif sum(sum(map(is_number, cells)) >= 2 for _, cells in rows) >= 5 or len(tables) == 1:
             raise InputError(
@@ -272,9 +246,7 @@ def read_tests(
     if len(widths) > 2:
         raise InputError("--width takes one length, or one for each of the two axes")
     stated |= {("width", axis): value for axis, value in zip(AXES, widths * 2)}
-    dimensions = {
-        key: units.parse(value, units.LENGTH, key[0]) for key, value in stated.items() if value is not None
-    }
+    dimensions = {key: units.parse(value, units.LENGTH, key[0]) for key, value in stated.items() if value is not None}
     names = [name.strip() for name in (columns.split(",") if isinstance(columns, str) else columns or [])]
     measures = {
         "stress": stress_measure and stress_measure.lower(),
@@ -286,9 +258,7 @@ def read_tests(
     clash = len({path.stem for path in files}) < len({path.resolve() for path in files})
     return joined(
         [
-            _read_folder(path, options)
-            if path.is_dir()
-            else _read_file(path, str(path) if clash else None, options)
+            _read_folder(path, options) if path.is_dir() else _read_file(path, str(path) if clash else None, options)
             for path in files
         ]
     )

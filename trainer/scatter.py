@@ -26,13 +26,8 @@ def starting_refinement(units: int) -> np.ndarray:
 
 def _fits(subject: Subject, cohort: list[Tests]) -> tuple[np.ndarray, Scatter]:
     """Each subject's q, and their median misfit."""
-    found = [
-        most_probable(subject, tests, np.array([subject.model.subjects[tests.subjects[0]]]))
-        for tests in cohort
-    ]
-    residuals = (
-        misfit_of(tests).residual(NNMAT, NNMAT.from_raw(subject.raw(q)[0])) for tests, q in zip(cohort, found)
-    )
+    found = [most_probable(subject, tests, np.array([subject.model.subjects[tests.subjects[0]]])) for tests in cohort]
+    residuals = (misfit_of(tests).residual(NNMAT, NNMAT.from_raw(subject.raw(q)[0])) for tests, q in zip(cohort, found))
     return np.array(found), Scatter(max(float(np.median([r @ r for r in residuals])), LEAST_MISFIT))
 
 
@@ -51,6 +46,4 @@ def with_scatter(model: Model, subjects: list[Tests]) -> Model:
     taken = found[:, len(model.mean) :]
     covariance = LOOSE_SHARE * np.eye(taken.shape[1]) + COHORT_SHARE * taken.T @ taken / len(taken)
     model = replace(model, refinement=model.refinement @ np.linalg.cholesky(covariance), refined=scatter)
-    return replace(
-        model, plain=_banded(model, cohort, refine=False), refined=_banded(model, cohort, refine=True)
-    )
+    return replace(model, plain=_banded(model, cohort, refine=False), refined=_banded(model, cohort, refine=True))

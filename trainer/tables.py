@@ -21,7 +21,8 @@ Row = tuple[int, list[Any]]
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _STYLES = {
     decimal: re.compile(
-        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '\u00a0\u202f]\d{{3}})+)(?:[{decimal}]\d*)?|[{decimal}]\d+){_EXPONENT}"
+        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '\u00a0\u202f]\d{{3}})+)"
+        rf"(?:[{decimal}]\d*)?|[{decimal}]\d+){_EXPONENT}"
     )
     for decimal, group in (".,", ",.")
 }
@@ -52,9 +53,7 @@ def _table(path: Path, sheet: str, rows: Any) -> Table:
 def _text_rows(path: Path) -> Any:
     from charset_normalizer import from_bytes
 
-    text = str(
-        from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or ""
-    )
+    text = str(from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or "")
     lines = [line for line in text.splitlines() if line.strip()]
     sample = lines[:: max(1, len(lines) // 200)]
     # A comma comes last, because the other separators are used with decimal commas.
@@ -82,11 +81,7 @@ def read_tables(path: Path) -> list[Table]:
             sheets = xlrd.open_workbook(str(path), logfile=io.StringIO()).sheets()
             errors = xlrd.XL_CELL_ERROR
             return [
-                _table(
-                    path,
-                    s.name,
-                    (["#ERROR" if c.ctype == errors else c.value for c in r] for r in s.get_rows()),
-                )
+                _table(path, s.name, (["#ERROR" if c.ctype == errors else c.value for c in r] for r in s.get_rows()))
                 for s in sheets
             ]
         return [_table(path, "", _text_rows(path))]
@@ -109,24 +104,18 @@ def numbers(place: str, rows: Sequence[Row], columns: dict[int, str]) -> dict[in
         for index in columns
         if isinstance(cells[index], str) and cells[index]
     ]
-    misfit = {
-        mark: next((t for t in texts if not style.fullmatch(t[2])), None) for mark, style in _STYLES.items()
-    }
+    misfit = {mark: next((t for t in texts if not style.fullmatch(t[2])), None) for mark, style in _STYLES.items()}
     marks = [mark for mark in _STYLES if misfit[mark] is None]
     if not marks:
         for number, index, text in texts:
             if not is_number(text):
-                raise InputError(
-                    f'{place}, row {number}: "{text}" in column "{columns[index]}" is not a number'
-                )
+                raise InputError(f'{place}, row {number}: "{text}" in column "{columns[index]}" is not a number')
         examples = " but ".join(f'row {t[0]} has "{t[2]}"' for t in misfit.values() if t)
         raise InputError(f"{place}: {examples}; use one decimal mark throughout")
     if len(marks) == 2:
         marks = [mark for mark in marks if any(mark in t[2] for t in texts)] or ["."]
         if len(marks) == 2:
-            raise InputError(
-                f"{place}: cannot tell whether . or , is the decimal mark; remove thousands separators"
-            )
+            raise InputError(f"{place}: cannot tell whether . or , is the decimal mark; remove thousands separators")
     table = str.maketrans({**dict.fromkeys(".,' \u00a0\u202f"), marks[0]: "."})
 
     def value(cell: Any) -> float:

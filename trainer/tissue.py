@@ -86,9 +86,7 @@ class Tests:
         if self.named_by_file:
             subjects = np.full(len(self), "+".join(self.subjects))
             return replace(self, subject=subjects, protocol=self.subject + "/" + self.protocol)
-        raise InputError(
-            f"{self.source} holds several subjects ({listed(self.subjects)}); choose one with --subject"
-        )
+        raise InputError(f"{self.source} holds several subjects ({listed(self.subjects)}); choose one with --subject")
 
     def thinned(self, limit: int) -> Tests:
         """At most `limit` points, evenly spread."""
@@ -113,9 +111,7 @@ def listed(names: Sequence[str], most: int = 8) -> str:
 
 def joined(parts: Sequence[Tests]) -> Tests:
     """Several sets of tests as one."""
-    arrays = (
-        np.concatenate([getattr(p, name) for p in parts]) for name in ("subject", "protocol", "F", "cauchy")
-    )
+    arrays = (np.concatenate([getattr(p, name) for p in parts]) for name in ("subject", "protocol", "F", "cauchy"))
     subject, protocol, F, cauchy = arrays
     source = listed(list(dict.fromkeys(part.source for part in parts)), 3)
     notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))

@@ -59,9 +59,7 @@ def _prior(subjects: list[Tests], count: int, seed: int) -> tuple[torch.Tensor, 
     spread = np.ones_like(mean) * np.repeat(PRIOR_SPREAD, [1, count, WIDTH])[:, None, None]
     spread[..., 5] = 1e-6  # angles are not learned: a unit's angle is the subject's, 0 or 90
     hidden = 0.5 * random.normal(size=(1 + count) * WIDTH)
-    return torch.tensor(np.append(mean, hidden)), torch.tensor(
-        np.append(spread**-2.0, np.full(hidden.size, 10.0))
-    )
+    return torch.tensor(np.append(mean, hidden)), torch.tensor(np.append(spread**-2.0, np.full(hidden.size, 10.0)))
 
 
 def _layers(weights: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -77,32 +75,25 @@ def _raw(weights: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
 
 def _misfits(problems: list[Misfit], weights: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
     energy_weights = NNMAT.from_raw(_raw(weights, inputs).numpy().reshape(len(problems), -1, COLUMNS))
-    return torch.tensor(
-        [np.sum(problem.residual(NNMAT, w) ** 2) for problem, w in zip(problems, energy_weights)]
-    )
+    return torch.tensor([np.sum(problem.residual(NNMAT, w) ** 2) for problem, w in zip(problems, energy_weights)])
 
 
 def _normal_equations(
     problems: list[Misfit], weights: torch.Tensor, inputs: torch.Tensor, importance: torch.Tensor
 ) -> tuple[torch.Tensor, ...]:
-    """The data's share of the Gauss-Newton system: class block and gradient, couplings, subject blocks and gradients."""
+    """The data's Gauss-Newton system: class block and gradient, couplings, subject blocks and gradients."""
     # With a copy of the network for each subject and each output, one backward pass gives every slope.
     shape = len(problems), len(UNITS) * COLUMNS, -1
     copies = [x.expand(shape).requires_grad_() for x in (weights, inputs[:, None])]
     by_class, by_subject = torch.autograd.grad(_raw(*copies).diagonal(dim1=1, dim2=2).sum(), copies)
     raw = _raw(weights, inputs).numpy().reshape(len(problems), -1, COLUMNS)
     linear = (problem.linearise(NNMAT, one) for problem, one in zip(problems, raw))
-    products = torch.tensor(
-        np.array([slope.T @ np.column_stack([slope, residual]) for residual, slope in linear])
-    )
+    products = torch.tensor(np.array([slope.T @ np.column_stack([slope, residual]) for residual, slope in linear]))
     products *= importance[:, None, None]
     curvature, gradient = products[..., :-1], products[..., -1:]
     bent, stacked = curvature @ by_class, by_class.flatten(0, 1)
     class_block, class_gradient = stacked.T @ bent.flatten(0, 1), stacked.T @ gradient.flatten()
-    subject_blocks, subject_gradients = (
-        by_subject.mT @ curvature @ by_subject,
-        (by_subject.mT @ gradient)[..., 0],
-    )
+    subject_blocks, subject_gradients = (by_subject.mT @ curvature @ by_subject, (by_subject.mT @ gradient)[..., 0])
     return class_block, class_gradient, by_subject.mT @ bent, subject_blocks, subject_gradients
 
 
@@ -121,9 +112,7 @@ def _optimise(subjects: list[Tests], count: int, seed: int, progress: bool) -> t
     for _ in bar:
         typical = max(float(misfits.median()), LEAST_MISFIT)
         importance = POINTS_PER_SUBJECT * (1 + OUTLIER) / (OUTLIER * typical + misfits)
-        block, gradient, coupling, blocks, gradients = _normal_equations(
-            problems, weights, inputs, importance
-        )
+        block, gradient, coupling, blocks, gradients = _normal_equations(problems, weights, inputs, importance)
         gradient, gradients = gradient + precision * (weights - centre), gradients + inputs - inputs.mean(0)
         for _ in range(12):
             inverse = torch.linalg.inv(blocks + (1 + damping) * torch.eye(count))

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,11 +39,7 @@ def run(*command: Any, cwd: Path | None = None, check: bool = True, **environmen
             [calculix.program("time"), "-f", "%M", "-o", memory.name, *map(str, command)],
         )
         done = subprocess.run(
-            timed,
-            cwd=cwd,
-            env=os.environ | {"OMP_NUM_THREADS": "1"} | environment,
-            capture_output=True,
-            text=True,
+            timed, cwd=cwd, env=os.environ | {"OMP_NUM_THREADS": "1"} | environment, capture_output=True, text=True
         )
         seconds, peak = time.perf_counter() - start, float(memory.read().split()[-1]) / 1024
     if check and done.returncode:
@@ -55,10 +52,10 @@ def best(*command: Any, times: int = 3) -> Run:
     return min(run(*command) for _ in range(times))
 
 
-def timed(work: Callable[[], Any]) -> float:
+def timed(work: Callable[..., Any], *arguments: Any) -> float:
     """Seconds for a call in this process."""
     start = time.perf_counter()
-    work()
+    work(*arguments)
     return time.perf_counter() - start
 
 
@@ -116,19 +113,12 @@ def reference(folder: Path) -> None:
 
 def laws(folder: Path) -> None:
     """NNMat against HGO, and the compiled tangent against UFL's."""
-    seconds, answers = [], []
+    seconds, answers, solve = [], [], partial(nnmat.wall_stress, nnmat.aneurysm(), pressure=PRESSURE, imaged_at=0)
     for material in hgo_twins():
         material.save(path := folder / f"{material.law.name}.json")
-        results = []
-        solve = lambda: results.append(nnmat.wall_stress(wall, path, pressure=PRESSURE, imaged_at=0))  # noqa: B023, E731
-        wall = nnmat.aneurysm()
-        seconds.append(min(timed(solve) for _ in range(3)))
-        answers.append(float(np.linalg.norm(results[0].solution.displacement, axis=1).max()))
-    show(
-        "Solve with NNMat over solve with HGO",
-        seconds[1] / seconds[0],
-        f"{seconds[1]:.3g} s, {seconds[0]:.3g} s",
-    )
+        answers.append(float(np.linalg.norm(solve(path).solution.displacement, axis=1).max()))
+        seconds.append(min(timed(solve, path) for _ in range(3)))
+    show("Solve with NNMat over solve with HGO", seconds[1] / seconds[0], f"{seconds[1]:.3g} s, {seconds[0]:.3g} s")
     agree("HGO", answers[1], answers[0], 0.02)
     kernel, ufl = (float(run(*JOB, "assembly", path, how).last_line) for how in ("kernel", "ufl"))
     show(
@@ -137,9 +127,7 @@ def laws(folder: Path) -> None:
         f"{kernel:.3g} and {ufl:.3g} us a cell",
     )
     jobs = (path, "naive", "mouse-aorta")
-    cold, naive, again = (
-        float(run(*JOB, "compilation", job, XDG_CACHE_HOME=str(folder)).last_line) for job in jobs
-    )
+    cold, naive, again = (float(run(*JOB, "compilation", job, XDG_CACHE_HOME=str(folder)).last_line) for job in jobs)
     show("First compilation over the naive 1 x 16 network's", cold / naive, f"{cold:.3g} s, {naive:.3g} s")
     show("  seconds for another subject, from the cache", again)
 
@@ -149,12 +137,8 @@ def patient(folder: Path) -> None:
     arch = DATA / "geometry/arch.vtp"
     ours, nodes = best(*CLI, "stress", arch, "-o", folder, times=2), len(nnmat.mesh(arch).points)
     around = round(np.sqrt(nodes / 4.5))
-    theirs, _, increments = fastest_calculix(
-        nnmat.aneurysm(around=around, along=nodes // (3 * around) - 1), folder
-    )
-    detail = (
-        f"{ours.seconds:.3g} s, {theirs.seconds:.3g} s in {increments} increments, {3 * nodes:,} unknowns"
-    )
+    theirs, _, increments = fastest_calculix(nnmat.aneurysm(around=around, along=nodes // (3 * around) - 1), folder)
+    detail = f"{ours.seconds:.3g} s, {theirs.seconds:.3g} s in {increments} increments, {3 * nodes:,} unknowns"
     show("arch.vtp to report: times faster than a CalculiX inflation", theirs.seconds / ours.seconds, detail)
 
 
@@ -173,8 +157,7 @@ def scaling(folder: Path) -> None:
     )
     agree("the coarse mesh", float(large.last_line), float(small.last_line), 0.01)
     one, two = (
-        best(calculix.program("mpiexec"), "-n", count, *JOB, "ours", 128, REFERENCE_HGO, times=2)
-        for count in (1, 2)
+        best(calculix.program("mpiexec"), "-n", count, *JOB, "ours", 128, REFERENCE_HGO, times=2) for count in (1, 2)
     )
     show(
         "222,336 unknowns: 2 ranks, times faster than 1",
@@ -193,25 +176,19 @@ def learning(folder: Path) -> None:
     cohort = nnmat.read_tests(DATA / "biaxial/mouse_aorta.csv")
     subjects, model = list(cohort.by_subject().values()), nnmat.train(cohort)
     with threadpool_limits(1):
-        ours, paper = (
-            timed(lambda: nnmat.train(cohort)),
-            timed(lambda: train_network(subjects, (0.1, 0.1), 0)),
-        )
+        ours, paper = (timed(lambda: nnmat.train(cohort)), timed(lambda: train_network(subjects, (0.1, 0.1), 0)))
         show(
             "Training: times faster than the published network, without its search",
             paper / ours,
             f"{ours:.3g} s, {paper:.3g} s",
         )
-        ours, expert = (
-            np.mean([timed(lambda t=t, m=m: nnmat.fit(t, m)) for t in subjects])
-            for m in (model, "four-fiber")
-        )
+        ours, expert = (np.mean([timed(nnmat.fit, t, m) for t in subjects]) for m in (model, "four-fiber"))
         show(
             "Fitting: times faster than four-fibre by SciPy from 8 starts",
             expert / ours,
             f"{ours:.3g} s, {expert:.3g} s",
         )
-        few, many = (timed(lambda c=c: nnmat.train(c)) for c in map(nnmat.synthetic_cohort, (63, 630)))
+        few, many = (timed(nnmat.train, c) for c in map(nnmat.synthetic_cohort, (63, 630)))
         show("Training on 630 over 63 synthetic subjects", many / few, f"{many:.3g} s, {few:.3g} s")
 
 
@@ -227,19 +204,12 @@ def commands(folder: Path) -> None:
     for count in 10, 300:
         nnmat.synthetic_cohort(count, seed=count).write(table := folder / "cohort.csv")
         tests = nnmat.read_tests(table)
-        show(f"read {len(tests):,} points (s)", timed(lambda t=table: nnmat.read_tests(t)))
-        both(
-            f"train, {count} subjects",
-            lambda t=tests: nnmat.train(t),
-            "train",
-            table,
-            "-o",
-            folder / "model.json",
-        )
+        show(f"read {len(tests):,} points (s)", timed(nnmat.read_tests, table))
+        both(f"train, {count} subjects", partial(nnmat.train, tests), "train", table, "-o", folder / "model.json")
         one = tests.subjects[0]
         both(
             f"fit, one of {count}",
-            lambda t=tests, s=one: nnmat.fit(t, name, subject=s),
+            partial(nnmat.fit, tests, name, subject=one),
             "fit",
             table,
             "--model",
@@ -251,7 +221,7 @@ def commands(folder: Path) -> None:
         )
         both(
             f"predict, {len(tests):,} points",
-            lambda t=tests: nnmat.predict(name, t),
+            partial(nnmat.predict, name, tests),
             "predict",
             name,
             table,
@@ -281,13 +251,9 @@ def commands(folder: Path) -> None:
     )
     for file in "aaa_capped.stl", "arch_mask.nii.gz":
         path = DATA / "geometry" / file
-        both(f"mesh {file}", lambda p=path: nnmat.mesh(p), "mesh", path, "-o", folder / "wall.vtu")
+        both(f"mesh {file}", partial(nnmat.mesh, path), "mesh", path, "-o", folder / "wall.vtu")
         start, result = time.perf_counter(), nnmat.wall_stress(path)
-        parts = (
-            time.perf_counter() - start,
-            timed(lambda r=result: r.summary),
-            timed(lambda r=result: r.write(output)),
-        )
+        parts = (time.perf_counter() - start, timed(getattr, result, "summary"), timed(result.write, output))
         show(
             f"stress {file} (s)",
             run(*CLI, "stress", path, "-o", output).seconds,

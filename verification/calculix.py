@@ -59,9 +59,7 @@ def results(folder: Path) -> tuple[np.ndarray, np.ndarray]:
     if len(blocks) < 3 or float(blocks[-1].split()[3]) != 1:
         raise SolveError("CalculiX did not reach the full load")
     u, stress = (
-        np.loadtxt(
-            [line for line in block.splitlines()[1:] if line.lstrip()[:1].isdigit()], usecols=range(columns)
-        )
+        np.loadtxt([line for line in block.splitlines()[1:] if line.lstrip()[:1].isdigit()], usecols=range(columns))
         for block, columns in zip(blocks[-2:], (4, 8))
     )
     return u[:, 1:], stress[:, 2:].reshape(int(stress[-1, 0]), -1, 6).mean(1)

@@ -45,16 +45,10 @@ def patches(material: Material, kinds: Sequence[str] = ("hexahedra", "tetrahedra
         with solving(points, cells, everything, held, bulk=BULK_MODULUS, axes=axes) as solver:
             solver.tolerance = 1e-11
             for name, F in PATCHES.items():
-                solver.solve(
-                    Load(displacement=solver.body.partition.points @ (axes @ F @ axes.T - np.eye(3)).T)
-                )
+                solver.solve(Load(displacement=solver.body.partition.points @ (axes @ F @ axes.T - np.eye(3)).T))
                 stress = solver.body.fields(solver.state.forces)[0]
-                exact = np.broadcast_to(
-                    reference.cauchy(tissue(material), axes @ F, BULK_MODULUS), stress.shape
-                )
-                yield compared(
-                    f"{name} patch, {material.law.name}, {kind}: stress", "closed form", exact, stress, 1e-8
-                )
+                exact = np.broadcast_to(reference.cauchy(tissue(material), axes @ F, BULK_MODULUS), stress.shape)
+                yield compared(f"{name} patch, {material.law.name}, {kind}: stress", "closed form", exact, stress, 1e-8)
 
 
 def convergence(material: Material, counts: Sequence[int] = (4, 8, 16)) -> Iterator[Check]:
@@ -67,11 +61,7 @@ def convergence(material: Material, counts: Sequence[int] = (4, 8, 16)) -> Itera
         N, gradients, volumes = reference.hexahedral_quadrature(points[cells])
         exact, slope = reference.manufactured(N @ points[cells])
         F = np.eye(3) + slope
-        P = (
-            np.linalg.det(F)[..., None, None]
-            * reference.cauchy(tissue(material), F, bulk)
-            @ np.linalg.inv(F).mT
-        )
+        P = np.linalg.det(F)[..., None, None] * reference.cauchy(tissue(material), F, bulk) @ np.linalg.inv(F).mT
         force = np.zeros_like(points)
         np.add.at(force, cells, (volumes[..., None, None] * gradients @ P.mT).sum(1))
         with solving(points, cells, [(np.arange(len(cells)), material)], held, bulk=bulk) as solver:
@@ -84,12 +74,7 @@ def convergence(material: Material, counts: Sequence[int] = (4, 8, 16)) -> Itera
     for name, order, error in zip(("displacement", "gradient"), (2, 1), np.transpose(errors)):
         found = float(np.log(error[-2] / error[-1]) / np.log(sizes[-2] / sizes[-1]))
         plot = Plot(
-            "cell size",
-            f"L2 error of the {name}",
-            sizes,
-            error[-1] * (sizes / sizes[-1]) ** order,
-            error,
-            True,
+            "cell size", f"L2 error of the {name}", sizes, error[-1] * (sizes / sizes[-1]) ** order, error, True
         )
         yield Check(
             f"manufactured solution, {material.law.name}: order of the {name}",
@@ -113,9 +98,7 @@ def tube(
     R, turn, z = polar.T
     points = np.column_stack([R * np.cos(turn), R * np.sin(turn), z])
     middle = polar[cells].mean(1)
-    axes = orthonormal_axes(
-        np.column_stack([-np.sin(middle[:, 1]), np.cos(middle[:, 1]), 0 * middle[:, 1]]), (0, 0, 1)
-    )
+    axes = orthonormal_axes(np.column_stack([-np.sin(middle[:, 1]), np.cos(middle[:, 1]), 0 * middle[:, 1]]), (0, 0, 1))
     # Each node ends in its plane through the axis, at the angle that closes the ring.
     across = np.column_stack([-np.sin(closing * turn), np.cos(closing * turn), 0 * turn])
     held = np.diag([0.0, 0, 1]) + across[:, :, None] * across[:, None, :]
@@ -134,30 +117,22 @@ def tube(
             shift = points * (0, 0, axial - 1) - across * (points * across).sum(1, keepdims=True)
             solver.solve(Load(pressure, displacement=shift[partition.node_ids]), first_step=0.25)
             x = points + partition.whole_nodes(solver.state.u)
-            centres, stress = (
-                x[cells].mean(1),
-                partition.whole_cells(solver.body.fields(solver.state.forces)[0]),
-            )
+            centres, stress = (x[cells].mean(1), partition.whole_cells(solver.body.fields(solver.state.forces)[0]))
             frame = orthonormal_axes(np.cross((0, 0, 1), centres), (0, 0, 1))
             normal = np.einsum("cia,cij,cja->ca", frame, stress, frame)
             force = normal[:, 1] @ topology.volumes(x, cells) / (0.05 * axial) * np.pi / half
             state = reference.tube(inner, tissues, pressure, axial, opening)
-            expected = np.column_stack(
-                [np.interp(middle[:, 0], state.undeformed, part) for part in state.stress.T]
-            )
+            expected = np.column_stack([np.interp(middle[:, 0], state.undeformed, part) for part in state.stress.T])
             found.append([np.hypot(*x[0, :2]), force])
             exact.append([state.radius, state.force])
             plot = Plot("undeformed radius (mm)", "stress (kPa)", middle[::4, 0], expected[::4], normal[::4])
             profiles.append(
-                compared(
-                    f"{name}: stress through the wall", "radial quadrature", expected, normal, 0.005, plot
-                )
+                compared(f"{name}: stress through the wall", "radial quadrature", expected, normal, 0.005, plot)
             )
     for i, quantity in enumerate(("inner radius (mm)", "axial force (mN)")):
         ours, theirs = (np.array(values)[:, i] for values in (found, exact))
-        plot = Plot(
-            "pressure (mmHg)", quantity, pressures, *(v.reshape(-1, len(pressures)).T for v in (theirs, ours))
-        )
+        curves = [values.reshape(-1, len(pressures)).T for values in (theirs, ours)]
+        plot = Plot("pressure (mmHg)", quantity, pressures, curves[0], curves[1])
         worst = np.abs(ours / theirs - 1).argmax()
         yield compared(f"{name}: {quantity}", "radial quadrature", theirs[worst], ours[worst], 0.005, plot)
     yield max(profiles, key=lambda check: check.error)
@@ -182,9 +157,7 @@ def strip(kappa: float, expected: float) -> Iterator[Check]:
     )
     held = ((points == 0) | ((points[:, :1] == 5) & [False, True, True]))[:, :, None] * np.eye(3)
     # A quadratic triangle shares a uniform traction equally among its three midpoints.
-    force = (
-        topology.sum_at(end[:, 3:], -topology.area_vectors(points, end[:, :3]) / 3, len(points)) * 2e3 / 1.5
-    )
+    force = topology.sum_at(end[:, 3:], -topology.area_vectors(points, end[:, :3]) / 3, len(points)) * 2e3 / 1.5
     with solving(points, cells, [(np.arange(len(cells)), material)], held, bulk=1e6) as solver:
         force, solver.tolerance = force[solver.body.partition.node_ids], 1e-5
         solver.solve(Load(force=force), first_step=0.005)
@@ -215,9 +188,5 @@ def bending() -> Iterator[Check]:
             solver.solve(Load(pressure))
             deflection = solver.state.u[:, 2].max()
         yield compared(
-            f"plate at 100 times the bulk modulus, {kind}: deflection (mm)",
-            "beam theory",
-            expected,
-            deflection,
-            0.02,
+            f"plate at 100 times the bulk modulus, {kind}: deflection (mm)", "beam theory", expected, deflection, 0.02
         )

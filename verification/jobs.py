@@ -15,7 +15,7 @@ def _wall(around: str) -> Any:
 
 
 def ours(around: str, material: str, output: str = "") -> float:
-    """The reference case on a mesh with this many cells around: the largest displacement. Results are written, as CalculiX's are."""
+    """The reference case with this many cells around: its largest displacement. It writes results, as CalculiX does."""
     result = nnmat.wall_stress(_wall(around), material, pressure=16.0, imaged_at=0)
     if output and MPI.COMM_WORLD.rank == 0:
         fields = (
@@ -51,14 +51,9 @@ def tutorial(around: str, material: str) -> float:
     domain, circumferential, axial = _dolfinx(wall)
 
     def at(nodes: np.ndarray) -> np.ndarray:
-        return mesh.locate_entities_boundary(
-            domain, 2, lambda x: KDTree(wall.points[nodes]).query(x.T)[0] < 1e-9
-        )
+        return mesh.locate_entities_boundary(domain, 2, lambda x: KDTree(wall.points[nodes]).query(x.T)[0] < 1e-9)
 
-    elements = [
-        basix.ufl.element("Lagrange", "hexahedron", 1, shape=(3,)),
-        basix.ufl.element("DG", "hexahedron", 0),
-    ]
+    elements = [basix.ufl.element("Lagrange", "hexahedron", 1, shape=(3,)), basix.ufl.element("DG", "hexahedron", 0)]
     space = fem.functionspace(domain, basix.ufl.mixed_element(elements))
     state, test, pressure = fem.Function(space), ufl.TestFunction(space), fem.Constant(domain, 0.0)
     u, p = ufl.split(state)
@@ -78,9 +73,7 @@ def tutorial(around: str, material: str) -> float:
     options = {"snes_linesearch_type": "none", "snes_rtol": 1e-6, "snes_error_if_not_converged": True}
     options |= {"ksp_type": "preonly", "pc_type": "lu", "pc_factor_mat_solver_type": "mumps"}
     clamp = fem.dirichletbc(fem.Function(displacements), held, space.sub(0))
-    problem = NonlinearProblem(
-        residual, state, bcs=[clamp], petsc_options=options, petsc_options_prefix="tutorial_"
-    )
+    problem = NonlinearProblem(residual, state, bcs=[clamp], petsc_options=options, petsc_options_prefix="tutorial_")
     for pressure.value in np.linspace(0.8, 16, 20):
         problem.solve()
     return float(np.linalg.norm(state.sub(0).collapse().x.array.reshape(-1, 3), axis=1).max())
@@ -93,9 +86,7 @@ def _tangent(wall: Any, energy: Any, **options: Any) -> Any:
     domain, circumferential, axial = _dolfinx(wall)
     u = fem.Function(fem.functionspace(domain, ("Lagrange", 1, (3,))))
     u.interpolate(lambda x: x * np.array([[0.1], [0.05], [-0.13]]))
-    total = energy(ufl.Identity(3) + ufl.grad(u), circumferential, axial) * ufl.dx(
-        metadata={"quadrature_degree": 2}
-    )
+    total = energy(ufl.Identity(3) + ufl.grad(u), circumferential, axial) * ufl.dx(metadata={"quadrature_degree": 2})
     return fem.form(ufl.derivative(ufl.derivative(total, u), u), **options)
 
 
@@ -135,10 +126,7 @@ def compilation(material: str) -> float:
 
     def network(F: Any, circumferential: Any, axial: Any) -> Any:
         C, weights = ufl.det(F) ** (-2 / 3) * F.T * F, np.random.default_rng(0).random((16, 6)).tolist()
-        fibres = [
-            ufl.dot(a, C * a)
-            for a in (0.8 * circumferential + 0.6 * axial, 0.8 * circumferential - 0.6 * axial)
-        ]
+        fibres = [ufl.dot(a, C * a) for a in (0.8 * circumferential + 0.6 * axial, 0.8 * circumferential - 0.6 * axial)]
         inputs = [1, ufl.tr(C), (ufl.tr(C) ** 2 - ufl.tr(C * C)) / 2, *fibres]
         return sum(row[5] * ufl.ln(1 + ufl.exp(sum(w * x for w, x in zip(row, inputs)))) for row in weights)
 

@@ -26,9 +26,7 @@ def _scan(lumen: Surface, path: Path, random: np.random.Generator) -> Path:
     """A noisy STL, from points drawn afresh on the lumen, so that two scans share no node."""
     jitter = np.cross(lumen.normals, random.normal(0, 0.2, lumen.points.shape))
     jitter[lumen.border] = 0
-    points = lumen.closest(lumen.points + jitter)[1] + lumen.normals * random.normal(
-        0, NOISE, (len(jitter), 1)
-    )
+    points = lumen.closest(lumen.points + jitter)[1] + lumen.normals * random.normal(0, NOISE, (len(jitter), 1))
     meshio.write(path, meshio.Mesh(points, [("triangle", lumen.triangles)]), binary=True)
     return path
 
@@ -40,9 +38,7 @@ def patient(material: Material, seed: int, folder: Path) -> dict[str, float]:
     wall = nnmat.aneurysm(
         radius=radius, bulge=bulge, bend=bend, length=90, width=0.25, thickness=2.4, around=56, along=56
     )
-    low, high, top = (
-        nnmat.wall_stress(wall, material, pressure=f"{p} mmHg", imaged_at=0) for p in (80, 120, 160)
-    )
+    low, high, top = (nnmat.wall_stress(wall, material, pressure=f"{p} mmHg", imaged_at=0) for p in (80, 120, 160))
     scans = [
         _scan(wall.lumen_surface(s.solution.displacement), folder / f"{i}.stl", random)
         for i, s in enumerate((low, high))
@@ -70,12 +66,9 @@ def patient(material: Material, seed: int, folder: Path) -> dict[str, float]:
         "sampling cost": (time.perf_counter() - calibrated) / (solved - start),
     }
     for name, result in ("typical error", typical), ("calibrated error", own):
-        figures[name] = abs(
-            sampling.outputs(result.recovery)["diameter_change_mm"] / truth["diameter_change_mm"] - 1
-        )
+        figures[name] = abs(sampling.outputs(result.recovery)["diameter_change_mm"] / truth["diameter_change_mm"] - 1)
     return figures | {
-        f"{name} held": float(i["low"] <= truth[name] <= i["high"])
-        for name, i in own.uncertainty["intervals"].items()
+        f"{name} held": float(i["low"] <= truth[name] <= i["high"]) for name, i in own.uncertainty["intervals"].items()
     }
 
 
@@ -84,9 +77,7 @@ def _change(low: Result, high: Result) -> float:
     shift = low.solution.displacement
     case = replace(low.recovery.case, wall=replace(low.wall, points=low.wall.points + shift))
     recovery = replace(
-        high.recovery,
-        case=case,
-        solution=replace(high.solution, displacement=high.solution.displacement - shift),
+        high.recovery, case=case, solution=replace(high.solution, displacement=high.solution.displacement - shift)
     )
     return float(np.mean(recovery.loaded_diameter - recovery.centreline.diameter))
 
@@ -95,8 +86,7 @@ def study(count: int = 20) -> Iterator[tuple[str, float]]:
     """Medians of the errors and the costs, and the share of patients whose truth each interval holds."""
     with tempfile.TemporaryDirectory() as folder:
         rows = [
-            patient(material, seed, Path(folder))
-            for seed, material in enumerate(synthetic_humans(count, seed=2027))
+            patient(material, seed, Path(folder)) for seed, material in enumerate(synthetic_humans(count, seed=2027))
         ]
     for name in rows[0]:
         yield name, float((np.mean if name.endswith("held") else np.median)([row[name] for row in rows]))
@@ -104,9 +94,7 @@ def study(count: int = 20) -> Iterator[tuple[str, float]]:
 
 def against_brute_force(samples: int = 100, around: int = 16) -> Iterator[tuple[str, float]]:
     """The width of each interval over that from solving every one of the same samples, on a small mesh."""
-    recovery = nnmat.wall_stress(
-        nnmat.aneurysm(around=around, along=around * 3 // 2), strength=1000.0
-    ).recovery
+    recovery = nnmat.wall_stress(nnmat.aneurysm(around=around, along=around * 3 // 2), strength=1000.0).recovery
     for name, inputs in (
         ("all inputs", sampling.Inputs(recovery.case, 0.1, 0.08)),
         ("material", sampling.Inputs(recovery.case, 0, 0)),
@@ -114,7 +102,5 @@ def against_brute_force(samples: int = 100, around: int = 16) -> Iterator[tuple[
         normals = inputs.draw(samples)
         exact = [sampling.solved(recovery, inputs.case_at(row), MPI.COMM_WORLD) for row in normals]
         for output, values in sampling.sampled(recovery, inputs, normals, MPI.COMM_WORLD).items():
-            widths = [
-                np.ptp(np.quantile(v, [0.05, 0.95])) for v in (values[0], [row[output] for row in exact])
-            ]
+            widths = [np.ptp(np.quantile(v, [0.05, 0.95])) for v in (values[0], [row[output] for row in exact])]
             yield f"{output}, {name}", float(widths[0] / widths[1])

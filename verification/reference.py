@@ -78,9 +78,7 @@ def tube(
         r = np.sqrt(radius**2 + (R**2 - inner**2) / (closing * axial))
         hoop = closing * r / R
         F = np.stack([hoop, np.full_like(hoop, axial), 1 / (hoop * axial)], axis=-1)[..., None] * np.eye(3)
-        deviator = np.array(
-            [np.einsum("nii->ni", cauchy(tissue, part)) for (_, tissue), part in zip(layers, F)]
-        )
+        deviator = np.array([np.einsum("nii->ni", cauchy(tissue, part)) for (_, tissue), part in zip(layers, F)])
         difference = deviator - deviator[..., 2:]
         rise = cumulative_simpson(difference[..., 0] / r, x=r, initial=0)
         return r, difference, rise + (np.cumsum(rise[:, -1]) - rise[:, -1])[:, None]
@@ -110,7 +108,7 @@ def manufactured(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def hexahedral_quadrature(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For corners (cells, 8, 3): trilinear shape functions (27, 8), gradients (cells, 27, 8, 3), volumes (cells, 27)."""
+    """For corners (cells, 8, 3): shape functions (27, 8), gradients (cells, 27, 8, 3), volumes (cells, 27)."""
     abscissae, weights = np.polynomial.legendre.leggauss(3)
     index = np.array(list(np.ndindex(3, 3, 3)))
     signs = np.array([(x, y, z) for z in (-1, 1) for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1))])

@@ -32,24 +32,22 @@ def _own_cases(material: Material, quick: bool) -> Cases:
         f"patches, {name}": partial(exact.patches, material, ("hexahedra", "tetrahedra")[: 2 - quick]),
         f"tube, {name}": partial(exact.tube, f"tube, {name}", [(0.39, material)], [axial]),
     }
-    return (
-        cases if quick else cases | {f"manufactured solution, {name}": partial(exact.convergence, material)}
-    )
+    if not quick:
+        cases[f"manufactured solution, {name}"] = partial(exact.convergence, material)
+    return cases
 
 
 def _cases(material: Material | None, quick: bool, arch: Path | None) -> Cases:
     if material:
-        slow: Cases = {
-            "prestress": partial(vessels.prestress, material),
-            "ranks": partial(vessels.ranks, material),
-        }
+        slow: Cases = {"prestress": partial(vessels.prestress, material), "ranks": partial(vessels.ranks, material)}
         return _own_cases(material, quick) | ({} if quick else slow)
     hgo, default, twins = (
         load_material(vessels.REFERENCE_HGO),
         load_material(DEFAULT_MATERIAL),
         cache(vessels.hgo_twins),
     )
-    cases = _own_cases(default, quick) | {
+    cases = _own_cases(default, quick)
+    cases |= {
         "patches, hgo": partial(exact.patches, hgo),
         "manufactured solution, hgo": partial(exact.convergence, hgo, (4, 8, 16)[: 3 - quick]),
         "carotid": exact.carotid,
@@ -70,11 +68,9 @@ def _cases(material: Material | None, quick: bool, arch: Path | None) -> Cases:
         "prestress": partial(vessels.prestress, hgo),
         "thin aneurysm": partial(vessels.stiff_bulk, hgo),
     }
-    return cases | (
-        {"learned arch": lambda: vessels.against_hgo("real arch", nnmat.mesh(arch), twins(), "80 mmHg")}
-        if arch
-        else {}
-    )
+    if arch:
+        cases["learned arch"] = lambda: vessels.against_hgo("real arch", nnmat.mesh(arch), twins(), "80 mmHg")
+    return cases
 
 
 def _write(folder: Path, checks: list[Check], remarks: list[str]) -> None:
@@ -82,9 +78,7 @@ def _write(folder: Path, checks: list[Check], remarks: list[str]) -> None:
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
     names = ("case", "error", "tolerance", "passed", "reference", "expected", "result")
-    write_json(
-        folder / "results.json", [{name: finite(getattr(check, name)) for name in names} for check in checks]
-    )
+    write_json(folder / "results.json", [{name: finite(getattr(check, name)) for name in names} for check in checks])
     rows = [
         [
             c.case,
@@ -117,10 +111,7 @@ def _write(folder: Path, checks: list[Check], remarks: list[str]) -> None:
             page.text(f"{len(checks) - len(failed)} of {len(checks)} checks passed."),
             *page.warnings(failed + remarks),
         ],
-        "Checks": [
-            page.text("Errors are relative, except those of an order."),
-            page.table(header, rows, ".5g"),
-        ],
+        "Checks": [page.text("Errors are relative, except those of an order."), page.table(header, rows, ".5g")],
         "Plots": [page.text("Lines are the reference, and dots are nnmat."), *figures],
     }
     page.write_page(folder / "report.html", "Verification of nnmat", sections)
@@ -144,11 +135,7 @@ def verify(
     own = None if material is None else load_material(material)
     public = Path(os.environ.get("NNMAT_DATA", "../shared/data")) / "geometry/arch.vtp"
     surface = Path(arch) if arch else public if public.is_file() else None
-    remarks = (
-        list(own.remarks)
-        if own
-        else [f"The nnmat cases use {DEFAULT_MATERIAL}, which rests on synthetic data."]
-    )
+    remarks = list(own.remarks) if own else [f"The nnmat cases use {DEFAULT_MATERIAL}, which rests on synthetic data."]
     remarks += ["The case on a real arch was not run; give a lumen surface with --arch."] * (
         not (surface or quick or own)
     )
@@ -159,8 +146,8 @@ def verify(
         except NNMatError as error:
             found = [Check(f"{name} did not run: {error}", "none", math.nan, math.nan, math.nan, 0.0)]
         for c in found:
-            figures = f"{c.reference} {c.expected:.5g}, result {c.result:.5g}, error {c.error:.2g}, tolerance {c.tolerance:g}"
-            log(f"{'ok  ' if c.passed else 'FAIL'} {c.case}\n       {figures}")
+            figures = f"{c.reference} {c.expected:.5g}, result {c.result:.5g}, error {c.error:.2g}"
+            log(f"{'ok  ' if c.passed else 'FAIL'} {c.case}\n       {figures}, tolerance {c.tolerance:g}")
         checks += found
     log("\n".join(remarks))
     _write(Path(folder), checks, remarks)

@@ -32,14 +32,10 @@ def _solve(wall: Wall, material: Material, **options: Any) -> Any:
     return nnmat.wall_stress(wall, material, comm=MPI.COMM_SELF, **options)
 
 
-def _displacements(
-    case: str, reference: str, expected: np.ndarray, result: np.ndarray, tolerance: float
-) -> Check:
+def _displacements(case: str, reference: str, expected: np.ndarray, result: np.ndarray, tolerance: float) -> Check:
     """The largest distance between two fields of vectors, over the largest expected length."""
     size, gap = topology.length(expected).max(), topology.length(result - expected).max()
-    return Check(
-        case, reference, float(size), float(topology.length(result).max()), float(gap / size), tolerance
-    )
+    return Check(case, reference, float(size), float(topology.length(result).max()), float(gap / size), tolerance)
 
 
 def _distribution(recovery: Recovery) -> tuple[np.ndarray, np.ndarray]:
@@ -47,15 +43,10 @@ def _distribution(recovery: Recovery) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _percentiles(
-    case: str,
-    reference: str,
-    expected: tuple[np.ndarray, ...],
-    result: tuple[np.ndarray, ...],
-    tolerance: float,
+    case: str, reference: str, expected: tuple[np.ndarray, ...], result: tuple[np.ndarray, ...], tolerance: float
 ) -> Check:
     theirs, ours = (
-        np.array([quantile(values, areas, p / 100) for p in PERCENTILES])
-        for values, areas in (expected, result)
+        np.array([quantile(values, areas, p / 100) for p in PERCENTILES]) for values, areas in (expected, result)
     )
     plot = Plot("percentile", "wall-mean stress (kPa)", PERCENTILES, theirs, ours)
     return compared(f"{case}: 99th-percentile stress (kPa)", reference, theirs[-1], ours[-1], tolerance, plot)
@@ -75,13 +66,11 @@ def against_calculix(around: int = 64, along: int = 96) -> Iterator[Check]:
 
 
 def hgo_twins(seed: int = 0) -> tuple[Material, Material]:
-    """An HGO subject, and NNMat fitted to its noise-free biaxial tests in a class of 30 other synthetic HGO subjects."""
+    """An HGO subject, and NNMat fitted to its noise-free tests in a class of 30 other synthetic HGO subjects."""
     typical, subjects = load_material(REFERENCE_HGO).parameters, []
     for z in np.random.default_rng(seed).normal(size=(31, 4)):
         values = {name: typical[name] * np.exp(0.25 * x) for name, x in zip(("c10", "k1", "k2"), z)}
-        subjects.append(
-            expert_material(HGO, {**values, "angle": 38 + 4 * z[3]}, Provenance("synthetic", True))
-        )
+        subjects.append(expert_material(HGO, {**values, "angle": 38 + 4 * z[3]}, Provenance("synthetic", True)))
     model = nnmat.train(biaxial_tests(subjects[1:], noise=0, seed=seed))
     return subjects[0], model.fit(biaxial_tests(subjects[:1], noise=0, seed=seed), refine=True)
 
@@ -91,14 +80,10 @@ def against_hgo(name: str, wall: Wall, twins: tuple[Material, Material], imaged_
     true, learned = (_solve(wall, material, imaged_at=imaged_at).recovery for material in twins)
     name, reference = f"NNMat learned from synthetic HGO tests, {name}", "the HGO solve"
     yield _displacements(
-        f"{name}: displacement (mm)",
-        reference,
-        true.solution.displacement,
-        learned.solution.displacement,
-        0.02,
+        f"{name}: displacement (mm)", reference, true.solution.displacement, learned.solution.displacement, 0.02
     )
     yield compared(
-        f"{name}: strain", reference, *(r.strain["strain"][true.counted] for r in (true, learned)), 0.02
+        f"{name}: strain", reference, true.strain["strain"][true.counted], learned.strain["strain"][true.counted], 0.02
     )
     yield _percentiles(name, reference, _distribution(true), _distribution(learned), 0.01)
 
@@ -106,9 +91,7 @@ def against_hgo(name: str, wall: Wall, twins: tuple[Material, Material], imaged_
 def prestress(material: Material) -> Iterator[Check]:
     """Inflate a known shape to 80 mmHg, and hand over only the result, with its wall axes, as an image."""
     wall = aneurysm(around=48, along=72)
-    image, truth = (
-        _solve(wall, material, pressure=pressure, imaged_at=0) for pressure in ("80 mmHg", "120 mmHg")
-    )
+    image, truth = (_solve(wall, material, pressure=pressure, imaged_at=0) for pressure in ("80 mmHg", "120 mmHg"))
     shift = image.solution.displacement
     imaged = build_wall(wall.points + shift, wall.cells, wall.lumen, wall.lumen_cells, wall.outer, wall.ends)
     imaged = replace(imaged, axes=orthonormal_axes(image.solution.F[..., 0], image.solution.F[..., 1]))
@@ -118,34 +101,25 @@ def prestress(material: Material) -> Iterator[Check]:
         "the forward solve",
     )
     recovered = (
-        np.full_like(shift, np.nan)
-        if isinstance(result.unloaded, str)
-        else imaged.points - result.unloaded.wall.points
+        np.full_like(shift, np.nan) if isinstance(result.unloaded, str) else imaged.points - result.unloaded.wall.points
     )
     yield _displacements(f"{name}: way back to the unloaded shape (mm)", reference, shift, recovered, 0.01)
     counted = truth.recovery.counted & result.recovery.counted
     expected, found = (one.recovery.stress["principal"][counted] for one in (truth, result))
-    error = np.sqrt(np.mean((found - expected) ** 2) / np.mean(expected**2))
+    size, result_size, gap = (float(np.sqrt(np.mean(x**2))) for x in (expected, found, found - expected))
     yield Check(
-        f"{name}: wall-mean stress by the default route, RMS (kPa)",
-        reference,
-        *(float(np.sqrt(np.mean(x**2))) for x in (expected, found)),
-        float(error),
-        0.03,
+        f"{name}: wall-mean stress by the default route, RMS (kPa)", reference, size, result_size, gap / size, 0.03
     )
     if not isinstance(result.unloaded, str):
         found = replace(result.recovery, solution=result.unloaded.solution).stress["principal"][counted]
-        yield compared(
-            f"{name}: wall-mean stress from the unloaded shape (kPa)", reference, expected, found, 0.03
-        )
+        yield compared(f"{name}: wall-mean stress from the unloaded shape (kPa)", reference, expected, found, 0.03)
 
 
 def stiff_bulk(material: Material) -> Iterator[Check]:
     """A thin-walled aneurysm at 100 times the bulk modulus, against a mesh with 8 times the cells."""
     options = {"imaged_at": 0, "pressure": "60 mmHg", "bulk_modulus": 100 * BULK_MODULUS}
     coarse, fine = (
-        _solve(aneurysm(thickness=1.0, around=64 * k, along=96 * k, layers=2 * k), material, **options)
-        for k in (1, 2)
+        _solve(aneurysm(thickness=1.0, around=64 * k, along=96 * k, layers=2 * k), material, **options) for k in (1, 2)
     )
     converged = fine.solution.displacement.reshape(5, 193, 128, 3)[::2, ::2, ::2].reshape(-1, 3)
     case = "thin aneurysm at 100 times the bulk modulus: displacement (mm)"
@@ -169,6 +143,4 @@ def ranks(material: Material) -> Iterator[Check]:
 if __name__ == "__main__":
     solution = nnmat.wall_stress(aneurysm(around=24, along=32), Path(sys.argv[1]) / "material.json").solution
     if MPI.COMM_WORLD.rank == 0:
-        np.savez(
-            Path(sys.argv[1]) / f"{MPI.COMM_WORLD.size}.npz", u=solution.displacement, stress=solution.cauchy
-        )
+        np.savez(Path(sys.argv[1]) / f"{MPI.COMM_WORLD.size}.npz", u=solution.displacement, stress=solution.cauchy)
