@@ -57,7 +57,9 @@ def _bridged(lumen: Surface, normals: np.ndarray, thickness: np.ndarray) -> np.n
     tight = solver(mass + tension(0.25))(mass @ tight)
     taut = tension(TAUTNESS * np.maximum(tight, 0)[lumen.triangles].mean(1))
     bend = normals * (normals * (taut @ lumen.points)).sum(1, keepdims=True)
-    return offset - solver(mass + taut)(taut @ offset + FILLING * bend)
+    offset = offset - solver(mass + taut)(taut @ offset + FILLING * bend)
+    # Tautness would also strangle the root of a thin branch.
+    return offset + normals * np.maximum(0.6 * thickness - (offset * normals).sum(1), 0)[:, None]
 
 
 def _grown(points: np.ndarray, quads: np.ndarray, normals: np.ndarray, thickness: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -96,15 +98,18 @@ def fitted(
 
     A groove so sharp that the wall in it would invert, or be pinched thin, is rounded further until it fits.
     """
-    for widening in (1, 2, 3, 4):
+    attempts = []
+    for widening in (1, 2, 3):
         if widening > 1:
             shape = filleted(shape, widening * FILLET * scale)
         start, quads = quadrilaterals(shape, size, scale)
         thickness = thickness_at(start)
         points, offset, stuck = _grown(start, quads, cells.unit(shape.interpolate(shape.normals, start)), thickness)
         share = (offset * cells.vertex_normals(points, quads)).sum(1) / thickness
-        if not len(stuck) and share.min() > PINCHED:
+        attempts.append((-1 if len(stuck) else share.min(), widening, start, points, quads, offset, share, stuck))
+        if attempts[-1][0] > PINCHED:
             break
+    _, widening, start, points, quads, offset, share, stuck = max(attempts, key=lambda attempt: attempt[0])
     if len(stuck):
         place = ", ".join(f"{x:.4g}" for x in points[stuck[0]])
         raise InputError(

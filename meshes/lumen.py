@@ -57,11 +57,12 @@ def filleted(surface: Surface, radius: float) -> Surface:
     """Round off the folds between branches that are tighter than `radius`: no wall could lie in them."""
     points, triangles, count = surface.points.copy(), surface.triangles, len(surface.points)
     fixed, watched = np.isin(np.arange(count), surface.border), np.ones(count, dtype=bool)
+    shortest = 0.6 * np.median(surface.lengths)  # a shorter edge exaggerates the curvature
     for _ in range(150):
         nearby = triangles[watched[triangles].any(1)]
         edges = cells.half_edges(nearby[watched[nearby].all(1)])
         sides, turns = (np.diff(x[edges], axis=1)[:, 0] for x in (points, cells.vertex_normals(points, nearby)))
-        tight = edges[(sides * turns).sum(1) < -np.maximum((sides**2).sum(1), (0.5 * radius) ** 2) / radius]
+        tight = edges[(sides * turns).sum(1) < -np.maximum((sides**2).sum(1), shortest**2) / radius]
         if not len(tight):
             break
         moving = np.isin(np.arange(count), tight)

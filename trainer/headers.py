@@ -80,6 +80,7 @@ def understand(name: str) -> Column | None:
     text = unicodedata.normalize("NFKC", name).lower().replace("\N{GREEK SMALL LETTER MU}", "u")
     text = re.sub(r"[(\[]\s*(mm/mm|m/m|1|-)\s*[)\]]\s*$", "", text)
     text = re.sub(r"n/mm\^?2", "mpa", text)
+    text = re.sub(r"(?<![a-z])([km])[ _](pa|n)(?![a-z])", r"\1\2", text)
     words = re.findall(r"%|[^\W_]+", text)
     if column := _match(name, words, ""):
         return column
