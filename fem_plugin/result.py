@@ -58,6 +58,12 @@ class Result:
             warnings.append(f"{figures['share_beyond_data']:.0%} of the wall is strained beyond the material's data.")
         if figures["equilibrium_error"] > 0.02:
             warnings.append(f"The stresses miss equilibrium by {figures['equilibrium_error']:.1%}; use smaller cells.")
+        peak = np.where(self.recovery.counted, self.recovery.stress["principal"], -np.inf).argmax()
+        if figures["peak_stress_kPa"] > 1.8 * figures["p99_stress_kPa"]:
+            warnings.append(
+                f"The peak is a local concentration, on a wall {wall.thickness[peak]:.2g} mm thick, and depends on "
+                "the mesh. Compare patients by the 99th percentile."
+            )
         if not wall.interior.any():
             warnings.append("The vessel is so short that its held ends affect all of it.")
         return {
