@@ -96,7 +96,9 @@ def _labels(place: str, rows: list[Row], index: int, name: str) -> np.ndarray:
     for number, cells in rows:
         if cells[index] == "":
             raise InputError(f'{place}, row {number}: no value in column "{name}"; fill it in or delete the row')
-    return np.array([spellings.setdefault(normalize("NFKC", text := _text(cells[index])).casefold(), text) for _, cells in rows])
+    return np.array(
+        [spellings.setdefault(normalize("NFKC", text := _text(cells[index])).casefold(), text) for _, cells in rows]
+    )
 
 
 def _last_loading(curves: np.ndarray, protocol: np.ndarray, cycle: np.ndarray) -> np.ndarray:
