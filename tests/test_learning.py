@@ -37,15 +37,16 @@ def test_no_default_depends_on_the_scale_of_stress(cohort, model, patient):
     assert nnmat.train(scaled(cohort)).fit(scaled(patient)).r2 == pytest.approx(model.fit(patient).r2, abs=2e-4)
 
 
-@pytest.mark.parametrize(("factors", "reach"), [((0.3, 0.02, 0.01), (2, 5)), ((10, 50, 200), (1, 1.1))])
+@pytest.mark.parametrize(("factors", "reach"), [((0.3, 0.02, 0.01), (2, 5)), ((30, 50, 200), (1, 1.1))])
 def test_tissues_of_other_extensibility_are_learned_too(factors, reach):
     def scaled(m):
         return m.with_parameters(**{name: f * m.parameters[name] for name, f in zip(("c10", "k1", "k2"), factors)})
 
-    tests = biaxial_tests([scaled(m) for m in synthetic_humans(11, seed=4)], noise=0.02, seed=4)
-    new = tests.subject == tests.subjects[0]
+    tests = biaxial_tests([scaled(m) for m in synthetic_humans(15, seed=4)], noise=0.02, seed=4)
     assert reach[0] < tests.stretches.max() < reach[1]
-    assert nnmat.train(tests[~new]).fit(tests[new]).r2 > 0.98
+    model = nnmat.train(tests[np.isin(tests.subject, tests.subjects[5:])])
+    scores = [model.fit(tests, subject=name).r2 for name in tests.subjects[:5]]
+    assert min(scores) > 0.95 and np.median(scores) > 0.99
 
 
 def test_the_number_of_subject_parameters_is_an_option(cohort, patient):
