@@ -82,14 +82,16 @@ class LinearSystem:
     def _configure(self) -> None:
         self._ksp.destroy()
         self._ksp = PETSc.KSP().create(self.partition.comm)
-        prefix = f"nnmat{next(_serial)}_"
+        prefix, large = f"nnmat{next(_serial)}_", self.matrix.size[0] >= 100_000
         settings = {
             "ksp_type": "fgmres",
             "ksp_gmres_restart": FRESH_ITERATIONS,
             "pc_type": "cholesky" if self.symmetric else "lu",
             "pc_factor_mat_solver_type": "mumps",
             "pc_precision": "single" if self._single else "double",
-            "mat_mumps_icntl_7": 2 if self.matrix.size[0] < 100_000 else 5,  # approximate minimum fill, or METIS
+            "mat_mumps_icntl_7": 5 if large else 2,  # METIS, or approximate minimum fill
+            "mat_mumps_icntl_28": 2 if large and self.partition.comm.size > 1 else 1,  # order in parallel,
+            "mat_mumps_icntl_29": 2,  # with ParMETIS
             "mat_mumps_icntl_13": 1,  # no ScaLAPACK at the root, which would refuse an indefinite tangent
             "mat_mumps_icntl_14": 40,
         }
@@ -104,11 +106,11 @@ class LinearSystem:
             del options[name]
 
     def _worth_of_a_factor(self) -> int:
-        """How many iterations cost as much as a factorisation, from its operations and its size."""
-        factor = self._ksp.getPC().getFactorMatrix()
-        entries = factor.getMumpsInfog(29)
+        """How many iterations cost as much as a factorisation, from the length of its rows."""
+        # MUMPS counts the operations too, but PETSc garbles that figure for a parallel factor in single precision.
+        entries = self._ksp.getPC().getFactorMatrix().getMumpsInfog(29)
         entries = entries if entries > 0 else -1e6 * entries
-        return int(np.clip(8 + factor.getMumpsRinfog(3) / max(entries, 1) / 70, 8, FRESH_ITERATIONS))
+        return int(min(8 + entries / self.matrix.size[0] / 30, FRESH_ITERATIONS))
 
     def _iterate(self, tolerance: float, *, fresh: bool) -> bool:
         if not self._factored:

@@ -11,7 +11,7 @@ from nnmat.errors import InputError
 from nnmat.meshes import cells
 from nnmat.meshes.lumen import FILLET, filleted, quadrilaterals
 from nnmat.meshes.surface import Surface, solver
-from nnmat.meshes.wall import Wall, build_wall
+from nnmat.meshes.wall import Wall
 
 LEAST_QUALITY = 0.1
 PINCHED = 0.3  # of the thickness asked for
@@ -27,15 +27,31 @@ def layer_depths(layers: int | Sequence[float]) -> np.ndarray:
     return np.append(0, np.cumsum(shares)) / shares.sum()
 
 
-def stacked(sheets: np.ndarray, quads: np.ndarray, **details: Any) -> Wall:
-    """The wall between sheets of nodes (layers + 1, n, 3) that share one mesh of quadrilaterals."""
+def stacked(sheets: np.ndarray, quads: np.ndarray, axes: np.ndarray, **details: Any) -> Wall:
+    """The wall between sheets of nodes (layers + 1, n, 3) that share one mesh of quadrilaterals.
+
+    Cells are numbered layer by layer, and `axes` has a row for each.
+    """
     layers, count = len(sheets) - 1, sheets.shape[1]
-    hexahedra = np.vstack([np.hstack([quads + k * count, quads + (k + 1) * count]) for k in range(layers)])
     loops = Surface(sheets[0], cells.triangulated(quads)).loops
-    ends = [(loop + count * np.arange(layers + 1)[:, None]).ravel() for loop in loops]
-    lumen_cells, outer = np.arange(len(quads)), quads + layers * count
-    roots = np.tile(sheets[0], (layers + 1, 1))
-    return build_wall(sheets.reshape(-1, 3), hexahedra, quads, lumen_cells, outer, ends, roots, **details)
+    steps = np.diff(sheets[:, quads].mean(2), axis=0)
+    shares = cells.length(steps) / cells.length(steps).sum(0)
+    foot = np.tile(np.arange(len(quads)), layers)
+    return Wall(
+        points=sheets.reshape(-1, 3),
+        cells=np.vstack([np.hstack([quads + k * count, quads + (k + 1) * count]) for k in range(layers)]),
+        lumen=quads,
+        lumen_cells=np.arange(len(quads)),
+        outer=quads + layers * count,
+        ends=[(loop + count * np.arange(layers + 1)[:, None]).ravel() for loop in loops],
+        axes=axes,
+        depth=(shares.cumsum(0) - shares / 2).ravel(),
+        foot=foot,
+        thickness=(steps.sum(0) * cells.unit(cells.area_vectors(sheets[0], quads))).sum(1),
+        columns=sparse.csr_array((shares.ravel(), (foot, np.arange(len(foot))))),
+        roots=np.tile(sheets[0], (layers + 1, 1)),
+        **details,
+    )
 
 
 def _bridged(lumen: Surface, normals: np.ndarray, thickness: np.ndarray) -> np.ndarray:

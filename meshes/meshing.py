@@ -15,7 +15,7 @@ from nnmat.meshes.extrusion import fitted, layer_depths, stacked
 from nnmat.meshes.solids import solid_wall
 from nnmat.meshes.sources import Source, read_source
 from nnmat.meshes.surface import Surface
-from nnmat.meshes.wall import Wall
+from nnmat.meshes.wall import Wall, face_axes
 from nnmat.units import Quantity
 
 DEFAULT_THICKNESS = 2.0
@@ -92,7 +92,8 @@ def _grown_wall(
     points, quads, offset = fitted(shape, size, scale, thickness_at, notes)
     notes.append(f"Meshed with cells of up to about {size:.2g} mm, in {len(depths) - 1} layers.")
     fields = {name: np.tile(sample(name, points[quads].mean(1)), len(depths) - 1) for name in names}
-    return stacked(points + depths[:, None, None] * offset, quads, fields=fields)
+    axes = np.tile(face_axes(points, quads), (len(depths) - 1, 1, 1))
+    return stacked(points + depths[:, None, None] * offset, quads, axes, fields=fields)
 
 
 def mesh(

@@ -1,7 +1,6 @@
 """Parametric, synthetic vessels with structured meshes. Lengths are in mm and angles in degrees."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -42,12 +41,12 @@ def aneurysm(
     node = np.arange((along + 1) * around).reshape(along + 1, around)
     beside = np.roll(node, -1, axis=1)
     quads = np.stack([node[:-1], beside[:-1], beside[1:], node[1:]], axis=-1).reshape(-1, 4)
-    wall = stacked(sheets, quads, source="a synthetic aneurysm" if bulge else "a synthetic tube")
+    a, b, c, d = (sheets[1:] + sheets[:-1])[:, quads].reshape(-1, 4, 3).swapaxes(0, 1)
+    axes = orthonormal_axes(b + c - a - d, c + d - a - b)
+    wall = stacked(sheets, quads, axes, source="a synthetic aneurysm" if bulge else "a synthetic tube")
     if quality(wall.points, wall.cells).min() <= 0:
         raise InputError("the aneurysm is wider than its bend allows; lengthen it, or bend it less")
-    corners = wall.points[wall.cells]
-    edges = corners[:, [[1, 2, 5, 6], [2, 3, 6, 7]]] - corners[:, [[0, 3, 4, 7], [1, 0, 5, 4]]]
-    return replace(wall, axes=orthonormal_axes(*np.moveaxis(edges.sum(2), 1, 0)))
+    return wall
 
 
 def tube(
@@ -60,7 +59,6 @@ def tube(
     layers: int | Sequence[float] = 2,
 ) -> Wall:
     """A straight tube along z, from 0 to `length`."""
-
     return aneurysm(
         radius=radius, bulge=0, length=length, bend=0, thickness=thickness, around=around, along=along, layers=layers
     )

@@ -2,23 +2,27 @@
 
 from dataclasses import replace
 
+import igl
 import numpy as np
+from scipy import sparse
 
 from nnmat.errors import InputError
 from nnmat.material import orthonormal_axes
 from nnmat.meshes import cells as topology
+from nnmat.meshes.cells import length
 from nnmat.meshes.sources import Source
 from nnmat.meshes.surface import Surface, creases, groups
-from nnmat.meshes.wall import Wall, build_wall
+from nnmat.meshes.wall import Wall, face_axes
 
 LUMEN, OUTER, END = range(3)
+_OPPOSITE_FACE = np.array([1, 0, 4, 5, 2, 3])
 _MIRRORED = {4: [0, 2, 1, 3], 8: [4, 5, 6, 7, 0, 1, 2, 3]}
 
 
 def _sides(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Each boundary face's side. Creases part two large sheets; what touches both of them is an end."""
     pairs, angles = creases(points, faces)
-    areas = topology.length(topology.area_vectors(points, faces))
+    areas = length(topology.area_vectors(points, faces))
     for crease in (40, 30, 55, 20, 70):
         patch = groups(len(faces), pairs[angles < crease])
         shares = np.bincount(patch, areas, minlength=2) / areas.sum()
@@ -43,6 +47,69 @@ def _sides(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return np.where(lone, touches[island, OUTER], side)
 
 
+def _hexahedral_columns(
+    points: np.ndarray, cells: np.ndarray, lumen: np.ndarray, first: np.ndarray
+) -> sparse.csr_array:
+    """Walk from each lumen face through opposite faces, and give each cell its height."""
+    faces = cells[:, topology.CELL_FACES[8]]
+    twin, centres = topology.twins(faces.reshape(-1, 4)), points[faces].mean(2).reshape(-1, 3)
+    entry = 6 * first + (np.sort(faces[first], -1) == np.sort(lumen, -1)[:, None]).all(-1).argmax(1)
+    rows, steps = np.arange(len(lumen)), []
+    while len(rows):
+        leave = entry - entry % 6 + _OPPOSITE_FACE[entry % 6]
+        steps.append((length(centres[leave] - centres[entry]), rows, entry // 6))
+        rows, entry = rows[twin[leave] >= 0], twin[leave][twin[leave] >= 0]
+    heights, rows, visited = map(np.concatenate, zip(*steps))
+    return sparse.csr_array((heights, (rows, visited)), shape=(len(lumen), len(cells)))
+
+
+def _tetrahedral_columns(
+    points: np.ndarray, cells: np.ndarray, lumen: np.ndarray, first: np.ndarray, outer: Surface
+) -> sparse.csr_array:
+    """Sample lines from seven places on each lumen face to the outer surface."""
+    places = np.vstack([np.full(3, 1 / 3), (1 + 6 * np.eye(3)) / 9, (4 - 3 * np.eye(3)) / 9])
+    starts = (places @ points[lumen]).reshape(-1, 3)
+    samples = starts[:, None] + (np.arange(12)[:, None] + 0.5) / 12 * (outer.closest(starts)[1] - starts)[:, None]
+    tree = igl.AABB()
+    tree.init(points, cells)
+    found = igl.in_element(points, cells, samples.reshape(-1, 3), tree)
+    rows = np.repeat(np.arange(len(lumen)), len(found) // len(lumen))
+    found = np.where(found < 0, first[rows], found)
+    return sparse.csr_array((np.ones(len(rows)), (rows, found)), shape=(len(lumen), len(cells)))
+
+
+def _wall(points: np.ndarray, cells: np.ndarray, faces: np.ndarray, owners: np.ndarray, side: np.ndarray) -> Wall:
+    """The wall whose boundary faces, of the cells `owners`, lie on these sides."""
+    rim = np.unique(faces[side == END])
+    end = groups(len(points), topology.half_edges(faces[side == END]))[rim]
+    ends = [rim[end == label] for label in np.unique(end)]
+    lumen, first, outer = np.ascontiguousarray(faces[side == LUMEN, ::-1]), owners[side == LUMEN], faces[side == OUTER]
+    axes = face_axes(points, lumen)
+    inside, outside = (Surface(*topology.compact(points, topology.triangulated(sheet))) for sheet in (lumen, outer))
+    centres, feet = points[cells].mean(1), points[lumen].mean(1)
+    triangle, nearest = inside.closest(centres)
+    below, above = length(centres - nearest), length(centres - outside.closest(centres)[1])
+    if cells.shape[1] == 8:
+        columns = _hexahedral_columns(points, cells, lumen, first)
+    else:
+        columns = _tetrahedral_columns(points, cells, lumen, first, outside)
+    foot = triangle % len(lumen)
+    return Wall(
+        points=points,
+        cells=cells,
+        lumen=lumen,
+        lumen_cells=first,
+        outer=outer,
+        ends=ends,
+        axes=axes[foot],
+        depth=below / (below + above),
+        foot=foot,
+        thickness=length(feet - outside.closest(feet)[1]),
+        columns=sparse.csr_array(columns / columns.sum(1)[:, None]),
+        roots=inside.closest(points)[1],
+    )
+
+
 def solid_wall(source: Source, notes: list[str]) -> Wall:
     """The wall on the source's own cells. One that nnmat wrote keeps its marked surfaces and its axes."""
     points, cells = source.points, source.cells
@@ -57,12 +124,8 @@ def solid_wall(source: Source, notes: list[str]) -> Wall:
         side = np.select(marked, [LUMEN, OUTER], END)
     else:
         side = _sides(points, faces)
-    rim = np.unique(faces[side == END])
-    end = groups(len(points), topology.half_edges(faces[side == END]))[rim]
-    ends = [rim[end == label] for label in np.unique(end)]
-    notes.append(f"Solved on the file's own cells, with {len(ends)} ends.")
-    lumen = np.ascontiguousarray(faces[side == LUMEN, ::-1])
-    wall = build_wall(points, cells, lumen, owners[side == LUMEN], faces[side == OUTER], ends)
+    wall = _wall(points, cells, faces, owners, side)
+    notes.append(f"Solved on the file's own cells, with {len(wall.ends)} ends.")
     if {"circumferential", "axial"} <= set(source.cell_data):
         notes.append("Took the wall's axes from the file.")
         wall = replace(wall, axes=orthonormal_axes(source.cell_data["circumferential"], source.cell_data["axial"]))

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import igl
 import numpy as np
@@ -16,8 +15,6 @@ from nnmat.meshes.cells import length, unit
 from nnmat.meshes.surface import Surface, ring, solver
 from nnmat.writing import replacing
 
-_OPPOSITE_FACE = np.array([1, 0, 4, 5, 2, 3])
-
 
 @dataclass(frozen=True, eq=False)
 class Wall:
@@ -25,7 +22,7 @@ class Wall:
 
     `lumen` and `outer` are faces whose normals point away from the blood. `ends` lists the nodes of each end.
     By cell: `axes` (3, 3) has the three axes as columns, `depth` runs from 0 at the lumen to 1 outside,
-    and `foot` is the nearest lumen face. By lumen face: `thickness`, and the rows of `columns`, which
+    and `foot` is the lumen face under it. By lumen face: `thickness`, and the rows of `columns`, which
     average a field of cells through the wall. By node: `roots`, the point of the lumen under it.
     """
 
@@ -107,8 +104,14 @@ def flow_potential(surface: Surface, outflow: dict[int, float]) -> np.ndarray:
     return np.append(0, solver(laplacian)(source[1:]))
 
 
-def _face_axes(surface: Surface, faces: int) -> np.ndarray:
-    """The axial direction follows a flow along the wall, in at the widest end and out at the others by their area."""
+def face_axes(points: np.ndarray, lumen: np.ndarray) -> np.ndarray:
+    """The axes (faces, 3, 3) of the lumen's faces.
+
+    The axial direction follows a flow along the wall, in at the widest end and out at the others by their area.
+    """
+    surface, faces = Surface(*topology.compact(points, topology.triangulated(lumen))), len(lumen)
+    if len(surface.loops) < 2:
+        raise InputError("the lumen has fewer than two open ends")
     flux = np.array([ring(surface.points[loop])[2] ** 2 for loop in surface.loops])
     flux[flux.argmax()] -= flux.sum()
     slope = igl.grad(surface.points, surface.triangles) @ flow_potential(surface, dict(enumerate(flux)))
@@ -117,62 +120,3 @@ def _face_axes(surface: Surface, faces: int) -> np.ndarray:
     # Where the flow stands still, any direction in the wall will do.
     around = np.cross(axial, radial) + 1e-9 * np.diff(surface.points[surface.triangles[:faces, :2]], axis=1)[:, 0]
     return orthonormal_axes(around, np.cross(radial, around))
-
-
-def _hexahedral_columns(
-    points: np.ndarray, cells: np.ndarray, lumen: np.ndarray, first: np.ndarray
-) -> sparse.csr_array:
-    """Walk from each lumen face through opposite faces, and give each cell its height."""
-    faces = cells[:, topology.CELL_FACES[8]]
-    twin, centres = topology.twins(faces.reshape(-1, 4)), points[faces].mean(2).reshape(-1, 3)
-    entry = 6 * first + (np.sort(faces[first], -1) == np.sort(lumen, -1)[:, None]).all(-1).argmax(1)
-    rows, steps = np.arange(len(lumen)), []
-    while len(rows):
-        leave = entry - entry % 6 + _OPPOSITE_FACE[entry % 6]
-        steps.append((length(centres[leave] - centres[entry]), rows, entry // 6))
-        rows, entry = rows[twin[leave] >= 0], twin[leave][twin[leave] >= 0]
-    heights, rows, visited = map(np.concatenate, zip(*steps))
-    return sparse.csr_array((heights, (rows, visited)), shape=(len(lumen), len(cells)))
-
-
-def _tetrahedral_columns(
-    points: np.ndarray, cells: np.ndarray, lumen: np.ndarray, first: np.ndarray, outer: Surface
-) -> sparse.csr_array:
-    """Sample lines from seven places on each lumen face to the outer surface."""
-    places = np.vstack([np.full(3, 1 / 3), (1 + 6 * np.eye(3)) / 9, (4 - 3 * np.eye(3)) / 9])
-    starts = (places @ points[lumen]).reshape(-1, 3)
-    samples = starts[:, None] + (np.arange(12)[:, None] + 0.5) / 12 * (outer.closest(starts)[1] - starts)[:, None]
-    tree = igl.AABB()
-    tree.init(points, cells)
-    found = igl.in_element(points, cells, samples.reshape(-1, 3), tree)
-    rows = np.repeat(np.arange(len(lumen)), len(found) // len(lumen))
-    found = np.where(found < 0, first[rows], found)
-    return sparse.csr_array((np.ones(len(rows)), (rows, found)), shape=(len(lumen), len(cells)))
-
-
-def build_wall(
-    points: np.ndarray,
-    cells: np.ndarray,
-    lumen: np.ndarray,
-    lumen_cells: np.ndarray,
-    outer: np.ndarray,
-    ends: list[np.ndarray],
-    roots: np.ndarray | None = None,
-    **details: Any,
-) -> Wall:
-    """A wall from its cells and surfaces, with its axes and columns."""
-    inside, outside = (Surface(*topology.compact(points, topology.triangulated(faces))) for faces in (lumen, outer))
-    if len(inside.loops) < 2:
-        raise InputError("the lumen has fewer than two open ends")
-    centres, feet = points[cells].mean(1), points[lumen].mean(1)
-    triangle, nearest = inside.closest(centres)
-    below, above = length(centres - nearest), length(centres - outside.closest(centres)[1])
-    if cells.shape[1] == 8:
-        columns = _hexahedral_columns(points, cells, lumen, lumen_cells)
-    else:
-        columns = _tetrahedral_columns(points, cells, lumen, lumen_cells, outside)
-    columns = sparse.csr_array(columns / columns.sum(1)[:, None])
-    foot, thickness = triangle % len(lumen), length(feet - outside.closest(feet)[1])
-    axes, depth = _face_axes(inside, len(lumen))[foot], below / (below + above)
-    roots = inside.closest(points)[1] if roots is None else roots
-    return Wall(points, cells, lumen, lumen_cells, outer, ends, axes, depth, foot, thickness, columns, roots, **details)

@@ -18,8 +18,9 @@ from nnmat.laws import HGO
 from nnmat.material import BULK_MODULUS, Material, Provenance, orthonormal_axes
 from nnmat.mechanics import SLOT
 from nnmat.meshes import cells as topology
+from nnmat.meshes.extrusion import stacked
 from nnmat.meshes.shapes import aneurysm
-from nnmat.meshes.wall import Wall, build_wall
+from nnmat.meshes.wall import Wall
 from nnmat.trainer.datasets import biaxial_tests
 from nnmat.verification import calculix
 from nnmat.verification.check import Check, Plot, compared
@@ -93,8 +94,8 @@ def prestress(material: Material) -> Iterator[Check]:
     wall = aneurysm(around=48, along=72)
     image, truth = (_solve(wall, material, pressure=pressure, imaged_at=0) for pressure in ("80 mmHg", "120 mmHg"))
     shift = image.solution.displacement
-    imaged = build_wall(wall.points + shift, wall.cells, wall.lumen, wall.lumen_cells, wall.outer, wall.ends)
-    imaged = replace(imaged, axes=orthonormal_axes(image.solution.F[..., 0], image.solution.F[..., 1]))
+    axes = orthonormal_axes(image.solution.F[..., 0], image.solution.F[..., 1])
+    imaged = stacked((wall.points + shift).reshape(3, -1, 3), wall.lumen, axes)
     result, name, reference = (
         _solve(imaged, material, unloaded=True),
         f"prestress, {material.law.name}",
