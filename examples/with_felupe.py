@@ -19,7 +19,8 @@ law = felupe.Material(
     stress=lambda fields: [np.moveaxis(response(fields).stress, (-2, -1), (0, 1)), None],
     elasticity=lambda fields: [np.moveaxis(response(fields).tangent, (-4, -3, -2, -1), (0, 1, 2, 3))],
 )
-mesh, nodes = felupe.Mesh(wall.points, wall.cells, "hexahedron"), np.arange(len(wall.points))
+mesh = felupe.Mesh(wall.points, wall.cells, "hexahedron")
+nodes = np.arange(len(wall.points))
 field = felupe.FieldContainer([felupe.Field(felupe.RegionHexahedron(mesh), dim=3)])
 lumen = felupe.RegionHexahedronBoundary(mesh, mask=np.isin(nodes, wall.lumen))
 pressure = felupe.SolidBodyPressure(felupe.FieldContainer([felupe.Field(lumen, dim=3)]))

@@ -73,7 +73,8 @@ def wall_stress_table(
 
     A geometry that fails gets its message in the table. One whose inputs have not changed is not redone.
     """
-    paths, folder = [Path(geometry) for geometry in geometries], Path(folder)
+    paths = [Path(geometry) for geometry in geometries]
+    folder = Path(folder)
     layers = material if isinstance(material, list | tuple) else [(1.0, material)]
     materials = [(key, record(load_material(one))) for key, one in [*layers, *(options.get("regions") or {}).items()]]
     # A function has no lasting identity, so a result that rests on one is always redone.
@@ -85,7 +86,8 @@ def wall_stress_table(
     for path, name in zip(paths, _folder_names(paths)):
         try:
             digest = on_root(comm, partial(_digest, path, settings))
-            summary, status = on_root(comm, partial(_finished, folder / name, digest)), "unchanged"
+            summary = on_root(comm, partial(_finished, folder / name, digest))
+            status = "unchanged"
             if summary is None:
                 result = wall_stress(path, material, comm=comm, **options)
                 result.summary["inputs_sha256"] = digest
@@ -93,7 +95,9 @@ def wall_stress_table(
                 summary, status = result.summary, "solved"
             message = " ".join(summary["warnings"])
         except Exception as error:  # whatever is wrong with one patient, the others go on
-            summary, status, message = {}, "failed", str(error) or type(error).__name__
+            summary = {}
+            status = "failed"
+            message = str(error) or type(error).__name__
         rows.append(
             {
                 "geometry": str(path),

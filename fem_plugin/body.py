@@ -83,7 +83,11 @@ class Body:
         for region in self.regions:
             for start in range(0, len(region.cells), size):
                 rows = slice(start, start + size)
-                yield (region, region.cells[rows], region.constants[rows if len(region.constants) > 1 else slice(1)])
+                yield (
+                    region,
+                    region.cells[rows],
+                    region.constants[rows] if len(region.constants) > 1 else region.constants,
+                )
 
     def integrate(
         self, region: Region, cells: np.ndarray, constants: np.ndarray, u: np.ndarray, p: np.ndarray | None
@@ -91,7 +95,8 @@ class Body:
         """The integrals over some cells: with their stiffness if the mean stress `p` is given."""
         nodes = self.partition.cells[cells]
         kernel = cell_kernel(region.law, constants.shape[1], nodes.shape[1], 1 if p is None else 2)
-        X, pressure = self.partition.points.take(nodes, axis=0), np.zeros(1) if p is None else p[cells]
+        X = self.partition.points.take(nodes, axis=0)
+        pressure = np.zeros(1) if p is None else p[cells]
         return CellSums(
             *kernel(X, u.take(nodes, axis=0), self.axes[cells], pressure, np.array(self.bulk_modulus), constants)
         )
@@ -145,6 +150,7 @@ class Body:
 
     def fields(self, forces: Forces) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's mean Cauchy stress, and its mean deformation gradient from the material's axes (cells, 3, 3)."""
-        extra, volumes = forces.cells.extra, forces.cells.volumes[:, :, None, None]
+        extra = forces.cells.extra
+        volumes = forces.cells.volumes[:, :, None, None]
         cauchy = extra[:, np.array(SLOT)] / volumes[:, 1] + self.volumetric_stress(forces)[:, None, None] * np.eye(3)
         return cauchy, extra[:, 6:].reshape(-1, 3, 3) / volumes[:, 0]

@@ -69,10 +69,8 @@ def _from_scans(diastole: Any, systole: Any, low: float, high: float, mesh_optio
     )
     lumen = first.lumen_surface()
     line = centreline(lumen)
-    station, measured = (
-        line.stations(first.points[first.lumen].mean(1)),
-        widening(lumen, line, second.lumen_surface()),
-    )
+    station = line.stations(first.points[first.lumen].mean(1))
+    measured = widening(lumen, line, second.lumen_surface())
     usable = np.setdiff1d(np.flatnonzero(np.isfinite(measured)), station[~first.interior])
     usable = np.intersect1d(usable, station)
     if len(usable) < RINGS:
@@ -112,7 +110,8 @@ def _from_diameters(first: float, second: float, thickness: Quantity = DEFAULT_T
 
 def _directions(model: Model, covariance: np.ndarray) -> list[str]:
     """How much of the cohort's spread is left along each principal direction of the posterior."""
-    root, spread = np.linalg.cholesky(model.covariance), np.sqrt(np.diag(model.covariance))
+    root = np.linalg.cholesky(model.covariance)
+    spread = np.sqrt(np.diag(model.covariance))
     shares, vectors = np.linalg.eigh(covariance)
     notes = []
     for share, vector in zip(np.sqrt(shares), vectors.T):
@@ -148,7 +147,9 @@ def calibrate(
     levels = [units.parse(pressure, units.STRESS, "--pressures") for pressure in pressures]
     if len(levels) != 2 or not levels[0] < levels[1]:
         raise InputError("--pressures takes two, the diastolic one first and the higher, systolic one second")
-    (low, high), first, second = levels, _diameter(diastole), _diameter(systole)
+    low, high = levels
+    first = _diameter(diastole)
+    second = _diameter(systole)
     if (first is None) != (second is None):
         raise InputError("give two geometries or two diameters, not one of each")
     error = units.parse(diameter_sd or (0.1 if first else 0.05), units.LENGTH, "--diameter-sd")
@@ -157,7 +158,8 @@ def calibrate(
         if first and second
         else _from_scans(diastole, systole, low, high, mesh_options)
     )
-    change, mean = float(np.mean(rings.diameter * np.expm1(rings.widening))), rings.widening.mean()
+    change = float(np.mean(rings.diameter * np.expm1(rings.widening)))
+    mean = rings.widening.mean()
     if mean < 1e-3:
         raise InputError(
             f"the lumen is no wider at the higher pressure ({change:+.2f} mm); are the two in the right order?"
@@ -169,11 +171,9 @@ def calibrate(
 
     shared = np.outer(error / rings.diameter, error / rings.diameter) + (MODEL_ERROR * mean) ** 2
     noise = np.linalg.cholesky(shared + np.diag((RING_ERROR / rings.diameter) ** 2 + (MODEL_ERROR * mean) ** 2))
-    root, q, correction = (
-        np.linalg.cholesky(cohort.covariance),
-        np.zeros(len(cohort.mean)),
-        np.ones(len(rings.diameter)),
-    )
+    root = np.linalg.cholesky(cohort.covariance)
+    q = np.zeros(len(cohort.mean))
+    correction = np.ones(len(rings.diameter))
 
     def subject(q: np.ndarray) -> Material:
         return cohort.material(**dict(zip(cohort.network.names, (cohort.mean + root @ q).tolist())))

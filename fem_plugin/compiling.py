@@ -70,7 +70,8 @@ def compile_kernel(trace: Trace, inputs: dict[str, int], outputs: dict[str, int]
     body += [f"v {name}[{size}];" for name, size in outputs.items()] + trace.lines
     body += [f"STORE({name}, {k}, {size})" for k, (name, size) in enumerate(outputs.items(), len(inputs))]
     function = _library(_FRAME % "\n".join(body)).kernel
-    function.argtypes, function.restype = [ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p], None
+    function.argtypes = [ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
+    function.restype = None
 
     def kernel(*arguments: np.ndarray) -> list[np.ndarray]:
         rows = len(arguments[0])

@@ -99,7 +99,8 @@ def cell_kernel(law: Law, units: int, nodes: int, order: int) -> Kernel:
         before, shift = (_product([list(c) for c in zip(*matrix(name, nodes))], dN) for name in ("X", "u"))
         after = [[a + b for a, b in zip(*rows)] for rows in zip(before, shift)]
         (undo, dV), (spatial, dv) = _inverse(before), _inverse(after)
-        F, g = _product(_product(after, undo), matrix("axes", 3)), _product(dN, spatial)
+        F = _product(_product(after, undo), matrix("axes", 3))
+        g = _product(dN, spatial)
         state = response(law, trace.ops, F, over_units, trace.element("p", 0) * (dv / dV) if order == 2 else 0.0, order)
         dV, dv = (volume * trace.element("weights", "q") for volume in (dV, dv))
         tau = [part * dV for part in state.kirchhoff]
@@ -111,7 +112,10 @@ def cell_kernel(law: Law, units: int, nodes: int, order: int) -> Kernel:
         return [*force, *(entry * dv for row in g for entry in row), dV, dv, *extra]
 
     sums = trace.sum("q", len(weights), at_point)
-    force, swelling, volumes, extra = (sums[:size], sums[size : 2 * size], sums[2 * size :][:2], sums[2 * size + 2 :])
+    force = sums[:size]
+    swelling = sums[size : 2 * size]
+    volumes = sums[2 * size :][:2]
+    extra = sums[2 * size + 2 :]
     if order == 2:
         force = [f - trace.element("p", 0) * b for f, b in zip(force, swelling)]
         penalty = trace.element("bulk", 0) / volumes[0]

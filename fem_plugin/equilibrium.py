@@ -17,7 +17,8 @@ def equilibrium_error(case: Case, displacement: np.ndarray, cauchy: np.ndarray) 
     cells. It zigzags with them, so the forces are averaged over the parallel cuts within a narrow band.
     """
     wall, lumen = case.wall, case.wall.lumen_surface()
-    x, foot = wall.points + displacement, KDTree(lumen.points).query(wall.roots)[1]
+    x = wall.points + displacement
+    foot = KDTree(lumen.points).query(wall.roots)[1]
     free = ~np.isin(np.arange(len(x)), np.concatenate(wall.ends))
     faces = wall.cells[:, topology.CELL_FACES[wall.cells.shape[1]]]
     pushed = (case.pressure or case.imaged_at) * topology.area_vectors(x, wall.lumen)

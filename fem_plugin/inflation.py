@@ -68,7 +68,8 @@ def body_of(case: Case, comm: Any) -> Body:
         areas = topology.length(pressure_force(points[outer]))
         springs = case.support * np.bincount(outer.ravel(), areas.ravel(), len(points))[partition.node_ids]
     regions = [Region(part.cells, part.material.law, part.weights).within(partition.cell_ids) for part in case.parts]
-    pressed, held = (partition.faces(lumen, case.wall.lumen_cells), _held(points, rims, case.ends)[partition.node_ids])
+    pressed = partition.faces(lumen, case.wall.lumen_cells)
+    held = _held(points, rims, case.ends)[partition.node_ids]
     return Body(partition, regions, case.wall.axes[partition.cell_ids], pressed, held, case.bulk_modulus, 0.0, springs)
 
 

@@ -28,7 +28,9 @@ class LinearSystem:
     def __init__(self, partition: Partition, held: np.ndarray, *, symmetric: bool = True) -> None:
         self.partition, self.symmetric = partition, symmetric
         self._free, self._is_held = np.eye(3) - held, held.any((1, 2))
-        comm, owned, total = partition.comm, partition.owned, partition.index_map.size_global
+        comm = partition.comm
+        owned = partition.owned
+        total = partition.index_map.size_global
         self._numbers = partition.index_map.local_to_global(np.arange(len(held), dtype=np.int32)).astype(PETSc.IntType)
         lengths = _row_lengths(partition, self._numbers, symmetric)
         self.matrix = PETSc.Mat().create(comm)
@@ -143,6 +145,7 @@ class LinearSystem:
 
     def free_part(self, vectors: np.ndarray) -> np.ndarray:
         """Vectors at the first local nodes, less their held components."""
-        held, vectors = np.flatnonzero(self._is_held[: len(vectors)]), vectors.copy()
+        held = np.flatnonzero(self._is_held[: len(vectors)])
+        vectors = vectors.copy()
         vectors[held] = (self._free[held] @ vectors[held, :, None])[..., 0]
         return vectors

@@ -50,7 +50,8 @@ class Solver:
 
     def _error(self, state: State, residual: np.ndarray) -> float:
         """The norm of a residual over that of the external forces or, with none, of the reactions."""
-        norm, unbalanced = self.body.partition.norm, self.system.free_part(residual)
+        norm = self.body.partition.norm
+        unbalanced = self.system.free_part(residual)
         return norm(unbalanced) / (norm(state.forces.external) or norm(residual - unbalanced) or 1.0)
 
     def _work(self, step: np.ndarray, residual: np.ndarray) -> float:
@@ -75,7 +76,9 @@ class Solver:
 
         That error is the one to steer by: unlike the true residual, the bulk modulus does not magnify it.
         """
-        body, system, largest = self.body, self.system, self.body.partition.largest
+        body = self.body
+        system = self.system
+        largest = self.body.partition.largest
         tangent_load = state.load  # the first step follows the tangent of the equilibrium that it leaves
         state = state._replace(load=load, forces=state.forces._replace(external=body.external(state.u, load)))
         mixed, errors = body.residual(state.forces, state.p), list[float]()
@@ -85,7 +88,8 @@ class Solver:
             moving = largest(jump) > 1e-12 * largest(state.u)
             volumetric = body.volumetric_stress(state.forces)
             residual = body.residual(state.forces, volumetric)
-            exact, error = self._error(state, residual), 1.0 if moving else self._error(state, mixed)
+            exact = self._error(state, residual)
+            error = 1.0 if moving else self._error(state, mixed)
             if errors:
                 self.history.append((share, exact))
             if not moving and (exact <= self.tolerance or (errors and error <= enough)):
@@ -110,7 +114,10 @@ class Solver:
 
     def solve(self, load: Load, *, first_step: float = 1.0, smallest_step: float = 0.002, budget: int = 300) -> None:
         """Move to equilibrium under `load`. On failure, raise `SolveError` and stay where it was."""
-        start, step, enough, before = self.state.load, first_step, ROUGH, len(self.history)
+        start = self.state.load
+        step = first_step
+        enough = ROUGH
+        before = len(self.history)
         done, state = safe = 0.0, self.state
         while done < 1:
             share, iterations = min(1.0, done + step), len(self.history)
@@ -122,10 +129,11 @@ class Solver:
                 step *= (3 if enough == ROUGH else 1.5) if len(self.history) - iterations <= 5 else 1
                 continue
             # A rough state may itself be the trouble, so go back to the last sound one.
-            step, enough, (done, state) = (min(share - done, first_step if enough == ROUGH else 1) / 2, CAREFUL, safe)
+            step = min(share - done, first_step if enough == ROUGH else 1) / 2
+            enough = CAREFUL
+            done, state = safe
             if step < smallest_step or len(self.history) - before > budget:
                 reached = start.toward(load, done).pressure
-                raise SolveError(
-                    f"no equilibrium was found beyond {done:.0%} of the load" + f" ({reached:.3g} kPa)" * bool(reached)
-                )
+                pressure = f" ({reached:.3g} kPa)" if reached else ""
+                raise SolveError(f"no equilibrium was found beyond {done:.0%} of the load{pressure}")
         self.state = state

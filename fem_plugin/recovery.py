@@ -26,7 +26,8 @@ def quantile(values: np.ndarray, weights: np.ndarray, share: float) -> float:
 
 def measures(cauchy: np.ndarray, F: np.ndarray) -> dict[str, np.ndarray]:
     """Scalar stresses in kPa. The circumferential and axial directions are those that F (n, 3, 3) leads to."""
-    axes, principal = orthonormal_axes(F[..., 0], F[..., 1]), np.linalg.eigvalsh(cauchy)
+    axes = orthonormal_axes(F[..., 0], F[..., 1])
+    principal = np.linalg.eigvalsh(cauchy)
     normal = np.einsum("nia,nij,nja->an", axes, cauchy, axes, optimize=True)
     mises = np.sqrt(((principal - np.roll(principal, 1, axis=1)) ** 2).sum(1) / 2)
     return {"principal": principal[:, 2], "circumferential": normal[0], "axial": normal[1], "von_mises": mises}
@@ -50,7 +51,8 @@ class Recovery:
 
     def stresses(self, cells: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """The measures of the stress averaged through the wall, or through some of its cells."""
-        cauchy, F = (self.through_wall(self.solution.cauchy, cells), self.solution.F[self.case.wall.lumen_cells])
+        cauchy = self.through_wall(self.solution.cauchy, cells)
+        F = self.solution.F[self.case.wall.lumen_cells]
         return {
             name: np.where(np.isnan(cauchy[:, 0, 0]), np.nan, v)
             for name, v in measures(np.nan_to_num(cauchy), F).items()
@@ -140,11 +142,13 @@ class Recovery:
     def summary(self) -> dict[str, Any]:
         """The figures of summary.json that follow from the fields."""
         case, wall, line = self.case, self.case.wall, self.centreline
-        principal, layer = self.statistics(self.stress["principal"]), np.searchsorted(case.layers, wall.depth)
+        principal = self.statistics(self.stress["principal"])
+        layer = np.searchsorted(case.layers, wall.depth)
         place = wall.points[wall.lumen[np.where(self.counted, self.stress["principal"], -np.inf).argmax()]].mean(0)
         rise = (case.pressure - case.imaged_at) / units.STRESS["mmHg"]
         widening = np.median((self.loaded_diameter / line.diameter) ** 2 - 1)
-        volumes, sound = (topology.volumes(wall.points, wall.cells), line.whole if line.whole.any() else ~line.whole)
+        volumes = topology.volumes(wall.points, wall.cells)
+        sound = line.whole if line.whole.any() else ~line.whole
         by_layer = [self.stresses(layer == i) for i in range(len(case.layers) + 1)]
         return {
             **{f"{name}_stress_kPa": principal[name] for name in ("p99", "peak", "median")},

@@ -146,7 +146,9 @@ def _materials(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]:
 
 
 def _numerics(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]:
-    wall, mesh, history = recovery.case.wall, summary["mesh"], recovery.solution.history
+    wall = recovery.case.wall
+    mesh = summary["mesh"]
+    history = recovery.solution.history
     with page.figure(1, 2, width=4.7, height=2.4) as (figure, ((left, right),)):
         left.hist(topology.quality(wall.points, wall.cells), bins=np.linspace(0, 1.0001, 41))
         left.set(xlabel="scaled Jacobian (1 is a box)", ylabel="cells")

@@ -52,7 +52,9 @@ class Result:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The content of summary.json."""
-        case, wall, figures = self.recovery.case, self.wall, self.recovery.summary()
+        case = self.recovery.case
+        wall = self.wall
+        figures = self.recovery.summary()
         warnings = list(dict.fromkeys(remark for part in case.parts for remark in part.material.remarks))
         if (figures["share_beyond_data"] or 0) > 0.05:
             warnings.append(f"{figures['share_beyond_data']:.0%} of the wall is strained beyond the material's data.")
@@ -109,7 +111,8 @@ class Result:
             lines.append(
                 f"{name}: 90% within {item['low']:.4g} to {item['high']:.4g}; dominant input: {item['dominant']}"
             )
-        lines += [f"No unloaded shape was found: {self.unloaded}."] * isinstance(self.unloaded, str)
+        if isinstance(self.unloaded, str):
+            lines.append(f"No unloaded shape was found: {self.unloaded}.")
         return "\n".join([*self.wall.notes, *lines, *s["warnings"]])
 
     def _cell_data(self) -> dict[str, np.ndarray]:

@@ -67,7 +67,8 @@ class Inputs:
 
     def weights(self, part: Part, normals: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
         """Some rows of a part's weights for each sample (samples, rows, units, columns)."""
-        law, shift = part.material.law, normals[:, :-2] @ self.spreads[self.case.parts.index(part)]
+        law = part.material.law
+        shift = normals[:, :-2] @ self.spreads[self.case.parts.index(part)]
         return law.from_raw(law.to_raw(part.weights[rows]) + shift.reshape(len(normals), 1, *part.weights.shape[1:]))
 
     def case_at(self, normals: np.ndarray) -> Case:
@@ -128,9 +129,8 @@ def sampled(recovery: Recovery, inputs: Inputs, normals: np.ndarray, comm: Any) 
     design = inputs.draw(4 * count + 20)
     directions = _directions(inputs, design, _membrane(recovery, inputs, design))
     # The wall is only ever thinned, as a thicker one might not fit a tight corner.
-    others = np.array(
-        [-np.eye(count)[-2]] * bool(inputs.thickness) + [np.eye(count)[-1]] * bool(inputs.pressure)
-    ).reshape(-1, count)
+    thinner, higher = -np.eye(count)[-2], np.eye(count)[-1]
+    others = np.array([thinner, higher])[[inputs.thickness > 0, inputs.pressure > 0]]
     probes = PROBE * np.vstack([np.zeros(count), directions, -directions, others])
     known = [outputs(recovery), *(solved(recovery, inputs.case_at(probe), comm) for probe in probes[1:])]
 
@@ -138,9 +138,11 @@ def sampled(recovery: Recovery, inputs: Inputs, normals: np.ndarray, comm: Any) 
         along = x @ directions.T
         return np.column_stack([np.ones(len(x)), along, np.sqrt(1 + along**2), x @ others.T])
 
-    cheap, results = _membrane(recovery, inputs, np.vstack([probes, points])), {}
+    cheap = _membrane(recovery, inputs, np.vstack([probes, points]))
+    results = {}
     for name in known[0]:
-        exact, rough = np.array([figures[name] for figures in known]), cheap[name]
+        exact = np.array([figures[name] for figures in known])
+        rough = cheap[name]
         if np.all(exact * rough[: len(probes)] > 0):
             factor = np.exp(terms(points) @ np.linalg.solve(terms(probes), np.log(exact / rough[: len(probes)])))
             results[name] = factor * rough[len(probes) :]
@@ -157,7 +159,8 @@ def intervals(recovery: Recovery, samples: int, thickness_sd: float, pressure_sd
         raise InputError("a standard deviation above half of the thickness or the pressure is too wide to sample")
     if not (len(inputs.spreads[0]) or thickness_sd or pressure_sd):
         raise InputError("nothing is uncertain: the material has stated values; pass --thickness-sd or --pressure-sd")
-    found, method = ({}, np.exp(METHOD_ERROR * np.random.default_rng(1).permutation(inputs.draw(samples)[:, 0])))
+    found = {}
+    method = np.exp(METHOD_ERROR * np.random.default_rng(1).permutation(inputs.draw(samples)[:, 0]))
     for name, (joint, *alone) in sampled(recovery, inputs, inputs.draw(samples), comm).items():
         joint, variances = joint * method, np.var([*alone, np.median(joint) * method], axis=1)
         found[name] = {

@@ -30,7 +30,8 @@ class Unloaded:
 def _pulled_back(axes: np.ndarray, shift: np.ndarray, gradients: np.ndarray) -> np.ndarray:
     """The wall's axes in the unloaded cells, from the nodes' displacements and mean imaged shape gradients."""
     moved = axes - shift.mT @ (gradients @ axes)
-    first, radial = unit(moved[..., 0]), unit(np.cross(moved[..., 0], moved[..., 1]))
+    first = unit(moved[..., 0])
+    radial = unit(np.cross(moved[..., 0], moved[..., 1]))
     return np.stack([first, np.cross(radial, first), radial], axis=-1)
 
 

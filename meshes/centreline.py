@@ -73,11 +73,14 @@ def centreline(surface: Surface) -> Centreline:
     inlet = int(np.argmax([radius for _, _, radius in rings]))
     reach = surface.distance_from(surface.loops[inlet])
     outlet = int(np.argmax([reach[loop].mean() * radius for loop, (_, _, radius) in zip(surface.loops, rings)]))
-    potential, spacing = flow_potential(surface, {inlet: -1.0, outlet: 1.0}), surface.radius / 5
+    potential = flow_potential(surface, {inlet: -1.0, outlet: 1.0})
+    spacing = surface.radius / 5
 
     # A level of the potential is a ring around the main vessel; along a tube it rises by 1 / girth.
-    first, last = potential[surface.loops[inlet]].max(), potential[surface.loops[outlet]].min()
-    (a, b), (start, stop) = potential[surface.edges].T, np.moveaxis(surface.points[surface.edges], 1, 0)
+    first = potential[surface.loops[inlet]].max()
+    last = potential[surface.loops[outlet]].min()
+    a, b = potential[surface.edges].T
+    start, stop = np.moveaxis(surface.points[surface.edges], 1, 0)
     weights, rough = np.abs(b - a), [rings[inlet][0]]
     for level in np.arange(first, last, 0.05)[1:]:
         crossed = np.flatnonzero((a < level) != (b < level))

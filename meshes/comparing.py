@@ -11,7 +11,8 @@ from nnmat.meshes.surface import Surface
 
 def _aligned(moving: Surface, fixed: Surface) -> Surface:
     """`moving` without the small rigid motion between two phases, by iterated closest points."""
-    points, sample = moving.points, slice(None, None, 1 + len(moving.points) // 2000)
+    points = moving.points
+    sample = slice(None, None, 1 + len(moving.points) // 2000)
     if length(moving.centre - fixed.centre) > 0.5 * fixed.radius:
         shifted = points + fixed.centre - moving.centre
         points = min(points, shifted, key=lambda x: float(np.median(length(fixed.closest(x[sample])[1] - x[sample]))))

@@ -62,10 +62,12 @@ def _bridged(lumen: Surface, normals: np.ndarray, thickness: np.ndarray) -> np.n
     sides, turns = (np.diff(x[lumen.edges], axis=1)[:, 0] for x in (lumen.points, normals))
     concavity = np.zeros(len(normals))
     np.maximum.at(concavity, lumen.edges.ravel(), np.repeat(-(sides * turns).sum(1) / lumen.lengths**2, 2))
-    tight, offset = np.clip(concavity * thickness - 0.4, 0, 1.5), normals * thickness[:, None]
+    tight = np.clip(concavity * thickness - 0.4, 0, 1.5)
+    offset = normals * thickness[:, None]
     if not tight.any():
         return offset
-    slope, mass = (igl.grad(lumen.points, lumen.triangles), sparse.diags_array(lumen.vertex_areas / thickness**2))
+    slope = igl.grad(lumen.points, lumen.triangles)
+    mass = sparse.diags_array(lumen.vertex_areas / thickness**2)
 
     def tension(weights: np.ndarray | float) -> sparse.csc_array:
         return slope.T @ sparse.diags_array(np.tile(lumen.areas * weights, 3)) @ slope
@@ -80,12 +82,12 @@ def _bridged(lumen: Surface, normals: np.ndarray, thickness: np.ndarray) -> np.n
 
 def _grown(points: np.ndarray, quads: np.ndarray, normals: np.ndarray, thickness: np.ndarray) -> tuple[np.ndarray, ...]:
     """The lumen's points, vectors from them to the outer surface, and a node of each cell that stays inverted."""
-    count, hexahedra, lumen = (
-        len(points),
-        np.hstack([quads, quads + len(points)]),
-        Surface(points, cells.triangulated(quads)),
-    )
-    offset, points, suspects = _bridged(lumen, normals, thickness), points.copy(), np.arange(len(quads))
+    count = len(points)
+    hexahedra = np.hstack([quads, quads + len(points)])
+    lumen = Surface(points, cells.triangulated(quads))
+    offset = _bridged(lumen, normals, thickness)
+    points = points.copy()
+    suspects = np.arange(len(quads))
     inner = ~np.isin(np.arange(count), lumen.border)
     for attempt in range(150):
         bad = suspects[cells.quality(np.vstack([points, points + offset]), hexahedra[suspects]) < LEAST_QUALITY]

@@ -55,8 +55,11 @@ def _smoothed(surface: Surface, lengths: np.ndarray) -> Surface:
 
 def filleted(surface: Surface, radius: float) -> Surface:
     """Round off the folds between branches that are tighter than `radius`: no wall could lie in them."""
-    points, triangles, count = surface.points.copy(), surface.triangles, len(surface.points)
-    fixed, watched = np.isin(np.arange(count), surface.border), np.ones(count, dtype=bool)
+    points = surface.points.copy()
+    triangles = surface.triangles
+    count = len(surface.points)
+    fixed = np.isin(np.arange(count), surface.border)
+    watched = np.ones(count, dtype=bool)
     shortest = 0.6 * np.median(surface.lengths)  # a shorter edge exaggerates the curvature
     for _ in range(150):
         nearby = triangles[watched[triangles].any(1)]

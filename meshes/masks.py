@@ -67,7 +67,8 @@ def read_mask(path: Path, label: int | None, notes: list[str]) -> tuple[Surface,
     import pyvista
 
     image = _image(path)
-    mask, spacing = _chosen(sitk.GetArrayViewFromImage(image), label), np.array(image.GetSpacing())[::-1]
+    mask = _chosen(sitk.GetArrayViewFromImage(image), label)
+    spacing = np.array(image.GetSpacing())[::-1]
     spans = [np.flatnonzero(mask.any(others)) for others in ((1, 2), (0, 2), (0, 1))]
     mask = np.pad(mask[tuple(slice(span[0], span[-1] + 1) for span in spans)], 3)
     lumen = _largest(mask)

@@ -20,7 +20,8 @@ from nnmat.units import Quantity
 
 DEFAULT_THICKNESS = 2.0
 # The mean radius, in mm, of a human aorta with its branches, and of any animal's.
-HUMAN_RADIUS, ANY_RADIUS = (3.0, 30.0), (0.1, 45.0)
+HUMAN_RADIUS = (3.0, 30.0)
+ANY_RADIUS = (0.1, 45.0)
 
 Field = Callable[[np.ndarray], np.ndarray]
 """A function of points (n, 3) in mm."""
@@ -33,7 +34,7 @@ def _check_size(radius: float, unit: str | None) -> None:
     in_file = radius / units.factor(unit or "mm", units.LENGTH, "--unit")
     likely = [name for name, size in units.LENGTH.items() if HUMAN_RADIUS[0] <= in_file * size <= HUMAN_RADIUS[1]]
     cure = f"the file is probably in {likely[0]}: pass --unit {likely[0]}" if likely else "state its unit with --unit"
-    animals = "; for a small animal, pass --unit mm and --thickness" * (ANY_RADIUS[0] < in_file < low)
+    animals = "; for a small animal, pass --unit mm and --thickness" if ANY_RADIUS[0] < in_file < low else ""
     raise InputError(
         f"read in {unit or 'mm'}, the vessel is {2 * radius:.3g} mm wide, which no human aorta is; {cure}{animals}"
     )

@@ -15,9 +15,12 @@ def split(surface: Surface, chosen: np.ndarray, share: np.ndarray | float = 0.5)
     """Put a new vertex on the chosen edges (indices into `surface.edges`), that share of the way along each."""
     ends = surface.points[surface.edges[chosen]]
     points = np.vstack([surface.points, ends[:, 0] + np.reshape(share, (-1, 1)) * (ends[:, 1] - ends[:, 0])])
-    inserted, halves = np.full(len(surface.twins) + 1, -1), surface.edge_ids[chosen]
+    inserted = np.full(len(surface.twins) + 1, -1)
+    halves = surface.edge_ids[chosen]
     inserted[halves] = inserted[surface.twins[halves]] = len(surface.points) + np.arange(len(chosen))
-    triangles, middle, done = surface.triangles, inserted[:-1].reshape(-1, 3), []
+    triangles = surface.triangles
+    middle = inserted[:-1].reshape(-1, 3)
+    done = []
     while len(triangles):
         whole = (middle < 0).all(1)
         done.append(triangles[whole])
@@ -64,7 +67,8 @@ def _scrambled(places: np.ndarray, shape: Surface, salt: int) -> np.ndarray:
 def _collapse(surface: Surface, size: np.ndarray, shape: Surface, salt: int) -> tuple[Surface, np.ndarray]:
     """Merge the ends of short edges, where that keeps the surface a manifold and folds nothing."""
     points, count = surface.points, len(surface.points)
-    on_border, inner = np.isin(np.arange(count), surface.border), surface.twins[surface.edge_ids] >= 0
+    on_border = np.isin(np.arange(count), surface.border)
+    inner = surface.twins[surface.edge_ids] >= 0
     ratio = surface.lengths / size[surface.edges].mean(1)
     short = np.flatnonzero((ratio < 0.75) & ~(inner & on_border[surface.edges].all(1)))
     short = short[np.argsort(ratio[short] * (1 + _scrambled(points[surface.edges[short]].mean(1), shape, salt)))]
@@ -74,7 +78,9 @@ def _collapse(surface: Surface, size: np.ndarray, shape: Surface, salt: int) -> 
     a, b = a[allowed], b[allowed]
 
     share = 0.5 + 0.5 * (on_border[b].astype(int) - on_border[a])
-    moved, target, owner = points.copy(), np.arange(count), np.full(count, -1)
+    moved = points.copy()
+    target = np.arange(count)
+    owner = np.full(count, -1)
     moved[a] = points[a] + share[:, None] * (points[b] - points[a])
     target[b], owner[a], owner[b] = a, np.arange(len(a)), np.arange(len(a))
     before = surface.triangles[(owner[surface.triangles] >= 0).sum(1) == 1]
@@ -95,7 +101,8 @@ def _flip(surface: Surface, shape: Surface, salt: int, *, by_valence: bool) -> S
     """Flip edges toward six neighbours a vertex, or toward the Delaunay triangulation."""
     points, count = surface.points, len(surface.points)
     first = surface.edge_ids[surface.twins[surface.edge_ids] >= 0]
-    second, opposite = surface.twins[first], np.roll(surface.triangles, 1, axis=1).ravel()
+    second = surface.twins[first]
+    opposite = np.roll(surface.triangles, 1, axis=1).ravel()
     quads = np.column_stack([surface.half_edges[first], opposite[first], opposite[second]])
     if by_valence:
         excess = np.diff(surface.graph.indptr) - 6 + 2 * np.isin(np.arange(count), surface.border)
@@ -126,7 +133,9 @@ def projected(points: np.ndarray, border: np.ndarray, shape: Surface) -> np.ndar
 
 def _relax(surface: Surface, size: np.ndarray, shape: Surface) -> Surface:
     """Move vertices along the shape toward the middle of their neighbours."""
-    points, triangles, border = surface.points, surface.triangles, surface.border
+    points = surface.points
+    triangles = surface.triangles
+    border = surface.border
     weight = (surface.areas / size[triangles].mean(1) ** 3 + 1e-300)[:, None]
     sums = cells.sum_at(triangles, np.hstack([weight * points[triangles].mean(1), weight]), len(points))
     shift = sums[:, :3] / sums[:, 3:] - points

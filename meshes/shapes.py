@@ -32,7 +32,8 @@ def aneurysm(
     """
     if min(radius, radius + bulge, width, length, thickness) <= 0 or around < 6 or along < 1:
         raise InputError("an aneurysm needs positive lengths, at least 6 cells around and 1 along")
-    s, turn = np.linspace(0, 1, along + 1)[:, None, None], 2 * np.pi * np.arange(around)[:, None] / around
+    s = np.linspace(0, 1, along + 1)[:, None, None]
+    turn = 2 * np.pi * np.arange(around)[:, None] / around
     angle, (x, y, z) = np.radians(bend) * s, np.eye(3)
     centre = length * s * np.sinc(angle / (2 * np.pi)) * (np.sin(angle / 2) * x + np.cos(angle / 2) * z)
     outward = np.cos(turn) * (np.cos(angle) * x - np.sin(angle) * z) + np.sin(turn) * y

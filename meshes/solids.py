@@ -52,7 +52,8 @@ def _hexahedral_columns(
 ) -> sparse.csr_array:
     """Walk from each lumen face through opposite faces, and give each cell its height."""
     faces = cells[:, topology.CELL_FACES[8]]
-    twin, centres = topology.twins(faces.reshape(-1, 4)), points[faces].mean(2).reshape(-1, 3)
+    twin = topology.twins(faces.reshape(-1, 4))
+    centres = points[faces].mean(2).reshape(-1, 3)
     entry = 6 * first + (np.sort(faces[first], -1) == np.sort(lumen, -1)[:, None]).all(-1).argmax(1)
     rows, steps = np.arange(len(lumen)), []
     while len(rows):
@@ -83,12 +84,15 @@ def _wall(points: np.ndarray, cells: np.ndarray, faces: np.ndarray, owners: np.n
     rim = np.unique(faces[side == END])
     end = groups(len(points), topology.half_edges(faces[side == END]))[rim]
     ends = [rim[end == label] for label in np.unique(end)]
-    lumen, first, outer = np.ascontiguousarray(faces[side == LUMEN, ::-1]), owners[side == LUMEN], faces[side == OUTER]
+    lumen = np.ascontiguousarray(faces[side == LUMEN, ::-1])
+    first = owners[side == LUMEN]
+    outer = faces[side == OUTER]
     axes = face_axes(points, lumen)
     inside, outside = (Surface(*topology.compact(points, topology.triangulated(sheet))) for sheet in (lumen, outer))
     centres, feet = points[cells].mean(1), points[lumen].mean(1)
     triangle, nearest = inside.closest(centres)
-    below, above = length(centres - nearest), length(centres - outside.closest(centres)[1])
+    below = length(centres - nearest)
+    above = length(centres - outside.closest(centres)[1])
     if cells.shape[1] == 8:
         columns = _hexahedral_columns(points, cells, lumen, first)
     else:

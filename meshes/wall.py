@@ -109,7 +109,8 @@ def face_axes(points: np.ndarray, lumen: np.ndarray) -> np.ndarray:
 
     The axial direction follows a flow along the wall, in at the widest end and out at the others by their area.
     """
-    surface, faces = Surface(*topology.compact(points, topology.triangulated(lumen))), len(lumen)
+    surface = Surface(*topology.compact(points, topology.triangulated(lumen)))
+    faces = len(lumen)
     if len(surface.loops) < 2:
         raise InputError("the lumen has fewer than two open ends")
     flux = np.array([ring(surface.points[loop])[2] ** 2 for loop in surface.loops])

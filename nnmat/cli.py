@@ -22,7 +22,7 @@ def _read(paths: list[str], options: dict[str, Any], **fixed: Any) -> Any:
     """Read tests, and take the reader's options out of `options`."""
     names = [name for name in inspect.signature(nnmat.read_tests).parameters if name in options]
     tests = nnmat.read_tests(*paths, **{name: options.pop(name) for name in names}, **fixed)
-    origin = ", synthetic" * tests.synthetic
+    origin = ", synthetic" if tests.synthetic else ""
     _say("\n".join([*tests.notes, f"{len(tests)} points of {len(tests.subjects)} subject(s){origin}"]))
     return tests
 
@@ -55,7 +55,8 @@ def _fit(output: Path, tests: list[str], model: str, subject: str | None = None,
 def _predict(
     output: Path, material: str, tests: list[str], subject: str | None = None, band: bool = False, **options: Any
 ) -> None:
-    law, given = nnmat.load_material(material), _read(tests, options, stress_needed=False)
+    law = nnmat.load_material(material)
+    given = _read(tests, options, stress_needed=False)
     given = given if subject is None else given.one(subject)
     widths = nnmat.predictive_band(law, given).T if band else []
     nnmat.predict(law, given).write(output, {f"band_{i}_kPa": width for i, width in enumerate(widths, 1)})

@@ -10,7 +10,8 @@ from nnmat.ops import Ops, Value
 
 def direction(ops: Ops, w: Value) -> dict[str, Value]:
     """Components of the fibre's structure tensor, for an angle in degrees from the circumference."""
-    cos, sin = ops.cos(w.angle * 0.017453292519943295), ops.sin(w.angle * 0.017453292519943295)
+    cos = ops.cos(w.angle * 0.017453292519943295)
+    sin = ops.sin(w.angle * 0.017453292519943295)
     return {"cc": cos * cos, "zz": sin * sin, "cz": 2 * cos * sin}
 
 

@@ -94,7 +94,8 @@ def _umat(material: Material) -> dict[str, Any]:
 
 def export(material: MaterialLike, path: str | Path, *, to: str) -> None:
     """Write a Python module that needs only UFL (`to="ufl"`), or an Abaqus UMAT in Fortran (`to="umat"`)."""
-    writers, material = {"ufl": _ufl, "umat": _umat}, load_material(material)
+    writers = {"ufl": _ufl, "umat": _umat}
+    material = load_material(material)
     if to not in writers:
         raise InputError(f'cannot export to "{to}"; choose ufl or umat')
     loader = jinja2.FileSystemLoader(Path(__file__).parent / "templates")

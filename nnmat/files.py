@@ -63,7 +63,8 @@ def _provenance(content: dict[str, Any]) -> Provenance:
 
 def _model(content: dict[str, Any]) -> Model:
     hidden = _array(content["network"]["hidden"], -1, -1)
-    count, output = len(hidden) - 1, _array(content["network"]["output"], sum(hidden.shape), -1)
+    count = len(hidden) - 1
+    output = _array(content["network"]["output"], sum(hidden.shape), -1)
     model = Model(
         ClassNetwork(hidden, output),
         {name: _array(values, count).tolist() for name, values in content["subjects"].items()},
@@ -91,7 +92,8 @@ def _material(content: dict[str, Any]) -> Material:
         float(content["uncertainty"]["scatter_share"]),
     )
     parameters = {name: float(content["parameters"][name]) for name in names}
-    r2, notes = None if content["r2"] is None else float(content["r2"]), [str(n) for n in content["notes"]]
+    r2 = None if content["r2"] is None else float(content["r2"])
+    notes = [str(n) for n in content["notes"]]
     departure = _array(content["departure"], *weights.shape)
     material = Material(
         law, weights, parameters, _provenance(content["provenance"]), model, uncertainty, r2, notes, departure

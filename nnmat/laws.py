@@ -68,7 +68,8 @@ class Law:
             raise InputError(f"{self.name} needs the weights {', '.join(self.columns)}")
         for (name, kind), values in zip(self.columns.items(), np.moveaxis(weights, -1, 0)):
             if kind in UPPER:
-                allowed, words = (values >= 0) & (values <= UPPER[kind]), f"from 0 to {UPPER[kind]:.4g}"
+                allowed = (values >= 0) & (values <= UPPER[kind])
+                words = f"from 0 to {UPPER[kind]:.4g}"
             elif kind == "stress":
                 allowed, words = values >= 0, "zero or more"
             else:

@@ -80,7 +80,7 @@ class Model:
         offset = parameters - self.mean
         distance = np.sqrt(offset @ np.linalg.solve(self.covariance, offset))
         note = f"The subject lies outside the cohort, {distance:.1f} standard deviations from its mean."
-        return [note] * bool(distance**2 > chdtri(len(offset), 0.001))
+        return [note] if distance**2 > chdtri(len(offset), 0.001) else []
 
     def fit(self, tests: Tests, *, subject: str | None = None, refine: bool = False) -> Material:
         """See `nnmat.fit`."""
@@ -135,7 +135,7 @@ class Material:
     @property
     def remarks(self) -> list[str]:
         """What every output should say about this material."""
-        return [SYNTHETIC] * self.provenance.synthetic + self.notes
+        return [SYNTHETIC, *self.notes] if self.provenance.synthetic else list(self.notes)
 
     def weights_for(self, parameters: Mapping[str, ArrayLike]) -> np.ndarray:
         """Weights (..., units, columns) with some subject parameters replaced, by numbers or by arrays (...)."""
@@ -151,7 +151,8 @@ class Material:
 
     def with_parameters(self, **parameters: float) -> Material:
         """The same material with some subject parameters replaced."""
-        weights, named = self.weights_for(parameters), self.parameters | parameters
+        weights = self.weights_for(parameters)
+        named = self.parameters | parameters
         return replace(self, weights=weights, parameters=named, uncertainty=None, r2=None, notes=[])
 
     def energy(self, ops: Ops, F: Value, weights: Value = None) -> Value:

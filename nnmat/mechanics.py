@@ -99,7 +99,8 @@ def compressible(law: Law, ops: Ops, F: Matrix, over_units: SumOverUnits, bulk: 
 
 def batched(law: Law, weights: np.ndarray, F: np.ndarray, bulk: float, order: int) -> list[np.ndarray]:
     """`compressible` in NumPy for F (..., 3, 3): energy (...), Kirchhoff stress (..., 6), tangent (..., 6, 6)."""
-    w, units = law.array_constants(weights), F.shape[:-2] + weights.shape[-2:-1]
+    w = law.array_constants(weights)
+    units = F.shape[:-2] + weights.shape[-2:-1]
 
     def over_units(unit: Callable[[Value], list[Value]]) -> list[Value]:
         return [np.broadcast_to(term, units).sum(-1, keepdims=True) for term in unit(w)]

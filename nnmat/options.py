@@ -71,8 +71,10 @@ def parser() -> argparse.ArgumentParser:
         sub.add_argument("-o", "--output", required=True, metavar=output)
         return sub
 
-    tests, material = (("+", "CSV, TSV, XLSX or XLS files, or folders"), (None, "a file, a shipped model or inline"))
-    geometry, model = ("a lumen surface, a segmentation or a wall mesh", "a file, mouse-aorta or human-aorta-synthetic")
+    tests = ("+", "CSV, TSV, XLSX or XLS files, or folders")
+    material = (None, "a file, a shipped model or inline")
+    geometry = "a lumen surface, a segmentation or a wall mesh"
+    model = "a file, mouse-aorta or human-aorta-synthetic"
     command("demo", "run the whole job on synthetic data", "DIR")
 
     train = command("train", "learn a class of tissue from a cohort's tests", "MODEL.json", tests=tests)

@@ -23,7 +23,10 @@ class Sheet:
     def __init__(self, F: np.ndarray) -> None:
         a, b, c, d = F.reshape(-1, 4).T
         sheared = bool(b.any() or c.any())
-        cc, zz, cz, rr = a * a + c * c, b * b + d * d, a * b + c * d, (a * d - b * c) ** -2.0
+        cc = a * a + c * c
+        zz = b * b + d * d
+        cz = a * b + c * d
+        rr = (a * d - b * c) ** -2.0
         # Each Cauchy component is the energy's slope along one rate of deformation: 11, 22 or 12.
         rates = {
             "I1": [2 * (a * a + b * b - rr), 2 * (c * c + d * d - rr), 2 * (a * c + b * d)],

@@ -42,7 +42,8 @@ def voigt(tensor):
 def test_the_umat_gives_the_stress_and_the_jaumann_tangent(material, deformations, tmp_path):
     umat, (props, _) = compiled(material, tmp_path)
     for F in TURN @ deformations:
-        (energy, stress, tangent, _), expected = umat(F, props), material.response(F, bulk_modulus=5e4)
+        energy, stress, tangent, _ = umat(F, props)
+        expected = material.response(F, bulk_modulus=5e4)
         assert energy == pytest.approx(expected.energy, rel=1e-9)
         assert stress == pytest.approx(voigt(expected.cauchy), rel=1e-8, abs=1e-7)
         for column, (k, l) in enumerate(ORDER):

@@ -71,7 +71,9 @@ def test_stretches_are_found_for_given_stresses(material):
 
 @given(seeds)
 def test_nnmat_is_objective(random):
-    material, F, Q = any_nnmat(random), any_deformation(random), Rotation.random(rng=random).as_matrix()
+    material = any_nnmat(random)
+    F = any_deformation(random)
+    Q = Rotation.random(rng=random).as_matrix()
     before, after = material.response(F), material.response(Q @ F)
     assert after.energy == pytest.approx(before.energy, rel=1e-9)
     assert after.cauchy == pytest.approx(Q @ before.cauchy @ Q.T, abs=1e-9 * np.abs(before.cauchy).max())
@@ -98,7 +100,9 @@ def test_nnmat_is_convex_in_its_polyconvex_arguments(random):
         invariants = type("I", (), {"I1": np.trace(C), "cc": C[0, 0], "zz": C[1, 1], "cz": C[0, 1]})
         return NNMAT.unit(NUMPY, invariants, NNMAT.array_constants(material.weights)).sum()
 
-    (A, B), (a, b), share = ((any_deformation(random) for _ in "AB"), random.uniform(0.3, 3, 2), random.random())
+    A, B = (any_deformation(random) for _ in "AB")
+    a, b = random.uniform(0.3, 3, 2)
+    share = random.random()
     assert energy(A, np.linalg.det(A)) == pytest.approx(material.response(A).energy, rel=1e-9)
     chord = share * energy(A, a) + (1 - share) * energy(B, b)
     assert energy(share * A + (1 - share) * B, share * a + (1 - share) * b) <= chord + 1e-9 * abs(chord)
@@ -106,7 +110,8 @@ def test_nnmat_is_convex_in_its_polyconvex_arguments(random):
 
 @given(seeds)
 def test_the_acoustic_tensor_of_nnmat_is_positive(random):
-    tangent, normals = (any_nnmat(random).response(any_deformation(random)).tangent, random.normal(size=(20, 3)))
+    tangent = any_nnmat(random).response(any_deformation(random)).tangent
+    normals = random.normal(size=(20, 3))
     assert np.linalg.eigvalsh(np.einsum("ijkl,nj,nl->nik", tangent, normals, normals)).min() > 0
 
 

@@ -139,17 +139,16 @@ def test_evaluate_scores_every_law_and_lists_what_it_cannot(cohort, tmp_path, mo
 
 
 def test_the_commands_fit_a_measured_mouse(data, tmp_path):
-    table, (model, material, out) = (
-        data / "biaxial/mouse_aorta.csv",
-        (tmp_path / n for n in ("m.json", "s.json", "p.csv")),
-    )
+    table = data / "biaxial/mouse_aorta.csv"
+    model, material, out = (tmp_path / n for n in ("m.json", "s.json", "p.csv"))
     for line in (
         ["train", table, "-o", model],
         ["fit", table, "--model", model, "--subject", "g1_m03", "-o", material],
         ["predict", material, table, "--subject", "g1_m03", "-o", out],
     ):
         assert main(list(map(str, line))) == 0
-    measured, predicted = (nnmat.read_tests(table).one("g1_m03").cauchy[:, :2], nnmat.read_tests(out).cauchy[:, :2])
+    measured = nnmat.read_tests(table).one("g1_m03").cauchy[:, :2]
+    predicted = nnmat.read_tests(out).cauchy[:, :2]
     assert 1 - np.mean((predicted - measured) ** 2) / measured.var() > 0.97
     assert (tmp_path / "m.png").exists() and (tmp_path / "s.png").exists()
 

@@ -61,11 +61,9 @@ def test_axes_follow_each_branch_and_no_cell_inverts_in_a_tight_crotch(tmp_path)
 
 @pytest.mark.parametrize("suffix", ["nii.gz", "nrrd", "mha"])
 def test_a_mask_keeps_its_place_and_its_width_and_loses_a_twig(suffix, tmp_path):
-    spacing, origin, turn = (
-        np.array([0.8, 0.8, 1.5]),
-        np.array([10.0, -20, 5]),
-        Rotation.from_euler("x", 30, degrees=True),
-    )
+    spacing = np.array([0.8, 0.8, 1.5])
+    origin = np.array([10.0, -20, 5])
+    turn = Rotation.from_euler("x", 30, degrees=True)
     x = np.stack(np.indices((70, 60, 80))[::-1], axis=-1) * spacing
     inside = (capsule(x, (22, 24, -20), (22, 24, 85), 11) < 0) | (capsule(x, (22, 24, 45), (60, 24, 45), 1) < 0)
     image = sitk.GetImageFromArray(np.where(inside, 3, x[..., 0] > 62).astype(np.uint8))

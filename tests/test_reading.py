@@ -133,10 +133,8 @@ def test_the_xls_files_give_the_published_table(data):
 
 
 def test_the_matlab_file_gives_the_mouse_table(data):
-    raw, plain = (
-        nnmat.mouse_cohort(data / "lab_files/mouse_aorta.mat"),
-        nnmat.read_tests(data / "biaxial/mouse_aorta.csv"),
-    )
+    raw = nnmat.mouse_cohort(data / "lab_files/mouse_aorta.mat")
+    plain = nnmat.read_tests(data / "biaxial/mouse_aorta.csv")
     assert (raw.subject == plain.subject).all() and (raw.protocol == plain.protocol).all()
     assert raw.cauchy[:, :2] == pytest.approx(plain.cauchy[:, :2], rel=1e-5)
     assert raw.stretches == pytest.approx(plain.stretches, rel=1e-5)

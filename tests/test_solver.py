@@ -54,7 +54,8 @@ def test_the_kernel_gives_the_forces_of_the_ufl_energy(material):
     u.interpolate(field)
     energy = material.strain_energy(ufl.Identity(3) + ufl.grad(u), **AXES) * ufl.dx(metadata={"quadrature_degree": 2})
     expected = fem.assemble_vector(fem.form(ufl.derivative(energy, u))).array.reshape(-1, 3)
-    axes, free = orthonormal_axes(*AXES.values()), np.zeros((len(points), 3, 3))
+    axes = orthonormal_axes(*AXES.values())
+    free = np.zeros((len(points), 3, 3))
     with solving(points, cells, [(np.arange(8), material)], free, bulk=1.0, axes=axes) as solver:
         x = solver.body.partition.points
         found = solver.body.residual(solver.body.forces(field(x.T).T, Load()), np.zeros(8))
@@ -70,13 +71,13 @@ def test_the_tangent_matches_differences_on_distorted_cells(kind, material):
     pressed = faces_where(cells, surface)
     if kind == "tetrahedra":
         points, cells, pressed = topology.quadratic(points, cells, pressed)
-    random, load, free = np.random.default_rng(0), Load(30.0), np.zeros((len(points), 3, 3))
+    random = np.random.default_rng(0)
+    load = Load(30.0)
+    free = np.zeros((len(points), 3, 3))
     with solving(points, cells, [(np.arange(len(cells)), material)], free, bulk=900.0, pressed=pressed) as solver:
         body, system = solver.body, solver.system
-        u, step = (
-            body.partition.points * (0.15, 0.1, -0.2) + 0.004 * random.normal(size=points.shape),
-            random.normal(size=points.shape),
-        )
+        u = body.partition.points * (0.15, 0.1, -0.2) + 0.004 * random.normal(size=points.shape)
+        step = random.normal(size=points.shape)
         system.begin(0 * u)
         body.assemble(system, u, body.volumetric_stress(body.forces(u, load)), load)
         system.finish()

@@ -30,10 +30,8 @@ def exact_tube(*layers, pressure=16.0):
 
 
 def test_a_tube_matches_the_exact_thick_walled_solution():
-    result, (radius, stress) = (
-        nnmat.wall_stress(nnmat.tube(along=10), HGO, pressure=16.0, imaged_at=0, ends="sliding"),
-        exact_tube((2, HGO)),
-    )
+    result = nnmat.wall_stress(nnmat.tube(along=10), HGO, pressure=16.0, imaged_at=0, ends="sliding")
+    radius, stress = exact_tube((2, HGO))
     assert result.summary["max_displacement_mm"] == pytest.approx(radius - 12, rel=0.01)
     assert result.summary["median_stress_kPa"] == pytest.approx(stress, rel=0.01)
     assert result.summary["distensibility_per_mmHg"] == pytest.approx((radius**2 / 144 - 1) / 120, rel=0.015)
@@ -188,7 +186,8 @@ def test_a_real_aorta_runs_by_the_command(name, material, ranks, data, tmp_path)
         material,
     ]
     printed = subprocess.run([*command, "-o", tmp_path], check=True, capture_output=True, text=True).stdout
-    summary, wall = json.loads((tmp_path / "summary.json").read_text()), pyvista.read(tmp_path / "wall.vtu")
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    wall = pyvista.read(tmp_path / "wall.vtu")
     assert summary["equilibrium_error"] < 0.02 and printed.count("Report:") == 1
     assert wall["wall_mean_principal_kPa"][wall["counted"] > 0].max() == pytest.approx(
         summary["peak_stress_kPa"], rel=0.02
@@ -208,7 +207,8 @@ def test_real_bifurcations_are_in_equilibrium(name, ends, data):
 
 
 def test_pose_numbering_and_mesh_size_hardly_move_a_real_aneurysm(data, tmp_path):
-    path, random = data / "geometry/aaa_capped.stl", np.random.default_rng(0)
+    path = data / "geometry/aaa_capped.stl"
+    random = np.random.default_rng(0)
     read = pyvista.read(path)
     moved = Surface(Rotation.random(rng=random).apply(read.points) + 100, random.permutation(read.regular_faces))
     cases = (path, {}), (save(moved, tmp_path / "m.stl"), {}), (path, {"size": "1mm"})

@@ -75,7 +75,8 @@ def _maps(evaluation: Evaluation, name: str, tests: Tests) -> page.Block:
 
 
 def _cohort(evaluation: Evaluation) -> page.Block:
-    model, law = evaluation.models[0], "nnmat" if "nnmat" in evaluation.outcomes else "nnmat-refined"
+    model = evaluation.models[0]
+    law = "nnmat" if "nnmat" in evaluation.outcomes else "nnmat-refined"
     unseen = {name: list(evaluation.outcomes[law][name].fitted.parameters.values()) for name in evaluation.folds[0]}
     everyone = model.subjects | unseen
     values = np.array(list(everyone.values()))
@@ -90,7 +91,8 @@ def _cohort(evaluation: Evaluation) -> page.Block:
 
 def write_comparison(path: Path, evaluation: Evaluation, details: dict[str, Any]) -> None:
     """Write report.html."""
-    cohort, (first, outcomes) = evaluation.cohort, next(iter(evaluation.outcomes.items()))
+    cohort = evaluation.cohort
+    first, outcomes = next(iter(evaluation.outcomes.items()))
     subjects, laws = cohort.by_subject(), details["laws"]
     ranked = sorted(outcomes, key=lambda name: outcomes[name].scores.get("held_out", outcomes[name].scores["fit"]))
     shown = {ranked[0]: f"the worst subject for {first}", ranked[len(ranked) // 2]: f"the median subject for {first}"}

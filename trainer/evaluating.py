@@ -85,7 +85,10 @@ def _unscorable(tests: Tests) -> dict[str, str]:
 
 
 def _outcome(fitter: Callable[[Tests], Any], tests: Tests) -> Outcome:
-    fitted, skipped, held_out, within = fitter(tests), _unscorable(tests), None, [np.zeros(0, dtype=bool)]
+    fitted = fitter(tests)
+    skipped = _unscorable(tests)
+    held_out = None
+    within = [np.zeros(0, dtype=bool)]
     scores = {"fit": score(cauchy_of(fitted, tests.F), tests.cauchy)}
     if "held_out" not in skipped:
         held_out = np.zeros((len(tests), 2))
@@ -159,7 +162,7 @@ class Evaluation:
 
     def __str__(self) -> str:
         lines = [
-            f"Mean R2 on {self.cohort.source}{' (synthetic)' * self.cohort.synthetic}",
+            f"Mean R2 on {self.cohort.source}{' (synthetic)' if self.cohort.synthetic else ''}",
             " " * 14 + "".join(f"{s:>14}" for s in SCORES),
         ]
         for law, scores in self.scores.items():
@@ -170,7 +173,9 @@ class Evaluation:
         short = [
             name for name, outcome in next(iter(self.outcomes.values())).items() if len(outcome.scores) < len(SCORES)
         ]
-        return "\n".join(lines + [f"Too few protocols for every score: {', '.join(short)}"] * bool(short))
+        if short:
+            lines.append(f"Too few protocols for every score: {', '.join(short)}")
+        return "\n".join(lines)
 
     def write(self, folder: str | Path) -> Path:
         """Write scores.json, details.json, subjects.csv and report.html, and return the report's path."""

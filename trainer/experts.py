@@ -18,7 +18,8 @@ STARTS = 8
 def _search_space(law: Law, tests: Tests) -> tuple[np.ndarray, np.ndarray]:
     """Bounds (2, columns) and starts (STARTS, columns) in raw weights, set by the data's own scales."""
     strain = np.nanmax(tests.stretches) ** 2 - 1
-    modulus, exponent = np.log(stress_spread(tests) / strain), -2 * np.log(strain)
+    modulus = np.log(stress_spread(tests) / strain)
+    exponent = -2 * np.log(strain)
     ranges = {  # lower bound, upper bound, and the interval that starts are drawn from
         "stress": modulus + np.array([-20, 8, -4, 0]),
         "positive": exponent + np.array([-9, 4.6, -1, 1.5]),
@@ -33,7 +34,9 @@ def _search_space(law: Law, tests: Tests) -> tuple[np.ndarray, np.ndarray]:
 
 def fit_expert(tests: Tests, law: Law) -> Material:
     """The best fit found, with a Gaussian from the curvature of the misfit."""
-    problem, (bounds, starts), found = misfit_of(tests), _search_space(law, tests), []
+    problem = misfit_of(tests)
+    bounds, starts = _search_space(law, tests)
+    found = []
     for start in starts:
         try:
             options = {"bounds": bounds, "ftol": 1e-6, "max_nfev": 200}
@@ -59,5 +62,5 @@ def fit_expert(tests: Tests, law: Law) -> Material:
             law, named, replace(tests.provenance, source=f"fitted to {tests.subjects[0]} of {tests.source}")
         ),
         uncertainty=Uncertainty(natural @ natural.T, spread, *posterior.scatter_of(tests, misfit)),
-        notes=[f"The data cannot identify {', '.join(loose)}."] * bool(loose),
+        notes=[f"The data cannot identify {', '.join(loose)}."] if loose else [],
     )

@@ -19,14 +19,15 @@ from nnmat.trainer.tissue import Tests
 def _unidentified(model: Model, covariance: np.ndarray) -> list[str]:
     left = np.sqrt(np.diag(covariance) / np.diag(model.covariance))
     vague = [name for name, share in zip(model.network.names, left) if share > 0.5]
-    return [f"The data cannot identify {', '.join(vague)}: over half of the cohort's spread remains."] * bool(vague)
+    return [f"The data cannot identify {', '.join(vague)}: over half of the cohort's spread remains."] if vague else []
 
 
 def _fit_class(tests: Tests, model: Model, refine: bool) -> Material:
-    subject, problem = posterior.Subject(model, refine=False), misfit_of(tests)
+    subject = posterior.Subject(model, refine=False)
+    problem = misfit_of(tests)
     q = posterior.most_probable(subject, tests, posterior.likely_starts(model, tests))
     count, notes = len(q), []
-    for stage in [subject] + [posterior.Subject(model, refine=True)] * refine:
+    for stage in [subject, posterior.Subject(model, refine=True)] if refine else [subject]:
         if stage.refine:
             q = posterior.most_probable(stage, tests, subject.parameters(q)[None])
         raw, chain = stage.raw(q)

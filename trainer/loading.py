@@ -91,7 +91,8 @@ def misfit_of(tests: Tests) -> Misfit:
 
 def check_fittable(tests: Tests) -> None:
     """Refuse a subject's tests if no law could be fitted to them."""
-    stresses, place = normal_stresses(tests), f"{tests.source}, subject {tests.subjects[0]}"
+    stresses = normal_stresses(tests)
+    place = f"{tests.source}, subject {tests.subjects[0]}"
     if len(tests) < 3 or stresses.size < 3:
         raise InputError(f"{place}: fewer than 3 points with a stress; give whole curves")
     if not np.nanmax(tests.stretches) > 1:

@@ -124,7 +124,8 @@ def _planar(record: Record, stress_needed: bool) -> tuple[np.ndarray, np.ndarray
     upper, lower = (record.get(measure, component, np.nan, gaps=True) for component in ("12", "21"))
     if measure in ("cauchy", "pk2"):
         upper, lower = np.where(np.isnan(upper), lower, upper), np.where(np.isnan(lower), upper, lower)
-    tensor[:, 0, 1], tensor[:, 1, 0] = np.nan_to_num(upper), np.nan_to_num(lower)
+    tensor[:, 0, 1] = np.nan_to_num(upper)
+    tensor[:, 1, 0] = np.nan_to_num(lower)
     if measure != "cauchy":
         tensor = (known @ tensor if measure == "pk2" else tensor) @ known.mT
     shear = np.where(np.isnan(upper + lower), np.nan, (tensor[:, 0, 1] + tensor[:, 1, 0]) / 2)
@@ -147,10 +148,8 @@ def _tube(record: Record) -> tuple[np.ndarray, np.ndarray]:
     squared = radius**2 - ring * ((stated[0] if column == "diameter" else column) == "outer_diameter")
     record.refuse(~((squared > 0) & (radius > 0)), "this diameter leaves no lumen; check the unloaded dimensions")
     inner, outer = np.sqrt(squared), np.sqrt(squared + ring)
-    pressure, force = (
-        record.get("pressure", ""),
-        record.get("force", "22" if ("force", "22") in record.values else ""),
-    )
+    pressure = record.get("pressure", "")
+    force = record.get("force", "22" if ("force", "22") in record.values else "")
     stress = [pressure * inner / (outer - inner), (force + pressure * np.pi * squared) / (np.pi * ring), force * np.nan]
     return stretched(np.stack([(inner + outer) / (2 * middle), axial], axis=1)), np.stack(stress, axis=1)
 

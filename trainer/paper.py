@@ -39,7 +39,8 @@ class Network(nn.Module):
     def forward(self, C: Tensor, subject: Tensor) -> Tensor:
         """Second Piola-Kirchhoff stress (k, n, 2, 2) for in-plane C (k, n, 2, 2) and (m1, m2, angle) (k, 3)."""
         values, slopes = _invariants(C, subject[:, None, 2])
-        x, skip = (values - self.centre) / self.scale, subject[:, None, :2].expand(*values.shape[:2], 2)
+        x = (values - self.centre) / self.scale
+        skip = subject[:, None, :2].expand(*values.shape[:2], 2)
         for layer in self.layers:
             x = nn.functional.softplus(layer(torch.cat([x, skip], dim=-1)))
         return 0.25 * self.stress * (x[..., None] * slopes).sum(-2).unflatten(-1, (2, 2))
@@ -56,7 +57,8 @@ def _invariants(C: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
     cc, zz, cz = (one * x for x in (angle.cos() ** 2, angle.sin() ** 2, angle.cos() * angle.sin()))
     fibre = cc * a + zz * d
     values = torch.stack([a + d + 1 / area, area + (a + d) / area, fibre + 2 * cz * b, fibre - 2 * cz * b], dim=-1)
-    identity, cofactor = C.new_tensor([1, 0, 0, 1]), torch.stack([d, -b, -b, a], dim=-1)
+    identity = C.new_tensor([1, 0, 0, 1])
+    cofactor = torch.stack([d, -b, -b, a], dim=-1)
     area, trace = area[..., None], (a + d)[..., None]
     slopes = [identity - cofactor / area**2, cofactor * (1 - trace / area**2) + identity / area]
     slopes += [torch.stack([cc, sign * cz, sign * cz, zz], dim=-1) for sign in (1, -1)]
@@ -82,7 +84,8 @@ def train_network(
 ) -> Network:
     """Adam on 1 - R2 plus the two weighted penalties. A search draws a few points a subject for each epoch."""
     torch.manual_seed(seed)
-    network, epochs = Network(subjects), SEARCH_EPOCHS if searching else EPOCHS
+    network = Network(subjects)
+    epochs = SEARCH_EPOCHS if searching else EPOCHS
     count = min(POINTS, max(map(len, subjects)))
     rows = [tests[np.linspace(0, len(tests) - 1, count).round().astype(int)] for tests in subjects]
     F, cauchy = (torch.tensor(np.array(x)).float() for x in ([t.F for t in rows], [t.cauchy[:, :2] for t in rows]))
@@ -120,7 +123,9 @@ def _stresses(network: Network, F: np.ndarray, parameters: np.ndarray) -> np.nda
 
 def fit_paper(network: Network, tests: Tests) -> PaperSubject:
     """Least squares in the three parameters, from the two training subjects that are nearest."""
-    known, sparse, tests = network.subjects.numpy(), tests.thinned(30), tests.thinned(POINTS)
+    known = network.subjects.numpy()
+    sparse = tests.thinned(30)
+    tests = tests.thinned(POINTS)
     nearest = np.argsort(((_stresses(network, sparse.F, known) - sparse.cauchy[:, :2]) ** 2).sum((1, 2)))[:2]
 
     def linearised(parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -142,7 +147,8 @@ def train_paper(
     checking, training = ([subjects[i] for i in part] for part in np.split(order, [max(1, len(order) // 5)]))
 
     def validation(weights: tuple[float, float]) -> float:
-        network, scores = train_network(training, weights, seed, searching=True), []
+        network = train_network(training, weights, seed, searching=True)
+        scores = []
         for tests in checking:
             out = np.isin(tests.protocol, tests.protocols[1::2])
             unseen = tests[out] if out.any() else tests

@@ -23,11 +23,13 @@ def draw_curves(axes: np.ndarray, tests: Tests, predicted: np.ndarray, band: np.
         rows = np.flatnonzero(tests.protocol == protocol)
         rows, travel = rows[:: 1 + len(rows) // 150], np.ptp(stretches[rows], axis=0)
         for i, axis in enumerate(axes):
-            x, colour = stretches[rows, i if travel[i] > 0.2 * travel.max() else 1 - i], f"C{number % 10}"
+            x = stretches[rows, i if travel[i] > 0.2 * travel.max() else 1 - i]
+            colour = f"C{number % 10}"
             axis.plot(x, tests.cauchy[rows, i], ".", color=colour, ms=3)
             axis.plot(x, predicted[rows, i], color=colour, lw=1, label=protocol.lstrip("_") if number < 10 else None)
             if band is not None:
-                low, high = predicted[rows, i] - band[rows, i], predicted[rows, i] + band[rows, i]
+                low = predicted[rows, i] - band[rows, i]
+                high = predicted[rows, i] + band[rows, i]
                 axis.fill_between(x, low, high, color=colour, alpha=0.12, lw=0)
     highest = np.nanmax(tests.cauchy[:, :2])
     for axis, name in zip(axes, DIRECTIONS):

@@ -122,7 +122,9 @@ def held_out_errors(subject: Subject, tests: Tests, q: np.ndarray) -> np.ndarray
     """Each protocol's errors over the standard deviation predicted without it, in the linearised problem."""
     problem, (raw, chain) = misfit_of(tests), subject.raw(q)
     residual, slope = problem.linearise(NNMAT, raw)
-    slope, protocol, errors = slope @ chain, tests.protocol[problem.measured.nonzero()[0]], []
+    slope = slope @ chain
+    protocol = tests.protocol[problem.measured.nonzero()[0]]
+    errors = []
     count = len(tests.protocols)
     for name in tests.protocols:
         out = protocol == name

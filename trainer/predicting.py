@@ -14,7 +14,8 @@ from nnmat.trainer.tissue import Tests
 def predict(material: MaterialLike, tests: Tests) -> Tests:
     """The same tests with the material's stresses, and with the free stretch of uniaxial tests filled in."""
     material = load_material(material)
-    F, cauchy = Loading(tests.F).settled(material.law, material.weights), np.full((len(tests), 3), np.nan)
+    F = Loading(tests.F).settled(material.law, material.weights)
+    cauchy = np.full((len(tests), 3), np.nan)
     with np.errstate(over="ignore", invalid="ignore"):
         stress = Loading(F).stress(material.law, material.weights)
     cauchy[:, : stress.shape[1]] = stress

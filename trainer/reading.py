@@ -56,7 +56,8 @@ def _split(table: Table, given: list[str] | None) -> tuple[list[str], list[Row]]
     if max(scores, default=0) < 2:
         return [], table.rows
     start = scores.index(max(scores))
-    names, rows = [_text(cell) for cell in table.rows[start][1]], table.rows[start + 1 :]
+    names = [_text(cell) for cell in table.rows[start][1]]
+    rows = table.rows[start + 1 :]
     if rows and not any(map(is_number, rows[0][1])):
         below = [f"{name} ({unit.strip('()[]')})" if unit else name for name, unit in zip(names, rows[0][1])]
         if any((column := understand(name)) and column.unit for name in set(below) - set(names)):
@@ -82,7 +83,9 @@ def _resolved(place: str, column: Column, others: list[Column], options: _Option
     if quantity in headers.STRESSES:
         unit = unit or options.stress_unit or ""
     if not unit and known and "%" not in known:
-        cure = f"name it {column.name}_{list(known)[1]}" + " or pass --stress-unit" * (quantity in headers.STRESSES)
+        cure = f"name it {column.name}_{list(known)[1]}" + (
+            " or pass --stress-unit" if quantity in headers.STRESSES else ""
+        )
         raise InputError(f'{place}: column "{column.name}" has no unit; {cure}')
     if unit and not known:
         raise InputError(f'{place}: column "{column.name}" should have no unit; a stretch is 1 at rest')
@@ -169,15 +172,16 @@ def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[s
         record.refuse(np.isinf(value), f'the value in column "{record.names[key]}" is too large')
     F, cauchy = convert(record, stress_needed=options.stress_needed)
     understood[:0] = [
-        f"{c.name} as {WORDS.get(c.quantity, c.quantity)} {c.component}".rstrip() + f" [{c.unit}]" * bool(c.unit)
+        f"{c.name} as {WORDS.get(c.quantity, c.quantity)} {c.component}".rstrip() + (f" [{c.unit}]" if c.unit else "")
         for c in (columns[key][1] for key in record.used)
     ]
     taken = {columns[key][0] for key in columns if key in record.used or key[0] in headers.TEXT}
     if unused := [name for i, name in enumerate(names) if i not in taken and name not in ("", "-", "skip")]:
         left_out.insert(0, f"the columns {', '.join(unused)}")
-    note = f"{place}: read {', '.join(understood)}" + f"; left out {listed(left_out)}" * bool(left_out)
+    note = f"{place}: read {', '.join(understood)}" + (f"; left out {listed(left_out)}" if left_out else "")
     marks = {*labels["subject"].tolist(), *labels.get("origin", ())}
-    synthetic, by_file = any("synthetic" in mark.lower() for mark in marks), ("subject", "") not in columns
+    synthetic = any("synthetic" in mark.lower() for mark in marks)
+    by_file = ("subject", "") not in columns
     return Tests(
         labels["subject"][keep], labels["protocol"][keep], F, cauchy, table.path.name, synthetic, (note,), by_file
     )
@@ -191,9 +195,9 @@ def _read_file(path: Path, subject: str | None, options: _Options) -> Tests:
     for table in tables:
         names, rows = _split(table, options.columns)
         if names and (rows or len(tables) == 1):
-            protocol = "/".join(
-                [path.stem] * (subject is not None or len(tables) == 1) + [table.sheet] * (len(tables) > 1)
-            )
+            protocol = path.stem
+            if len(tables) > 1:
+                protocol = table.sheet if subject is None else f"{path.stem}/{table.sheet}"
             parts.append(
                 _read_table(table, names, rows, {"subject": subject or path.stem, "protocol": protocol}, options)
             )

@@ -115,5 +115,6 @@ def joined(parts: Sequence[Tests]) -> Tests:
     subject, protocol, F, cauchy = arrays
     source = listed(list(dict.fromkeys(part.source for part in parts)), 3)
     notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
-    synthetic, by_file = any(p.synthetic for p in parts), all(p.named_by_file for p in parts)
+    synthetic = any(p.synthetic for p in parts)
+    by_file = all(p.named_by_file for p in parts)
     return Tests(subject, protocol, F, cauchy, source, synthetic, notes, by_file)

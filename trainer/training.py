@@ -92,8 +92,10 @@ def _normal_equations(
     products *= importance[:, None, None]
     curvature, gradient = products[..., :-1], products[..., -1:]
     bent, stacked = curvature @ by_class, by_class.flatten(0, 1)
-    class_block, class_gradient = stacked.T @ bent.flatten(0, 1), stacked.T @ gradient.flatten()
-    subject_blocks, subject_gradients = (by_subject.mT @ curvature @ by_subject, (by_subject.mT @ gradient)[..., 0])
+    class_block = stacked.T @ bent.flatten(0, 1)
+    class_gradient = stacked.T @ gradient.flatten()
+    subject_blocks = by_subject.mT @ curvature @ by_subject
+    subject_gradients = (by_subject.mT @ gradient)[..., 0]
     return class_block, class_gradient, by_subject.mT @ bent, subject_blocks, subject_gradients
 
 
@@ -101,7 +103,9 @@ def _optimise(subjects: list[Tests], count: int, seed: int, progress: bool) -> t
     """The class weights, the network's inputs for each subject, and each subject's 1 - R2."""
     problems = [misfit_of(tests) for tests in subjects]
     centre, precision = _prior(subjects, count, seed)
-    weights, inputs, damping = centre, torch.zeros(len(subjects), count, dtype=torch.float64), 10.0
+    weights = centre
+    inputs = torch.zeros(len(subjects), count, dtype=torch.float64)
+    damping = 10.0
     misfits = _misfits(problems, weights, inputs)
 
     def cost(weights: torch.Tensor, inputs: torch.Tensor, misfits: torch.Tensor) -> float:
@@ -113,7 +117,8 @@ def _optimise(subjects: list[Tests], count: int, seed: int, progress: bool) -> t
         typical = max(float(misfits.median()), LEAST_MISFIT)
         importance = POINTS_PER_SUBJECT * (1 + OUTLIER) / (OUTLIER * typical + misfits)
         block, gradient, coupling, blocks, gradients = _normal_equations(problems, weights, inputs, importance)
-        gradient, gradients = gradient + precision * (weights - centre), gradients + inputs - inputs.mean(0)
+        gradient = gradient + precision * (weights - centre)
+        gradients = gradients + inputs - inputs.mean(0)
         for _ in range(12):
             inverse = torch.linalg.inv(blocks + (1 + damping) * torch.eye(count))
             eliminated = (inverse @ coupling).flatten(0, 1)

@@ -34,14 +34,13 @@ class Run(NamedTuple):
 def run(*command: Any, cwd: Path | None = None, check: bool = True, **environment: str) -> Run:
     """Time a whole process. GNU time measures its memory: a child of this large process would inherit its peak."""
     with tempfile.NamedTemporaryFile("r") as memory:
-        start, timed = (
-            time.perf_counter(),
-            [calculix.program("time"), "-f", "%M", "-o", memory.name, *map(str, command)],
-        )
+        start = time.perf_counter()
+        timed = [calculix.program("time"), "-f", "%M", "-o", memory.name, *map(str, command)]
         done = subprocess.run(
             timed, cwd=cwd, env=os.environ | {"OMP_NUM_THREADS": "1"} | environment, capture_output=True, text=True
         )
-        seconds, peak = time.perf_counter() - start, float(memory.read().split()[-1]) / 1024
+        seconds = time.perf_counter() - start
+        peak = float(memory.read().split()[-1]) / 1024
     if check and done.returncode:
         raise SolveError(f"{command} failed: {done.stderr[-500:]}")
     return Run(seconds, peak, (done.stdout.strip().splitlines() or [""])[-1])
@@ -113,7 +112,9 @@ def reference(folder: Path) -> None:
 
 def laws(folder: Path) -> None:
     """NNMat against HGO, and the compiled tangent against UFL's."""
-    seconds, answers, solve = [], [], partial(nnmat.wall_stress, nnmat.aneurysm(), pressure=PRESSURE, imaged_at=0)
+    seconds = []
+    answers = []
+    solve = partial(nnmat.wall_stress, nnmat.aneurysm(), pressure=PRESSURE, imaged_at=0)
     for material in hgo_twins():
         material.save(path := folder / f"{material.law.name}.json")
         answers.append(float(np.linalg.norm(solve(path).solution.displacement, axis=1).max()))
@@ -135,7 +136,8 @@ def laws(folder: Path) -> None:
 def patient(folder: Path) -> None:
     """A whole analysis against one CalculiX inflation of as many unknowns."""
     arch = DATA / "geometry/arch.vtp"
-    ours, nodes = best(*CLI, "stress", arch, "-o", folder, times=2), len(nnmat.mesh(arch).points)
+    ours = best(*CLI, "stress", arch, "-o", folder, times=2)
+    nodes = len(nnmat.mesh(arch).points)
     around = round(np.sqrt(nodes / 4.5))
     theirs, _, increments = fastest_calculix(nnmat.aneurysm(around=around, along=nodes // (3 * around) - 1), folder)
     detail = f"{ours.seconds:.3g} s, {theirs.seconds:.3g} s in {increments} increments, {3 * nodes:,} unknowns"
@@ -144,7 +146,8 @@ def patient(folder: Path) -> None:
 
 def scaling(folder: Path) -> None:
     """Ten times the unknowns, and two ranks."""
-    small, large = best(*JOB, "ours", 64, REFERENCE_HGO), run(*JOB, "ours", 204, REFERENCE_HGO)
+    small = best(*JOB, "ours", 64, REFERENCE_HGO)
+    large = run(*JOB, "ours", 204, REFERENCE_HGO)
     show(
         "563,652 over 55,872 unknowns: time",
         large.seconds / small.seconds,
@@ -174,9 +177,11 @@ def learning(folder: Path) -> None:
     from nnmat.trainer.paper import train_network
 
     cohort = nnmat.read_tests(DATA / "biaxial/mouse_aorta.csv")
-    subjects, model = list(cohort.by_subject().values()), nnmat.train(cohort)
+    subjects = list(cohort.by_subject().values())
+    model = nnmat.train(cohort)
     with threadpool_limits(1):
-        ours, paper = (timed(lambda: nnmat.train(cohort)), timed(lambda: train_network(subjects, (0.1, 0.1), 0)))
+        ours = timed(lambda: nnmat.train(cohort))
+        paper = timed(lambda: train_network(subjects, (0.1, 0.1), 0))
         show(
             "Training: times faster than the published network, without its search",
             paper / ours,

@@ -71,7 +71,9 @@ def tissue(material: Material) -> Tissue:
 def grid(*coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The points and hexahedra of a box with nodes at the given x, y and z."""
     points = np.stack(np.meshgrid(*coordinates, indexing="ij"), axis=-1)
-    node, low, high = np.arange(points.size // 3).reshape(points.shape[:3]), slice(-1), slice(1, None)
+    node = np.arange(points.size // 3).reshape(points.shape[:3])
+    low = slice(-1)
+    high = slice(1, None)
     corners = [node[x, y, z] for z in (low, high) for x, y in ((low, low), (high, low), (high, high), (low, high))]
     return points.reshape(-1, 3), np.stack(corners, axis=-1).reshape(-1, 8)
 

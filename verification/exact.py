@@ -41,7 +41,8 @@ def patches(material: Material, kinds: Sequence[str] = ("hexahedra", "tetrahedra
                 points, tetrahedra(cells), faces_where(tetrahedra(cells), surface)
             )
             surface = np.isin(np.arange(len(points)), faces)
-        held, everything = surface[:, None, None] * np.eye(3), [(np.arange(len(cells)), material)]
+        held = surface[:, None, None] * np.eye(3)
+        everything = [(np.arange(len(cells)), material)]
         with solving(points, cells, everything, held, bulk=BULK_MODULUS, axes=axes) as solver:
             solver.tolerance = 1e-11
             for name, F in PATCHES.items():
@@ -91,7 +92,9 @@ def tube(
     name: str, layers: Sequence[tuple[float, Material]], stretches: Sequence[float], opening: float = 0.0
 ) -> Iterator[Check]:
     """A sector of the rabbit carotid's tube is closed, stretched, and inflated from 0 to 160 mmHg."""
-    closing, inner, half = 360 / (360 - opening), 0.71 * 360 / (360 - opening), np.radians(4)
+    closing = 360 / (360 - opening)
+    inner = 0.71 * 360 / (360 - opening)
+    half = np.radians(4)
     faces = inner + np.cumsum([0, *(thickness for thickness, _ in layers)])
     radii = np.unique(np.linspace(faces[:-1], faces[1:], 41).round(12))
     polar, cells = grid(radii, np.linspace(-half, half, 5) / closing, np.array([0, 0.05]))
@@ -104,10 +107,8 @@ def tube(
     held = np.diag([0.0, 0, 1]) + across[:, :, None] * across[:, None, :]
     layer = np.searchsorted(faces[1:-1], middle[:, 0])
     materials = [(np.flatnonzero(layer == i), material) for i, (_, material) in enumerate(layers)]
-    tissues, pressures = (
-        [(thickness, tissue(material)) for thickness, material in layers],
-        np.array([0, 20, 50, 100, 160]),
-    )
+    tissues = [(thickness, tissue(material)) for thickness, material in layers]
+    pressures = np.array([0, 20, 50, 100, 160])
     found, exact, profiles = [], [], []
     with solving(
         points, cells, materials, held, bulk=5e6, axes=axes, pressed=faces_where(cells, radii[0] == R)
@@ -117,7 +118,8 @@ def tube(
             shift = points * (0, 0, axial - 1) - across * (points * across).sum(1, keepdims=True)
             solver.solve(Load(pressure, displacement=shift[partition.node_ids]), first_step=0.25)
             x = points + partition.whole_nodes(solver.state.u)
-            centres, stress = (x[cells].mean(1), partition.whole_cells(solver.body.fields(solver.state.forces)[0]))
+            centres = x[cells].mean(1)
+            stress = partition.whole_cells(solver.body.fields(solver.state.forces)[0])
             frame = orthonormal_axes(np.cross((0, 0, 1), centres), (0, 0, 1))
             normal = np.einsum("cia,cij,cja->ca", frame, stress, frame)
             force = normal[:, 1] @ topology.volumes(x, cells) / (0.05 * axial) * np.pi / half
@@ -140,7 +142,7 @@ def tube(
 
 def carotid(opening: float = 0.0, stretches: Sequence[float] = (1.5, 1.7, 1.9)) -> Iterator[Check]:
     """The two-layer rabbit carotid of Holzapfel, Gasser and Ogden 2000."""
-    name = "HGO carotid" + f", opening angle {opening:g}" * bool(opening)
+    name = f"HGO carotid, opening angle {opening:g}" if opening else "HGO carotid"
     return tube(name, [(thickness, load_material(text)) for thickness, text in CAROTID], stretches, opening)
 
 
@@ -167,7 +169,10 @@ def strip(kappa: float, expected: float) -> Iterator[Check]:
 
 def bending() -> Iterator[Check]:
     """A clamped plate, 40 times as long as thick, bends under pressure in plane strain."""
-    material, length, thickness, pressure = load_material("hgo:c10=60kPa,k1=0,k2=1,angle=0"), 20.0, 0.5, 1e-5
+    material = load_material("hgo:c10=60kPa,k1=0,k2=1,angle=0")
+    length = 20.0
+    thickness = 0.5
+    pressure = 1e-5
     # Timoshenko's tip deflection for an incompressible plate: the plane-strain modulus is 4 times the shear modulus.
     expected = pressure * length**4 / (8 * 480 * thickness**3 / 12) + pressure * length**2 / (
         2 * 120 * thickness * 5 / 6

@@ -55,7 +55,9 @@ def tutorial(around: str, material: str) -> float:
 
     elements = [basix.ufl.element("Lagrange", "hexahedron", 1, shape=(3,)), basix.ufl.element("DG", "hexahedron", 0)]
     space = fem.functionspace(domain, basix.ufl.mixed_element(elements))
-    state, test, pressure = fem.Function(space), ufl.TestFunction(space), fem.Constant(domain, 0.0)
+    state = fem.Function(space)
+    test = ufl.TestFunction(space)
+    pressure = fem.Constant(domain, 0.0)
     u, p = ufl.split(state)
     F = ufl.Identity(3) + ufl.grad(u)
     energy = (
@@ -63,7 +65,8 @@ def tutorial(around: str, material: str) -> float:
         + p * (ufl.det(F) - 1)
         - p**2 / 1e5
     )
-    lumen, rule = mesh.meshtags(domain, 2, np.sort(at(np.unique(wall.lumen))), 1), {"quadrature_degree": 2}
+    lumen = mesh.meshtags(domain, 2, np.sort(at(np.unique(wall.lumen))), 1)
+    rule = {"quadrature_degree": 2}
     push = pressure * ufl.dot(ufl.cofac(F) * ufl.FacetNormal(domain), ufl.split(test)[0])
     residual = ufl.derivative(energy * ufl.dx(metadata=rule), state, test) + push * ufl.ds(
         1, subdomain_data=lumen, metadata=rule
@@ -125,7 +128,8 @@ def compilation(material: str) -> float:
     from nnmat.fem_plugin.elements import cell_kernel
 
     def network(F: Any, circumferential: Any, axial: Any) -> Any:
-        C, weights = ufl.det(F) ** (-2 / 3) * F.T * F, np.random.default_rng(0).random((16, 6)).tolist()
+        C = ufl.det(F) ** (-2 / 3) * F.T * F
+        weights = np.random.default_rng(0).random((16, 6)).tolist()
         fibres = [ufl.dot(a, C * a) for a in (0.8 * circumferential + 0.6 * axial, 0.8 * circumferential - 0.6 * axial)]
         inputs = [1, ufl.tr(C), (ufl.tr(C) ** 2 - ufl.tr(C * C)) / 2, *fibres]
         return sum(row[5] * ufl.ln(1 + ufl.exp(sum(w * x for w, x in zip(row, inputs)))) for row in weights)

@@ -71,7 +71,8 @@ def tube(
 
     Free of stress it is a sector of inner radius `inner` that lacks `opening` degrees.
     """
-    closing, faces = 360 / (360 - opening), inner + np.cumsum([0, *(thickness for thickness, _ in layers)])
+    closing = 360 / (360 - opening)
+    faces = inner + np.cumsum([0, *(thickness for thickness, _ in layers)])
     R = np.linspace(faces[:-1], faces[1:], 401, axis=1)
 
     def state(radius: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -102,7 +103,8 @@ def tube(
 def manufactured(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A smooth displacement of the unit cube that keeps every fibre taut (..., 3), and its gradient (..., 3, 3)."""
     mean = np.diag([0.1, 0.08, -0.155])
-    waves, phases = np.array([[1.0, 2.0, 1.5], [2.0, -1.0, 1.0], [1.5, 1.0, -2.0]]), np.array([0.3, 1.1, 2.0])
+    waves = np.array([[1.0, 2.0, 1.5], [2.0, -1.0, 1.0], [1.5, 1.0, -2.0]])
+    phases = np.array([0.3, 1.1, 2.0])
     angle = X @ waves.T + phases
     return X @ mean + 0.015 * np.sin(angle), mean + 0.015 * np.cos(angle)[..., None] * waves
 

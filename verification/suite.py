@@ -29,7 +29,7 @@ def _own_cases(material: Material, quick: bool) -> Cases:
     # A rabbit's carotid stretches far more than a human aorta: stay within this material's own data.
     axial = 1 + ((material.provenance.stretch_range or [[1, 1.3]] * 2)[1][1] - 1) / 2
     cases: Cases = {
-        f"patches, {name}": partial(exact.patches, material, ("hexahedra", "tetrahedra")[: 2 - quick]),
+        f"patches, {name}": partial(exact.patches, material, ("hexahedra",) if quick else ("hexahedra", "tetrahedra")),
         f"tube, {name}": partial(exact.tube, f"tube, {name}", [(0.39, material)], [axial]),
     }
     if not quick:
@@ -41,15 +41,13 @@ def _cases(material: Material | None, quick: bool, arch: Path | None) -> Cases:
     if material:
         slow: Cases = {"prestress": partial(vessels.prestress, material), "ranks": partial(vessels.ranks, material)}
         return _own_cases(material, quick) | ({} if quick else slow)
-    hgo, default, twins = (
-        load_material(vessels.REFERENCE_HGO),
-        load_material(DEFAULT_MATERIAL),
-        cache(vessels.hgo_twins),
-    )
+    hgo = load_material(vessels.REFERENCE_HGO)
+    default = load_material(DEFAULT_MATERIAL)
+    twins = cache(vessels.hgo_twins)
     cases = _own_cases(default, quick)
     cases |= {
         "patches, hgo": partial(exact.patches, hgo),
-        "manufactured solution, hgo": partial(exact.convergence, hgo, (4, 8, 16)[: 3 - quick]),
+        "manufactured solution, hgo": partial(exact.convergence, hgo, (4, 8) if quick else (4, 8, 16)),
         "carotid": exact.carotid,
         "opened carotid": partial(exact.carotid, 160),
         "plate": exact.bending,
@@ -91,7 +89,8 @@ def _write(folder: Path, checks: list[Check], remarks: list[str]) -> None:
         ]
         for c in checks
     ]
-    figures, plotted = [], [(check.case, check.plot) for check in checks if check.plot]
+    figures = []
+    plotted = [(check.case, check.plot) for check in checks if check.plot]
     for start in range(0, len(plotted), 2):
         with page.figure(1, len(pair := plotted[start : start + 2]), width=4.8) as (figure, (axes,)):
             for axis, (_, plot) in zip(axes, pair):
@@ -136,9 +135,8 @@ def verify(
     public = Path(os.environ.get("NNMAT_DATA", "../shared/data")) / "geometry/arch.vtp"
     surface = Path(arch) if arch else public if public.is_file() else None
     remarks = list(own.remarks) if own else [f"The nnmat cases use {DEFAULT_MATERIAL}, which rests on synthetic data."]
-    remarks += ["The case on a real arch was not run; give a lumen surface with --arch."] * (
-        not (surface or quick or own)
-    )
+    if not (surface or quick or own):
+        remarks.append("The case on a real arch was not run; give a lumen surface with --arch.")
     checks = []
     for name, case in _cases(own, quick, surface).items():
         try:

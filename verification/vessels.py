@@ -35,7 +35,8 @@ def _solve(wall: Wall, material: Material, **options: Any) -> Any:
 
 def _displacements(case: str, reference: str, expected: np.ndarray, result: np.ndarray, tolerance: float) -> Check:
     """The largest distance between two fields of vectors, over the largest expected length."""
-    size, gap = topology.length(expected).max(), topology.length(result - expected).max()
+    size = topology.length(expected).max()
+    gap = topology.length(result - expected).max()
     return Check(case, reference, float(size), float(topology.length(result).max()), float(gap / size), tolerance)
 
 
@@ -55,7 +56,8 @@ def _percentiles(
 
 def against_calculix(around: int = 64, along: int = 96) -> Iterator[Check]:
     """The reference aneurysm, on the same cells. CalculiX's incompatible modes keep them from locking."""
-    material, wall = load_material(REFERENCE_HGO), aneurysm(around=around, along=along)
+    material = load_material(REFERENCE_HGO)
+    wall = aneurysm(around=around, along=along)
     ours = _solve(wall, material, pressure=16.0, imaged_at=0)
     with tempfile.TemporaryDirectory() as folder:
         u, stress = calculix.run(calculix.deck(wall, material.parameters, 16.0, "C3D8I", 0.1), Path(folder))
@@ -79,7 +81,8 @@ def hgo_twins(seed: int = 0) -> tuple[Material, Material]:
 def against_hgo(name: str, wall: Wall, twins: tuple[Material, Material], imaged_at: str) -> Iterator[Check]:
     """The same vessel with an HGO subject and with its learned twin."""
     true, learned = (_solve(wall, material, imaged_at=imaged_at).recovery for material in twins)
-    name, reference = f"NNMat learned from synthetic HGO tests, {name}", "the HGO solve"
+    name = f"NNMat learned from synthetic HGO tests, {name}"
+    reference = "the HGO solve"
     yield _displacements(
         f"{name}: displacement (mm)", reference, true.solution.displacement, learned.solution.displacement, 0.02
     )
@@ -96,11 +99,9 @@ def prestress(material: Material) -> Iterator[Check]:
     shift = image.solution.displacement
     axes = orthonormal_axes(image.solution.F[..., 0], image.solution.F[..., 1])
     imaged = stacked((wall.points + shift).reshape(3, -1, 3), wall.lumen, axes)
-    result, name, reference = (
-        _solve(imaged, material, unloaded=True),
-        f"prestress, {material.law.name}",
-        "the forward solve",
-    )
+    result = _solve(imaged, material, unloaded=True)
+    name = f"prestress, {material.law.name}"
+    reference = "the forward solve"
     recovered = (
         np.full_like(shift, np.nan) if isinstance(result.unloaded, str) else imaged.points - result.unloaded.wall.points
     )
