@@ -22,6 +22,7 @@ from nnmat.meshes.wall import Wall
 # The wall that finds the imaged stress: so stiff that it does not move, and nearly incompressible.
 RIGID_C10 = 1e9
 RIGID_BULK = 200 * RIGID_C10
+RIGID_LOAD = 1e4  # kPa: its strains stand well clear of rounding, and still change no shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +94,9 @@ def unit_stress(solver: Solver) -> np.ndarray:
         weights = np.tile(row, (1, region.weights.shape[1], 1))
         weights[0, 0, 0] = RIGID_C10
         regions.append(Region(region.cells, region.law, weights))
-    rigid = Solver(replace(body, regions=regions, bulk_modulus=RIGID_BULK, springs=None), solver.system, 1e-5)
-    rigid.solve(Load(1e3))
-    return rigid.body.fields(rigid.state.forces)[0] / 1e3
+    rigid = Solver(replace(body, regions=regions, bulk_modulus=RIGID_BULK, springs=None), solver.system)
+    rigid.solve(Load(RIGID_LOAD))
+    return rigid.body.fields(rigid.state.forces)[0] / RIGID_LOAD
 
 
 def prestress(solver: Solver, stress: np.ndarray, pressure: float, axes: np.ndarray) -> None:

@@ -90,7 +90,8 @@ def _resolved(place: str, column: Column, others: list[Column], options: _Option
     if unit and not known:
         raise InputError(f'{place}: column "{column.name}" should have no unit; a stretch is 1 at rest')
     scale = units.factor(unit, known, f'{place}, column "{column.name}"') if unit else 1.0
-    return column._replace(quantity=quantity, unit=unit), scale
+    spelled = next((name for name in known if name.lower() == unit.lower()), unit)
+    return column._replace(quantity=quantity, unit=spelled), scale
 
 
 def _labels(place: str, rows: list[Row], index: int, name: str) -> np.ndarray:

@@ -1,11 +1,14 @@
-"""Benchmarks: python -m nnmat.verification.bench [SECTION...]. Each ratio comes from one run, on one core."""
+"""Benchmarks: python -m nnmat.verification.bench [SECTION...]. Each ratio comes from one run, on one core.
+
+With no section named, the timings run. The studies of accuracy run only by name.
+"""
 
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +17,7 @@ import numpy as np
 
 import nnmat
 from nnmat.errors import SolveError
-from nnmat.verification import calculix, patients
+from nnmat.verification import calculix, patients, studies
 from nnmat.verification.vessels import REFERENCE_HGO, hgo_twins
 
 DATA = Path(os.environ.get("NNMAT_DATA", "../shared/data")).resolve()
@@ -274,13 +277,27 @@ def calibration(folder: Path) -> None:
         show(f"Width over brute force: {name}", value)
 
 
-SECTIONS = {f.__name__: f for f in (reference, laws, patient, scaling, learning, commands, calibration)}
+def tabulate(lines: Iterable[str]) -> None:
+    """Print a study's lines as they come."""
+    for line in lines:
+        print(line, flush=True)
+
+
+TIMINGS = {f.__name__: f for f in (reference, laws, patient, scaling, learning, commands)}
+STUDIES: dict[str, Callable[[Path], None]] = {
+    "scores": lambda folder: tabulate(studies.scores(DATA)),
+    "geometries": lambda folder: tabulate(studies.geometries(DATA, folder)),
+    "unloaded": lambda folder: tabulate(studies.unloaded(DATA)),
+    "calibration": calibration,
+}
+SECTIONS = TIMINGS | STUDIES
+WITHOUT_DATA = ("reference", "laws", "scaling", "calibration")
 
 if __name__ == "__main__":
-    for section in sys.argv[1:] or SECTIONS:
+    for section in sys.argv[1:] or TIMINGS:
         if section not in SECTIONS:
             sys.exit(f"no section {section}; choose from {', '.join(SECTIONS)}")
-        if section in ("patient", "learning", "commands") and not DATA.is_dir():
+        if section not in WITHOUT_DATA and not DATA.is_dir():
             print(f"{section}: skipped, as NNMAT_DATA names no folder of public data")
             continue
         with tempfile.TemporaryDirectory() as scratch:
