@@ -24,6 +24,15 @@ INPUTS = ("material", "thickness", "pressure", "method")
 METHOD_ERROR = 0.03  # relative, from the mesh and the prestress, which each move the 99th percentile by about 2%
 
 
+def draw(samples: int, count: int) -> np.ndarray:
+    """A Latin hypercube of normals (samples, count), so that few samples already give steady quantiles."""
+    levels = ndtri((np.arange(samples) + 0.5) / samples)
+    shuffled = np.random.default_rng(0).permuted(np.tile(levels, (count, 1)), axis=1).T
+    # Columns that correlate by chance would widen or narrow an interval. Take the ranks of the nearest that do not.
+    left, _, right = np.linalg.svd(shuffled, full_matrices=False)
+    return levels[(left @ right).argsort(0).argsort(0)]
+
+
 def outputs(recovery: Recovery) -> dict[str, float]:
     """The figures that get intervals."""
     fields = {"p99_stress_kPa": recovery.stress["principal"], "p99_strain": recovery.strain["strain"]}
@@ -60,10 +69,10 @@ class Inputs:
             for p in self.case.parts
         ]
 
-    def draw(self, count: int) -> np.ndarray:
-        """A Latin hypercube of normals (count, inputs), so that few samples already give steady quantiles."""
-        levels = ndtri((np.arange(count) + 0.5) / count)
-        return np.random.default_rng(0).permuted(np.tile(levels, (len(self.spreads[0]) + 2, 1)), axis=1).T
+    @property
+    def count(self) -> int:
+        """The number of normals."""
+        return len(self.spreads[0]) + 2
 
     def weights(self, part: Part, normals: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
         """Some rows of a part's weights for each sample (samples, rows, units, columns)."""
@@ -126,7 +135,7 @@ def sampled(recovery: Recovery, inputs: Inputs, normals: np.ndarray, comm: Any) 
     count = normals.shape[1]
     group = np.append(np.zeros(count - 2), [1, 2])
     points = np.vstack([normals, *(normals * (group == i) for i in range(3))])
-    design = inputs.draw(4 * count + 20)
+    design = draw(4 * count + 20, count)
     directions = _directions(inputs, design, _membrane(recovery, inputs, design))
     # The wall is only ever thinned, as a thicker one might not fit a tight corner.
     thinner, higher = -np.eye(count)[-2], np.eye(count)[-1]
@@ -160,8 +169,9 @@ def intervals(recovery: Recovery, samples: int, thickness_sd: float, pressure_sd
     if not (len(inputs.spreads[0]) or thickness_sd or pressure_sd):
         raise InputError("nothing is uncertain: the material has stated values; pass --thickness-sd or --pressure-sd")
     found = {}
-    method = np.exp(METHOD_ERROR * np.random.default_rng(1).permutation(inputs.draw(samples)[:, 0]))
-    for name, (joint, *alone) in sampled(recovery, inputs, inputs.draw(samples), comm).items():
+    normals = draw(samples, inputs.count + 1)
+    method = np.exp(METHOD_ERROR * normals[:, -1])
+    for name, (joint, *alone) in sampled(recovery, inputs, normals[:, :-1], comm).items():
         joint, variances = joint * method, np.var([*alone, np.median(joint) * method], axis=1)
         found[name] = {
             **dict(zip(("low", "median", "high"), np.quantile(joint, [0.05, 0.5, 0.95], method="hazen").tolist())),

@@ -55,3 +55,13 @@ def test_the_interval_of_stress_follows_laplace_and_names_its_cause():
     stress = found["intervals"]["p99_stress_kPa"]
     assert stress["dominant"] == "thickness"
     assert np.log(stress["high"] / stress["low"]) == pytest.approx(2 * 1.645 * 0.15, rel=0.1)
+
+
+@pytest.mark.parametrize("samples", [50, 100])
+def test_few_samples_give_the_width_of_independent_errors(samples):
+    options = {"samples": samples, "thickness_sd": "0.2mm", "pressure_sd": "12mmHg"}
+    found = nnmat.wall_stress(nnmat.tube(around=16, along=12), HGO, **options).uncertainty["intervals"][
+        "p99_stress_kPa"
+    ]
+    # By Laplace's law the two errors of 10% and the method's 3% add in squares.
+    assert np.log(found["high"] / found["low"]) == pytest.approx(3.29 * np.linalg.norm([0.1, 0.1, 0.03]), rel=0.15)

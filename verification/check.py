@@ -28,6 +28,7 @@ class Plot(NamedTuple):
     reference: np.ndarray
     result: np.ndarray
     logarithmic: bool = False
+    labels: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

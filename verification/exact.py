@@ -13,6 +13,7 @@ from nnmat.verification import reference
 from nnmat.verification.check import Check, Plot, compared, faces_where, grid, solving, tetrahedra, tissue
 
 MMHG = units.STRESS["mmHg"]
+AXES = ("circumferential", "axial", "radial")
 PATCHES = {
     "uniaxial": np.diag([1.2, 0.913, 0.913]),
     "biaxial": np.diag([1.15, 1.1, 0.791]),
@@ -127,14 +128,23 @@ def tube(
             expected = np.column_stack([np.interp(middle[:, 0], state.undeformed, part) for part in state.stress.T])
             found.append([np.hypot(*x[0, :2]), force])
             exact.append([state.radius, state.force])
-            plot = Plot("undeformed radius (mm)", "stress (kPa)", middle[::4, 0], expected[::4], normal[::4])
+            plot = Plot(
+                "undeformed radius (mm)", "stress (kPa)", middle[::4, 0], expected[::4], normal[::4], labels=AXES
+            )
             profiles.append(
                 compared(f"{name}: stress through the wall", "radial quadrature", expected, normal, 0.005, plot)
             )
     for i, quantity in enumerate(("inner radius (mm)", "axial force (mN)")):
         ours, theirs = (np.array(values)[:, i] for values in (found, exact))
         curves = [values.reshape(-1, len(pressures)).T for values in (theirs, ours)]
-        plot = Plot("pressure (mmHg)", quantity, pressures, curves[0], curves[1])
+        plot = Plot(
+            "pressure (mmHg)",
+            quantity,
+            pressures,
+            curves[0],
+            curves[1],
+            labels=[f"axial stretch {x:.3g}" for x in stretches],
+        )
         worst = np.abs(ours / theirs - 1).argmax()
         yield compared(f"{name}: {quantity}", "radial quadrature", theirs[worst], ours[worst], 0.005, plot)
     yield max(profiles, key=lambda check: check.error)

@@ -99,7 +99,7 @@ def against_brute_force(samples: int = 100, around: int = 16) -> Iterator[tuple[
         ("all inputs", sampling.Inputs(recovery.case, 0.1, 0.08)),
         ("material", sampling.Inputs(recovery.case, 0, 0)),
     ):
-        normals = inputs.draw(samples)
+        normals = sampling.draw(samples, inputs.count)
         exact = [sampling.solved(recovery, inputs.case_at(row), MPI.COMM_WORLD) for row in normals]
         for output, values in sampling.sampled(recovery, inputs, normals, MPI.COMM_WORLD).items():
             widths = [np.ptp(np.quantile(v, [0.05, 0.95])) for v in (values[0], [row[output] for row in exact])]

@@ -95,7 +95,9 @@ def _write(folder: Path, checks: list[Check], remarks: list[str]) -> None:
         with page.figure(1, len(pair := plotted[start : start + 2]), width=4.8) as (figure, (axes,)):
             for axis, (_, plot) in zip(axes, pair):
                 axis.plot(plot.x, plot.reference, "k", lw=0.8)
-                axis.plot(plot.x, plot.result, "o", ms=3)
+                dots = axis.plot(plot.x, plot.result, "o", ms=3)
+                if plot.labels:
+                    axis.legend(dots, plot.labels)
                 scale = "log" if plot.logarithmic else "linear"
                 axis.set(xlabel=plot.x_label, ylabel=plot.y_label, xscale=scale, yscale=scale)
                 if plot.logarithmic:
