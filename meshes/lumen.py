@@ -20,6 +20,7 @@ SMOOTHING = 1.5
 FILLET = 1.5
 SPACING = 1.3  # of the triangles that carry the smooth shape
 TIGHT_BEND = 8.0  # where the radius of curvature is below this, cells shrink with it
+ENOUGH_FACES = 5000
 MAX_FACES = 500_000
 TRIANGLE_EDGE = (12 / np.sqrt(3)) ** 0.5  # of the triangle whose three quadrilaterals have unit area
 
@@ -27,6 +28,12 @@ TRIANGLE_EDGE = (12 / np.sqrt(3)) ** 0.5  # of the triangle whose three quadrila
 def relative_size(radius: float) -> float:
     """The factor on the default lengths for a vessel of this radius."""
     return min(1.0, radius / FULL_RADIUS)
+
+
+def default_size(shape: Surface, scale: float) -> float:
+    """The size of the cells. A short vessel gets up to twice as many, or its 99th percentile would rest on too few."""
+    usual = DEFAULT_SIZE * scale
+    return float(np.clip(np.sqrt(shape.areas.sum() / ENOUGH_FACES), 0.7 * usual, usual))
 
 
 def _calibre(surface: Surface) -> np.ndarray:

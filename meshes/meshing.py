@@ -76,7 +76,7 @@ def _grown_wall(
     _check_size(surface.radius, unit)
     scale = lumen.relative_size(surface.radius)
     shape = lumen.smooth_lumen(surface, source.voxel, box, notes)
-    size = size or lumen.DEFAULT_SIZE * scale
+    size = size or lumen.default_size(shape, scale)
 
     def thickness_at(points: np.ndarray) -> np.ndarray:
         if isinstance(thickness, str):

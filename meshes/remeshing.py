@@ -93,7 +93,8 @@ def _collapse(surface: Surface, size: np.ndarray, shape: Surface, salt: int) -> 
     moved[a[undo]], target[b[undo]] = points[a[undo]], b[undo]
     triangles = target[surface.triangles]
     triangles = triangles[(triangles != np.roll(triangles, 1, axis=1)).all(1)]
-    kept, triangles = cells.compact(np.column_stack([moved, size]), triangles)
+    merged = cells.mean_at(target[:, None], size[:, None], count)
+    kept, triangles = cells.compact(np.hstack([moved, merged]), triangles)
     return Surface(np.ascontiguousarray(kept[:, :3]), triangles), kept[:, 3]
 
 

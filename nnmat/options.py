@@ -27,7 +27,7 @@ def _table_options(parser: argparse.ArgumentParser) -> None:
 def _mesh_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("meshing").add_argument
     add("--thickness", metavar="LENGTH", help="of the wall (default 2mm), or field:NAME for a field of the file")
-    add("--size", metavar="LENGTH", help="of the cells (default 2mm, less in narrow vessels)")
+    add("--size", metavar="LENGTH", help="of the cells (default 2mm, less in narrow or short vessels)")
     add("--unit", help="of the file's lengths: um, mm (default), cm or m")
     add("--layers", type=int, metavar="N", help="cells through the wall (default 2)")
     add("--label", type=int, help="of the lumen, in a segmentation with several")
