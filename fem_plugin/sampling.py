@@ -95,7 +95,7 @@ def _membrane(recovery: Recovery, inputs: Inputs, normals: np.ndarray) -> dict[s
     faces = ranked[np.linspace(0, 0.02 * len(ranked), 8).astype(int)]
     thinner = np.exp(-inputs.thickness * normals[:, -2])
     load = thinner * np.exp(inputs.pressure * normals[:, -1])
-    strain, widening = np.zeros((2, len(normals)))
+    strains, widenings = [], []
     for part in case.parts:
         rows = np.flatnonzero(np.isin(part.cells, case.wall.columns[faces].indices))[:16]
         F = solution.F[part.cells[rows]]
@@ -110,12 +110,14 @@ def _membrane(recovery: Recovery, inputs: Inputs, normals: np.ndarray) -> dict[s
             ).reshape(len(normals), len(rows), 3, 3)[..., :2]
             for factor in (load, thinner * case.imaged_at / case.pressure)
         )
-        strain += (np.linalg.eigvalsh(plane.mT @ plane)[..., 1] - 1).sum(1)
-        widening += np.log(plane[..., 0, 0] / imaged[..., 0, 0]).sum(1)
+        strains.append((np.linalg.eigvalsh(plane.mT @ plane)[..., 1] - 1) / 2)
+        widenings.append(np.log(plane[..., 0, 0] / imaged[..., 0, 0]))
+    strain, widening = np.hstack(strains).mean(1), np.hstack(widenings).mean(1)
+    stress = load * np.exp(2 * widening)  # a wall that widens also thins
     return {
-        "p99_stress_kPa": load,
+        "p99_stress_kPa": stress,
         "p99_strain": strain,
-        "p99_stress_over_strength": load,
+        "p99_stress_over_strength": stress,
         "diameter_change_mm": widening,
     }
 
