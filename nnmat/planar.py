@@ -63,13 +63,20 @@ class Sheet:
         """Strain energy (..., n)."""
         return self._units(law, weights).value.sum(-2)
 
-    def linearise(self, law: Law, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Stress (n, components) and its slope in the raw weights (n, components, units * columns)."""
+    def linearise(self, law: Law, raw: np.ndarray, chain: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Stress (n, components) and its slope in the raw weights (n, components, units * columns).
+
+        With `chain` (units * columns, k), the raw weights' slope in k unknowns, the slope is in those.
+        """
+        if chain is not None and chain.shape[1] < raw.shape[1]:
+            shifts = STEP * np.vstack([np.zeros(raw.size), chain.T]).reshape(-1, *raw.shape)
+            stress = self.stress(law, law.from_raw(raw + shifts))
+            return stress[0], np.moveaxis((stress[1:] - stress[0]) / STEP, 0, -1)
         # Units are independent, so one evaluation per column perturbs that column in all of them.
         shifts = STEP * np.eye(raw.shape[1] + 1, raw.shape[1], -1)[:, None]
         stress = self.unit_stress(law, law.from_raw(raw + shifts))
-        slope = ((stress[1:] - stress[0]) / STEP).T
-        return stress[0].sum(0).T, slope.reshape(*slope.shape[:2], -1)
+        slope = ((stress[1:] - stress[0]) / STEP).T.reshape(-1, self.components, raw.size)
+        return stress[0].sum(0).T, slope if chain is None else slope @ chain
 
 
 def stiffness(law: Law, weights: np.ndarray, stretches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -31,9 +31,9 @@ def _fit_class(tests: Tests, model: Model, refine: bool) -> Material:
         if stage.refine:
             q = posterior.most_probable(stage, tests, subject.parameters(q)[None])
         raw, chain = stage.raw(q)
-        residual, slope = problem.linearise(NNMAT, raw)
+        residual, slope = problem.linearise(NNMAT, raw, chain)
         misfit = max(stage.scatter.misfit, residual @ residual)
-        root = np.linalg.inv(np.linalg.cholesky(posterior.precision(slope @ chain, len(tests.protocols), misfit))).T
+        root = np.linalg.inv(np.linalg.cholesky(posterior.precision(slope, len(tests.protocols), misfit))).T
         covariance = subject.root @ root[:count] @ (subject.root @ root[:count]).T
         if not stage.refine:
             notes = model.outside(subject.parameters(q)) + _unidentified(model, covariance)

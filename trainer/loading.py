@@ -34,12 +34,12 @@ class Loading:
             return np.array([self.stress(law, one) for one in weights])
         return Sheet(self.settled(law, weights)).stress(law, weights)
 
-    def linearise(self, law: Law, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Stress (n, components) and its slope in the raw weights (n, components, weights)."""
+    def linearise(self, law: Law, raw: np.ndarray, chain: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """See `Sheet.linearise`."""
         if not len(self.uniaxial):
-            return self._sheet.linearise(law, raw)
+            return self._sheet.linearise(law, raw, chain)
         F = self.settled(law, law.from_raw(raw))
-        stress, slope = Sheet(F).linearise(law, raw)
+        stress, slope = Sheet(F).linearise(law, raw, chain)
         # The free side moves with the weights so as to stay free of stress.
         rows = np.arange(len(self.side))
         moduli = stiffness(law, law.from_raw(raw), F[self.uniaxial][:, [0, 1], [0, 1]])[1][rows, :, self.side]
@@ -62,9 +62,9 @@ class Misfit:
         """Scaled residuals (..., measurements)."""
         return (self.loading.stress(law, weights)[..., self.measured] - self.target) * self.scale
 
-    def linearise(self, law: Law, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Scaled residuals, and their slope in the raw weights."""
-        stress, slope = self.loading.linearise(law, raw)
+    def linearise(self, law: Law, raw: np.ndarray, chain: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Scaled residuals, and their slope in the raw weights or in the unknowns of `chain`."""
+        stress, slope = self.loading.linearise(law, raw, chain)
         return (stress[self.measured] - self.target) * self.scale, slope[self.measured] * self.scale[:, None]
 
 

@@ -17,6 +17,7 @@ from nnmat.trainer.tissue import Tests
 
 # Errors along one curve are far from independent: a protocol counts as this many points, however finely sampled.
 POINTS_PER_PROTOCOL = 7.0
+GOOD_FIT = 2.0  # times the cost of the cohort's median misfit: such a fit needs no other start
 # A stiffening that the data do not show should not wait just beyond them. The restraint is a weak prior
 # against any rise of stress when the logarithmic strains are scaled by these factors.
 RESTRAINT = 1.2
@@ -91,10 +92,14 @@ def most_probable(subject: Subject, tests: Tests, starts: np.ndarray) -> np.ndar
 
     def linearised(q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         raw, chain = subject.raw(q)
-        residual, slope = problem.linearise(NNMAT, raw)
-        return np.append(residual, q), np.vstack([slope @ chain, np.eye(len(q))])
+        residual, slope = problem.linearise(NNMAT, raw, chain)
+        return np.append(residual, q), np.vstack([slope, np.eye(len(q))])
 
-    found = [minimise(linearised, subject.whiten(start), ftol=1e-4, max_nfev=200) for start in starts]
+    found = []
+    for start in starts:
+        found.append(minimise(linearised, subject.whiten(start), ftol=1e-4, max_nfev=200))
+        if found[-1][1] < GOOD_FIT * POINTS_PER_PROTOCOL * len(tests.protocols):
+            break
     return min(found, key=lambda result: result[1])[0]
 
 
@@ -121,8 +126,7 @@ def scatter_of(tests: Tests, misfit: float) -> tuple[float, float]:
 def held_out_errors(subject: Subject, tests: Tests, q: np.ndarray) -> np.ndarray:
     """Each protocol's errors over the standard deviation predicted without it, in the linearised problem."""
     problem, (raw, chain) = misfit_of(tests), subject.raw(q)
-    residual, slope = problem.linearise(NNMAT, raw)
-    slope = slope @ chain
+    residual, slope = problem.linearise(NNMAT, raw, chain)
     protocol = tests.protocol[problem.measured.nonzero()[0]]
     errors = []
     count = len(tests.protocols)
