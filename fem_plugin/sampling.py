@@ -21,7 +21,7 @@ from nnmat.material import orthonormal_axes
 MAX_SAMPLES = 10_000
 PROBE = 1.4  # standard deviations from the nominal case to a correcting solve
 INPUTS = ("material", "thickness", "pressure", "method")
-METHOD_ERROR = 0.03  # relative, from the mesh and the prestress, which each move the 99th percentile by about 2%
+METHOD_ERROR = 0.03  # relative, from the mesh and the prestress, on a smooth aneurysm; next to branches it is larger
 
 
 def draw(samples: int, count: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from nnmat.meshes.sources import read_source
 from nnmat.verification.vessels import REFERENCE_HGO
 
 LEARNED = ("nnmat", "nnmat-refined")
-HALF_SIZES = {"arch.vtp": 1.0, "aaa_capped.stl": 1.0, "bifurcation_open.stl": 0.5}  # mm, of each default
+HALF_SIZES = {"arch.vtp": 1.0, "aaa_capped.stl": 0.71, "bifurcation_open.stl": 0.45}  # mm, of each default
 
 
 def scores(data: Path) -> Iterator[str]:
