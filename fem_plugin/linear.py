@@ -94,6 +94,8 @@ class LinearSystem:
             "mat_mumps_icntl_7": 5 if large else 2,  # METIS, or approximate minimum fill
             "mat_mumps_icntl_28": 2 if large and self.partition.comm.size > 1 else 1,  # order in parallel,
             "mat_mumps_icntl_29": 2,  # with ParMETIS
+            "mat_mumps_icntl_35": 2 if large and self._single else 0,  # compress blocks of low rank,
+            "mat_mumps_cntl_7": 1e-5,  # to an accuracy that costs GMRES no further iterations
             "mat_mumps_icntl_13": 1,  # no ScaLAPACK at the root, which would refuse an indefinite tangent
             "mat_mumps_icntl_14": 40,
         }

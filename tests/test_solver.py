@@ -16,6 +16,7 @@ from nnmat.fem_plugin.prestrain import prestrain
 from nnmat.material import orthonormal_axes
 from nnmat.meshes import cells as topology
 from nnmat.verification import reference
+from nnmat.verification.calculix import program
 from nnmat.verification.check import faces_where, solving, tetrahedra, tissue
 from nnmat.verification.exact import distorted_cube
 
@@ -129,3 +130,9 @@ def test_rival_and_killed_runs_do_not_spoil_the_cache(tmp_path):
     os.killpg(victim.pid, 9)
     first, second = (float(process.communicate()[0]) for process in [start(), start()])
     assert first == second > 0
+
+
+def test_a_large_wall_on_two_ranks_gives_the_reference_displacement():
+    """Past 100,000 unknowns the factor is ordered in parallel and compressed. Tutorial dolfinx gives 2.420 mm."""
+    job = [program("mpiexec"), "-n", "2", sys.executable, "-m", "nnmat.verification.jobs", "ours", "88", HGO]
+    assert float(subprocess.check_output(job, timeout=300)) == pytest.approx(2.420, rel=2e-3)
