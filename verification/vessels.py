@@ -12,6 +12,7 @@ import numpy as np
 from mpi4py import MPI
 
 import nnmat
+from nnmat import units
 from nnmat.fem_plugin.recovery import Recovery, quantile
 from nnmat.files import expert_material, load_material
 from nnmat.laws import HGO
@@ -21,6 +22,7 @@ from nnmat.meshes import cells as topology
 from nnmat.meshes.extrusion import stacked
 from nnmat.meshes.shapes import aneurysm
 from nnmat.meshes.wall import Wall
+from nnmat.planar import Sheet
 from nnmat.trainer.datasets import biaxial_tests
 from nnmat.verification import calculix
 from nnmat.verification.check import Check, Plot, compared
@@ -93,14 +95,20 @@ def against_hgo(name: str, wall: Wall, twins: tuple[Material, Material], imaged_
 
 
 def prestress(material: Material) -> Iterator[Check]:
-    """Inflate a known shape to 80 mmHg, and hand over only the result, with its wall axes, as an image."""
+    """Inflate a known shape to 80 mmHg, and hand over only the result, with its wall axes, as an image.
+
+    A tissue as soft as a mouse's would balloon this human-sized vessel, so it gets pressures that widen it by 30%.
+    """
+    hoop = Sheet(np.diag([1.3, 1.0])[None]).stress(material.law, material.weights)[0, 0]
+    top = min(120.0, hoop * 2 / (22 * 1.3**2) / units.STRESS["mmHg"])  # Laplace's law at the bulge
+    low, high = f"{top * 2 / 3:.3g} mmHg", f"{top:.3g} mmHg"
     wall = aneurysm(around=48, along=72)
-    image, truth = (_solve(wall, material, pressure=pressure, imaged_at=0) for pressure in ("80 mmHg", "120 mmHg"))
+    image, truth = (_solve(wall, material, pressure=pressure, imaged_at=0) for pressure in (low, high))
     shift = image.solution.displacement
     axes = orthonormal_axes(image.solution.F[..., 0], image.solution.F[..., 1])
     imaged = stacked((wall.points + shift).reshape(3, -1, 3), wall.lumen, axes)
-    result = _solve(imaged, material, unloaded=True)
-    name = f"prestress, {material.law.name}"
+    result = _solve(imaged, material, pressure=high, imaged_at=low, unloaded=True)
+    name = f"prestress at {low}, {material.law.name}"
     reference = "the forward solve"
     recovered = (
         np.full_like(shift, np.nan) if isinstance(result.unloaded, str) else imaged.points - result.unloaded.wall.points
