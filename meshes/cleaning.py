@@ -75,12 +75,12 @@ def _is_hole(surface: Surface, loop: np.ndarray, vessel_radius: float) -> bool:
     return len(loop) < 6 or (radius < 0.6 * vessel_radius and abs(surface.normals[loop] @ normal).mean() > 0.9)
 
 
-def cleaned(surface: Surface, notes: list[str], *, contour: bool = False) -> Surface:
-    """One piece with outward normals, open only at ends. A mask's `contour` cannot cross itself."""
+def cleaned(surface: Surface, notes: list[str], *, may_cross: bool = True) -> Surface:
+    """One piece with outward normals, open only at ends. If it `may_cross` itself, that is checked."""
     surface = _manifold(welded(surface))
     surface = Surface(surface.points, igl.bfs_orient(surface.triangles)[0])
     piece, shares = _pieces(surface)
-    if not contour:
+    if may_cross:
         _refuse_crossings(surface.only(shares[piece] > 0.1))
     if (shares > 0.5).sum() > 1:
         raise InputError("it holds several large, separate surfaces; keep only the lumen to analyse")

@@ -6,27 +6,40 @@ import numpy as np
 
 from nnmat.errors import InputError
 from nnmat.meshes import cells
-from nnmat.meshes.cleaning import largest_piece
+from nnmat.meshes.cleaning import cleaned, largest_piece
 from nnmat.meshes.remeshing import cut
 from nnmat.meshes.surface import Surface, creases, groups, ring
 
 CREASE = 30.0  # degrees
+SLIVER = 0.15  # a triangle's height over its longest side
+
+
+def _slivers_side_by_side(surface: Surface, pairs: np.ndarray) -> np.ndarray:
+    """Which pairs of triangles are slivers on one long edge. In a cap on a rough rim, they meet at any angle."""
+    first, second = surface.triangles[pairs].swapaxes(0, 1)
+    apex = (first[:, :, None] != second[:, None]).all(2).argmax(1)
+    a, b = (surface.points[first[np.arange(len(first)), apex - shift]] for shift in (1, 2))
+    return 2 * surface.areas[pairs].max(1) < SLIVER * cells.length(a - b) ** 2
 
 
 def without_flat_caps(surface: Surface, face_ids: np.ndarray | None, notes: list[str]) -> Surface:
     """Remove the caps: round, flat patches that a crease or a change of face id sets off from the wall."""
     pairs, angles = creases(surface.points, surface.triangles)
-    joined = angles < CREASE
+    joined = (angles < CREASE) | _slivers_side_by_side(surface, pairs)
     if face_ids is not None:
         joined &= face_ids[pairs[:, 0]] == face_ids[pairs[:, 1]]
     patch = groups(len(surface.triangles), pairs[joined])
     area = np.bincount(patch, surface.areas)
-    flat = cells.length(cells.sum_at(patch[:, None], surface.area_vectors, len(area))) > 0.97 * area
+    projected = cells.length(cells.sum_at(patch[:, None], surface.area_vectors, len(area)))
+    sizable = (area > np.pi * (0.08 * surface.radius) ** 2) & (np.bincount(patch) >= 4)
     caps = []
-    for label in np.flatnonzero(flat & (area > np.pi * (0.08 * surface.radius) ** 2) & (np.bincount(patch) >= 4)):
+    for label in np.flatnonzero(sizable & (projected > 0.7 * area)):
         piece = surface.only(patch == label)
         rings = sorted((ring(piece.points[loop]) for loop in piece.loops), key=lambda r: -r[2])
         centre, normal, radius = rings[0]
+        # A crumpled cap has too much area, but still lies near its plane.
+        if projected[label] < 0.97 * area[label] and (piece.points @ normal).std() > 0.04 * radius:
+            continue
         outline = cells.length(np.diff(piece.points[piece.border], axis=1)).sum()
         # On a rough, rounded tip a small facet can pass for a cap, but its rim is not as sharp.
         rim = angles[(patch[pairs] == label).sum(1) == 1]
@@ -48,7 +61,7 @@ def without_flat_caps(surface: Surface, face_ids: np.ndarray | None, notes: list
     if area[caps].sum() > 0.6 * area.sum():
         raise InputError("the surface is mostly flat, so it is not a vessel")
     notes.append(f"Opened {len(caps)} flat cap(s).")
-    return largest_piece(surface.only(~np.isin(patch, caps)))
+    return cleaned(largest_piece(surface.only(~np.isin(patch, caps))), notes, may_cross=False)
 
 
 class _Tip(NamedTuple):

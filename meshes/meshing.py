@@ -69,7 +69,7 @@ def _grown_wall(
     names = [name for name, values in (source.point_data | source.cell_data).items() if values.ndim == 1]
     if isinstance(thickness, str) and thickness not in names:
         raise InputError(f'no scalar field "{thickness}" for the thickness; it has {", ".join(names) or "none"}')
-    surface = cleaned(Surface(source.points, source.cells), notes, contour=bool(source.voxel))
+    surface = cleaned(Surface(source.points, source.cells), notes, may_cross=not source.voxel)
     face_ids = sample("ModelFaceID", surface.points[surface.triangles].mean(1)) if "ModelFaceID" in names else None
     if not source.voxel:
         surface = without_flat_caps(surface, face_ids, notes)

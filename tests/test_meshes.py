@@ -27,6 +27,16 @@ def test_a_tube_gets_its_wall_and_its_axes(suffix, tmp_path):
     assert np.linalg.det(wall.axes) == pytest.approx(1)
 
 
+@pytest.mark.parametrize("roughness", [0.2, 0.4])
+def test_fan_caps_on_rough_rims_are_opened(roughness, tmp_path):
+    tube = open_tube()
+    points, rim = tube.points.copy(), tube.border[:, 0]
+    points[rim, 2] += np.random.default_rng(0).uniform(-roughness, roughness, len(rim))
+    wall = nnmat.mesh(save(Surface(points, tube.triangles).capped(tube.loops), tmp_path / "capped.stl"))
+    assert "Opened 2 flat cap(s)." in wall.notes and len(wall.ends) == 2
+    assert wall.areas.sum() == pytest.approx(2 * np.pi * 12 * 80, rel=0.02)
+
+
 def test_flipped_normals_holes_and_stray_pieces_are_mended(tmp_path):
     tube, random = open_tube(), np.random.default_rng(0)
     triangles = np.where(random.random((len(tube.triangles), 1)) < 0.5, tube.triangles[:, ::-1], tube.triangles)
