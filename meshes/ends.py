@@ -60,8 +60,9 @@ def without_flat_caps(surface: Surface, face_ids: np.ndarray | None, notes: list
         return surface
     if area[caps].sum() > 0.6 * area.sum():
         raise InputError("the surface is mostly flat, so it is not a vessel")
-    notes.append(f"Opened {len(caps)} flat cap(s).")
-    return cleaned(largest_piece(surface.only(~np.isin(patch, caps))), notes, may_cross=False)
+    opened = cleaned(largest_piece(surface.only(~np.isin(patch, caps))), notes, may_cross=False)
+    notes.append(f"Opened {len(opened.loops) - len(surface.loops)} flat cap(s).")
+    return opened
 
 
 class _Tip(NamedTuple):
@@ -160,10 +161,18 @@ def _level(surface: Surface, tip: _Tip) -> np.ndarray:
     return np.where(behind < 2, level - max(0, level[blunt].max(initial=-np.inf) + 0.15 * tip.radius), tip.radius)
 
 
-def without_rounded_ends(surface: Surface, notes: list[str]) -> Surface:
-    """Cut the rounded ends off an evenly meshed surface whose main vessel is not open yet. A dome stays."""
-    wide = sum(ring(surface.points[loop])[2] > 0.4 * surface.radius for loop in surface.loops)
-    tips = _tips(surface) if wide < 2 else []
+def wide_openings(surface: Surface) -> int:
+    """How many openings could be ends of the main vessel."""
+    return sum(ring(surface.points[loop])[2] > 0.4 * surface.radius for loop in surface.loops)
+
+
+def without_rounded_ends(surface: Surface, notes: list[str], *, came_closed: bool) -> Surface:
+    """Cut the remaining ends off an evenly meshed surface. A dome stays.
+
+    A file that `came_closed` may have ends besides its clean caps. One that came open is taken as it is.
+    """
+    wide = wide_openings(surface)
+    tips = _tips(surface) if came_closed or wide < 2 else []
     levels: list[np.ndarray] = []
     for tip in sorted(tips, key=lambda tip: -tip.run):
         if any(level[tip.vertex] < 0 for level in levels):

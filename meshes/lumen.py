@@ -94,7 +94,9 @@ def _cropped(surface: Surface, box: Sequence[float]) -> Surface:
     return largest_piece(surface)
 
 
-def smooth_lumen(surface: Surface, voxel: float, box: Sequence[float] | None, notes: list[str]) -> Surface:
+def smooth_lumen(
+    surface: Surface, voxel: float, box: Sequence[float] | None, notes: list[str], *, came_closed: bool
+) -> Surface:
     """The shape to be meshed: smooth and open at its ends. It does not depend on the size of the cells."""
     scale = relative_size(surface.radius)
     if surface.areas.sum() > MAX_FACES * (SPACING * scale) ** 2:
@@ -107,7 +109,7 @@ def smooth_lumen(surface: Surface, voxel: float, box: Sequence[float] | None, no
     notes.append(
         f"Smoothed ripples shorter than about {5 * smoothing:.2g} mm, and folds tighter than {FILLET * scale:.2g} mm."
     )
-    surface = without_rounded_ends(surface, notes)
+    surface = without_rounded_ends(surface, notes, came_closed=came_closed)
     if box is not None:
         surface = _cropped(surface, box)
         if len(surface.loops) < 2:

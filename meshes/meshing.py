@@ -10,7 +10,7 @@ from nnmat import units
 from nnmat.errors import InputError
 from nnmat.meshes import cells, lumen
 from nnmat.meshes.cleaning import cleaned
-from nnmat.meshes.ends import without_flat_caps
+from nnmat.meshes.ends import wide_openings, without_flat_caps
 from nnmat.meshes.extrusion import fitted, layer_depths, stacked
 from nnmat.meshes.solids import solid_wall
 from nnmat.meshes.sources import Source, read_source
@@ -71,11 +71,12 @@ def _grown_wall(
         raise InputError(f'no scalar field "{thickness}" for the thickness; it has {", ".join(names) or "none"}')
     surface = cleaned(Surface(source.points, source.cells), notes, may_cross=not source.voxel)
     face_ids = sample("ModelFaceID", surface.points[surface.triangles].mean(1)) if "ModelFaceID" in names else None
+    came_closed = wide_openings(surface) < 2
     if not source.voxel:
         surface = without_flat_caps(surface, face_ids, notes)
     _check_size(surface.radius, unit)
     scale = lumen.relative_size(surface.radius)
-    shape = lumen.smooth_lumen(surface, source.voxel, box, notes)
+    shape = lumen.smooth_lumen(surface, source.voxel, box, notes, came_closed=came_closed)
     size = size or lumen.default_size(shape, scale)
 
     def thickness_at(points: np.ndarray) -> np.ndarray:

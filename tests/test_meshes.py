@@ -10,6 +10,7 @@ from shapes import capsule, open_tube, save, union, untagged
 import nnmat
 from nnmat.meshes import cells
 from nnmat.meshes.centreline import centreline
+from nnmat.meshes.remeshing import cut
 from nnmat.meshes.surface import Surface
 
 
@@ -35,6 +36,17 @@ def test_fan_caps_on_rough_rims_are_opened(roughness, tmp_path):
     wall = nnmat.mesh(save(Surface(points, tube.triangles).capped(tube.loops), tmp_path / "capped.stl"))
     assert "Opened 2 flat cap(s)." in wall.notes and len(wall.ends) == 2
     assert wall.areas.sum() == pytest.approx(2 * np.pi * 12 * 80, rel=0.02)
+
+
+def test_a_rounded_end_beside_two_flat_caps_is_found_and_a_dome_stays(tmp_path):
+    trunk, branch, sac = ((0, 0, 0), (0, 0, 110), 10), ((0, 0, 35), (45, 0, 50), 6), ((-11, 0, 70), (-11, 0, 70), 13)
+    surface = union(trunk, branch, sac)
+    for side in 1, -1:
+        divided, keep = cut(surface, 50.1 - side * (surface.points[:, 2] - 55))
+        surface = divided.only(keep)
+    wall = nnmat.mesh(save(surface.capped(surface.loops), tmp_path / "capped.stl"))
+    assert "Opened 2 flat cap(s)." in wall.notes and len(wall.ends) == 3
+    assert wall.points[:, 0].min() < -25
 
 
 def test_flipped_normals_holes_and_stray_pieces_are_mended(tmp_path):
