@@ -134,7 +134,7 @@ def _directions(inputs: Inputs, normals: np.ndarray, cheap: dict[str, np.ndarray
 
 def sampled(recovery: Recovery, inputs: Inputs, normals: np.ndarray, comm: Any) -> dict[str, np.ndarray]:
     """Each output (4, samples): with every input varying, then with only the material, the thickness, the pressure."""
-    count = normals.shape[1]
+    count = inputs.count
     group = np.append(np.zeros(count - 2), [1, 2])
     points = np.vstack([normals, *(normals * (group == i) for i in range(3))])
     design = draw(4 * count + 20, count)

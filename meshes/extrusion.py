@@ -35,7 +35,8 @@ def stacked(sheets: np.ndarray, quads: np.ndarray, axes: np.ndarray, **details: 
     layers, count = len(sheets) - 1, sheets.shape[1]
     loops = Surface(sheets[0], cells.triangulated(quads)).loops
     steps = np.diff(sheets[:, quads].mean(2), axis=0)
-    shares = cells.length(steps) / cells.length(steps).sum(0)
+    heights = cells.length(steps)
+    shares = heights / heights.sum(0)
     foot = np.tile(np.arange(len(quads)), layers)
     return Wall(
         points=sheets.reshape(-1, 3),

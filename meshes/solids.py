@@ -27,12 +27,7 @@ def _sides(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
         patch = groups(len(faces), pairs[angles < crease])
         shares = np.bincount(patch, areas, minlength=2) / areas.sum()
         sheets = np.argsort(-shares)[:2]
-        volumes = [
-            Surface(*topology.compact(points, topology.triangulated(faces[patch == s]))).volume
-            if shares[s] > 0.2
-            else 0
-            for s in sheets
-        ]
+        volumes = [Surface.of(points, faces[patch == s]).volume if shares[s] > 0.2 else 0 for s in sheets]
         if shares[sheets].sum() > 0.7 and min(volumes) < 0 < max(volumes):
             break
     else:
@@ -88,7 +83,7 @@ def _wall(points: np.ndarray, cells: np.ndarray, faces: np.ndarray, owners: np.n
     first = owners[side == LUMEN]
     outer = faces[side == OUTER]
     axes = face_axes(points, lumen)
-    inside, outside = (Surface(*topology.compact(points, topology.triangulated(sheet))) for sheet in (lumen, outer))
+    inside, outside = (Surface.of(points, sheet) for sheet in (lumen, outer))
     centres, feet = points[cells].mean(1), points[lumen].mean(1)
     triangle, nearest = inside.closest(centres)
     below = length(centres - nearest)

@@ -20,6 +20,11 @@ class Surface:
     points: np.ndarray
     triangles: np.ndarray
 
+    @staticmethod
+    def of(points: np.ndarray, faces: np.ndarray) -> "Surface":
+        """Some triangles or quadrilaterals of a mesh; triangle i lies on face i modulo the number of faces."""
+        return Surface(*cells.compact(points, cells.triangulated(faces)))
+
     @cached_property
     def area_vectors(self) -> np.ndarray:
         """Each triangle's area times its normal."""

@@ -46,7 +46,7 @@ class Wall:
 
     def lumen_surface(self, displacement: np.ndarray | float = 0.0) -> Surface:
         """The lumen as triangles; triangle i lies on face i modulo the number of faces."""
-        return Surface(*topology.compact(self.points + displacement, topology.triangulated(self.lumen)))
+        return Surface.of(self.points + displacement, self.lumen)
 
     def thickened(self, factor: float) -> "Wall":
         """The wall on the same lumen, with its thickness scaled."""
@@ -109,7 +109,7 @@ def face_axes(points: np.ndarray, lumen: np.ndarray) -> np.ndarray:
 
     The axial direction follows a flow along the wall, in at the widest end and out at the others by their area.
     """
-    surface = Surface(*topology.compact(points, topology.triangulated(lumen)))
+    surface = Surface.of(points, lumen)
     faces = len(lumen)
     if len(surface.loops) < 2:
         raise InputError("the lumen has fewer than two open ends")
