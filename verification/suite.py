@@ -97,7 +97,7 @@ def _write(folder: Path, checks: list[Check], remarks: list[str]) -> None:
                 axis.plot(plot.x, plot.reference, "k", lw=0.8)
                 dots = axis.plot(plot.x, plot.result, "o", ms=3)
                 if plot.labels:
-                    axis.legend(dots, plot.labels)
+                    axis.legend(dots, plot.labels, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, fontsize=7)
                 scale = "log" if plot.logarithmic else "linear"
                 axis.set(xlabel=plot.x_label, ylabel=plot.y_label, xscale=scale, yscale=scale)
                 if plot.logarithmic:
