@@ -88,7 +88,7 @@ def wall_stress(
     try:
         recovery = Recovery(case, inflate(case, comm), strengths)
     except SolveError as error:
-        raise SolveError(f"{wall.source}: {error}; the wall may be too soft or too thin to carry it") from error
+        raise SolveError(f"{wall.source}: {error}") from error
     result = Result(
         recovery, comm, uncertainty=intervals(recovery, samples, wall_sd, load_sd, comm) if samples else None
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnmat.fem_plugin.elements import CellSums, cell_kernel, pressure_force, pressure_stiffness
+from nnmat.fem_plugin.elements import CellSums, at_points, cell_kernel, pressure_force, pressure_stiffness
 from nnmat.fem_plugin.linear import LinearSystem
 from nnmat.fem_plugin.partition import Partition
 from nnmat.laws import Law
@@ -64,8 +64,9 @@ class Forces(NamedTuple):
 class Body:
     """All arrays are local to the rank.
 
-    `axes` (cells, 3, 3) takes the material's axes to the mesh, prestrain included, and `mean_stress`
-    is the hydrostatic part of a prestress. `held` (nodes, 3, 3) projects on the directions in which a
+    `axes` (cells, 3, 3) holds the wall's axes. A `prestrain` (cells, quadrature points, 3, 3) takes the
+    stress-free material's axes to the mesh in their place, and `mean_stress` is the hydrostatic part of
+    its stress. `held` (nodes, 3, 3) projects on the directions in which a
     node's displacement is prescribed. `springs` (nodes,), in mN/mm, tie nodes to where they started.
     """
 
@@ -77,6 +78,7 @@ class Body:
     bulk_modulus: float = BULK_MODULUS
     mean_stress: np.ndarray | float = 0.0
     springs: np.ndarray | None = None
+    prestrain: np.ndarray | None = None
 
     def chunks(self, size: int) -> Iterator[tuple[Region, np.ndarray, np.ndarray]]:
         """Groups of cells of one law, with their constants."""
@@ -97,9 +99,8 @@ class Body:
         kernel = cell_kernel(region.law, constants.shape[1], nodes.shape[1], 1 if p is None else 2)
         X = self.partition.points.take(nodes, axis=0)
         pressure = np.zeros(1) if p is None else p[cells]
-        return CellSums(
-            *kernel(X, u.take(nodes, axis=0), self.axes[cells], pressure, np.array(self.bulk_modulus), constants)
-        )
+        axes = at_points(self.axes[cells], nodes.shape[1]) if self.prestrain is None else self.prestrain[cells]
+        return CellSums(*kernel(X, u.take(nodes, axis=0), axes, pressure, np.array(self.bulk_modulus), constants))
 
     def _pressed_points(self, u: np.ndarray) -> np.ndarray:
         return (self.partition.points + u).take(self.pressed, axis=0)

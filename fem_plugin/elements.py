@@ -3,8 +3,9 @@
 Nodes are in VTK's order. The cell's kernel is traced from the law's one definition and compiled.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import basix
@@ -12,7 +13,7 @@ import numpy as np
 
 from nnmat.fem_plugin.compiling import Kernel, compile_kernel
 from nnmat.laws import Law
-from nnmat.mechanics import SLOT, determinant, response
+from nnmat.mechanics import SLOT, Matrix, full, inverse, product, response, transposed
 from nnmat.ops import Value
 from nnmat.tracing import C, Trace, unit_loop
 
@@ -25,6 +26,11 @@ class Shape:
     degree: int
     order: tuple[int, ...]
     quadrature_degree: int
+
+    @cached_property
+    def points(self) -> int:
+        """The number of quadrature points."""
+        return len(basix.make_quadrature(self.cell, self.quadrature_degree)[1])
 
     def tabulate(self, degree: int | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Quadrature weights (q,), shape functions (q, nodes) and their slopes (q, nodes, dimension)."""
@@ -54,82 +60,109 @@ class CellSums(NamedTuple):
     """The stiffness matrix, or else the integrals of the isochoric Kirchhoff stress (6) and of F (9)."""
 
 
-def _inverse(A: list[list[Value]]) -> tuple[list[list[Value]], Value]:
-    det = determinant(A)
-    cofactor = [
-        [A[j - 2][i - 2] * A[j - 1][i - 1] - A[j - 1][i - 2] * A[j - 2][i - 1] for j in range(3)] for i in range(3)
-    ]
-    return [[entry / det for entry in row] for row in cofactor], det
+def at_points(values: np.ndarray, nodes: int) -> np.ndarray:
+    """Each cell's values (cells, ...), repeated for its quadrature points."""
+    return np.repeat(values[:, None], CELLS[nodes].points, axis=1)
 
 
-def _product(A: list[list[Value]], B: list[list[Value]]) -> list[list[Value]]:
-    return [[sum(a * b for a, b in zip(row, column)) for column in zip(*B)] for row in A]
+def entries(size: int, *, symmetric: bool) -> list[tuple[int, int]]:
+    """The places in a cell's matrix that must be computed."""
+    return [(i, j) for i in range(size) for j in range(i * symmetric, size)]
 
 
-def _stiffness(g: list[list[Value]], kirchhoff: list[Value], tangent: list[list[Value]]) -> list[Value]:
-    """The upper triangle of B^T c B plus the geometric stiffness, for spatial gradients g (nodes, 3)."""
+def stiffness(g: Matrix, tangent: Matrix, kirchhoff: list[Value], places: list[tuple[int, int]]) -> list[Value]:
+    """Entries of B^T c B for spatial gradients g (nodes, 3), with the geometric stiffness of a stress."""
     dofs = [(a, i) for a in range(len(g)) for i in range(3)]
     loaded = [[sum(row[SLOT[i][k]] * g[a][k] for k in range(3)) for row in tangent] for a, i in dofs]
-    pulled = _product(g, [[kirchhoff[v] for v in row] for row in SLOT])
-    return [
-        sum(g[a][k] * loaded[column][SLOT[i][k]] for k in range(3))
-        + (sum(g[a][k] * pulled[b][k] for k in range(3)) if i == j else 0.0)
-        for row, (a, i) in enumerate(dofs)
-        for column, (b, j) in enumerate(dofs)
-        if column >= row
-    ]
+    pulled = product(g, full(kirchhoff))
+
+    def entry(row: int, column: int) -> Value:
+        (a, i), (b, j) = dofs[row], dofs[column]
+        geometric = sum(g[a][k] * pulled[b][k] for k in range(3)) if i == j else 0.0
+        return sum(g[a][k] * loaded[column][SLOT[i][k]] for k in range(3)) + geometric
+
+    return [entry(*place) for place in places]
+
+
+def condensed(
+    isochoric: list[Value], places: list[tuple[int, int]], volume_gradient: list[Value], penalty: Value
+) -> list[Value]:
+    """A cell's whole matrix, with its pressure condensed out. An entry that is not given is its mirror's."""
+    known = {(i, j): entry + penalty * volume_gradient[i] * volume_gradient[j] for (i, j), entry in zip(places, isochoric)}
+    return [known[(i, j) if (i, j) in known else (j, i)] for i, j in entries(len(volume_gradient), symmetric=False)]
+
+
+class CellTrace(Trace):
+    """The trace of a kernel on one cell, whose inputs begin with its nodes' positions X and displacements u."""
+
+    def __init__(self, nodes: int) -> None:
+        super().__init__(C)
+        self.nodes = nodes
+        self.weights, _, self.slopes = CELLS[nodes].tabulate()
+
+    def matrix(self, name: str, rows: int, offset: str = "0") -> Matrix:
+        """Rows of three from an input."""
+        return [[self.element(name, f"{offset} + {3 * a + i}") for i in range(3)] for a in range(rows)]
+
+    def at_point(self) -> tuple[Matrix, Matrix, Matrix]:
+        """At quadrature point q, the slopes in the cell's own coordinates of the shape functions, of X and of u."""
+        dN = self.matrix("slopes", self.nodes, f"{3 * self.nodes} * q")
+        dX, du = (product(transposed(self.matrix(name, self.nodes)), dN) for name in ("X", "u"))
+        return dN, dX, du
+
+    def integral(self, terms: Callable[[], list[Value]]) -> list[Value]:
+        """The sums of some terms over the quadrature points."""
+        return self.sum("q", len(self.weights), terms)
+
+    def compiled(self, inputs: dict[str, int], outputs: dict[str, list[Value] | int]) -> Kernel:
+        """The kernel of X, u and further inputs of these sizes. An output that the trace has filled gives its size."""
+        for name, values in outputs.items():
+            for i, value in enumerate([] if isinstance(values, int) else values):
+                self.assign(self.element(name, i), value)
+        inputs = {"X": 3 * self.nodes, "u": 3 * self.nodes, **inputs}
+        inputs |= {"slopes": self.slopes.size, "weights": len(self.weights)}
+        sizes = {name: values if isinstance(values, int) else len(values) for name, values in outputs.items()}
+        kernel, tables = compile_kernel(self, inputs, sizes), (self.slopes, self.weights)
+        return lambda *arguments: kernel(*arguments, *tables)
 
 
 @cache
 def cell_kernel(law: Law, units: int, nodes: int, order: int) -> Kernel:
     """The compiled map (X, u, axes, pressure, bulk modulus, constants) -> the arrays of `CellSums`.
 
-    `axes` (3, 3) takes the material's axes to the mesh; a prestrain is part of it. With `order` 2 the
+    `axes` (points, 3, 3) takes the material's axes to the mesh; a prestrain is part of it. With `order` 2 the
     stiffness is that of the mixed problem at the given pressure, with the pressure condensed out.
     """
-    weights, _, slopes = CELLS[nodes].tabulate()
-    trace, size = Trace(C), 3 * nodes
+    trace, size = CellTrace(nodes), 3 * nodes
     over_units, constants = unit_loop(trace, law, units)
-
-    def matrix(name: str, rows: int, offset: str = "0") -> list[list[Value]]:
-        return [[trace.element(name, f"{offset} + {3 * a + i}") for i in range(3)] for a in range(rows)]
+    places = entries(size, symmetric=True)
 
     def at_point() -> list[Value]:
-        dN = matrix("slopes", nodes, f"{size} * q")
-        before, shift = (_product([list(c) for c in zip(*matrix(name, nodes))], dN) for name in ("X", "u"))
+        dN, before, shift = trace.at_point()
         after = [[a + b for a, b in zip(*rows)] for rows in zip(before, shift)]
-        (undo, dV), (spatial, dv) = _inverse(before), _inverse(after)
-        F = _product(_product(after, undo), matrix("axes", 3))
-        g = _product(dN, spatial)
+        (undo, dV), (spatial, dv) = inverse(before), inverse(after)
+        F = product(product(after, undo), trace.matrix("axes", 3, "9 * q"))
+        g = product(dN, spatial)
         state = response(law, trace.ops, F, over_units, trace.element("p", 0) * (dv / dV) if order == 2 else 0.0, order)
         dV, dv = (volume * trace.element("weights", "q") for volume in (dV, dv))
         tau = [part * dV for part in state.kirchhoff]
         force = [sum(tau[SLOT[i][k]] * row[k] for k in range(3)) for row in g for i in range(3)]
         if order == 2:
-            extra = _stiffness(g, tau, [[entry * dV for entry in row] for row in state.tangent])
+            extra = stiffness(g, [[entry * dV for entry in row] for row in state.tangent], tau, places)
         else:
             extra = tau + [entry * dV for row in F for entry in row]
         return [*force, *(entry * dv for row in g for entry in row), dV, dv, *extra]
 
-    sums = trace.sum("q", len(weights), at_point)
+    sums = trace.integral(at_point)
     force = sums[:size]
     swelling = sums[size : 2 * size]
     volumes = sums[2 * size :][:2]
     extra = sums[2 * size + 2 :]
     if order == 2:
         force = [f - trace.element("p", 0) * b for f, b in zip(force, swelling)]
-        penalty = trace.element("bulk", 0) / volumes[0]
-        pairs = [(i, j) for i in range(size) for j in range(i, size)]
-        upper = {(i, j): entry + penalty * swelling[i] * swelling[j] for (i, j), entry in zip(pairs, extra)}
-        extra = [upper[min(i, j), max(i, j)] for i in range(size) for j in range(size)]
-    outputs = dict(zip(CellSums._fields, (force, swelling, volumes, extra)))
-    for name, values in outputs.items():
-        for i, value in enumerate(values):
-            trace.assign(trace.element(name, i), value)
-    inputs = {"X": size, "u": size, "axes": 9, "p": 1, "bulk": 1, "w": constants}
-    inputs |= {"slopes": slopes.size, "weights": len(weights)}
-    kernel = compile_kernel(trace, inputs, {name: len(values) for name, values in outputs.items()})
-    return lambda *arguments: kernel(*arguments, slopes, weights)
+        extra = condensed(extra, places, swelling, trace.element("bulk", 0) / volumes[0])
+    inputs = {"axes": 9 * len(trace.weights), "p": 1, "bulk": 1, "w": constants}
+    return trace.compiled(inputs, dict(zip(CellSums._fields, (force, swelling, volumes, extra))))
 
 
 @cache

@@ -10,11 +10,12 @@ CUTS = 32
 BAND = 0.4  # of a patch's radius
 
 
-def equilibrium_error(case: Case, displacement: np.ndarray, cauchy: np.ndarray) -> float:
+def equilibrium_error(case: Case, displacement: np.ndarray, cauchy: np.ndarray) -> float | None:
     """The worst |force across the cut + force on the patch| / |force of the pressure|, over patches of the wall.
 
     Each patch is about as wide as the vessel. A cut runs through the wall, across the middle of a ring of
     cells. It zigzags with them, so the forces are averaged over the parallel cuts within a narrow band.
+    None if no patch could be checked, as on a wall with too few cells.
     """
     wall, lumen = case.wall, case.wall.lumen_surface()
     x = wall.points + displacement
@@ -37,4 +38,4 @@ def equilibrium_error(case: Case, displacement: np.ndarray, cauchy: np.ndarray) 
         support = springs @ (inside[wall.outer, None] * displacement[wall.outer]).mean(1)
         imbalance = np.einsum("cij,cj->i", cauchy[ring], sections) - pressure * (case.pressure > 0) + support
         errors.append(topology.length(imbalance) / topology.length(pressure))
-    return float(max(errors, default=0.0))
+    return float(np.max(errors)) if errors else None

@@ -9,34 +9,41 @@ import numpy as np
 from mpi4py import MPI
 from threadpoolctl import threadpool_limits
 
+from nnmat.errors import SolveError
 from nnmat.fem_plugin.body import Body, Load, Region
 from nnmat.fem_plugin.case import Case
+from nnmat.fem_plugin.dents import snapped
 from nnmat.fem_plugin.elements import pressure_force
 from nnmat.fem_plugin.linear import LinearSystem
 from nnmat.fem_plugin.newton import Solver
 from nnmat.fem_plugin.partition import Partition
-from nnmat.fem_plugin.prestrain import prestrain
+from nnmat.fem_plugin.prestrain import prestress
 from nnmat.meshes import cells as topology
 from nnmat.meshes.wall import Wall
 
-# The wall that finds the imaged stress: so stiff that it does not move, and nearly incompressible.
-RIGID_C10 = 1e9
-RIGID_BULK = 200 * RIGID_C10
-RIGID_LOAD = 1e4  # kPa: its strains stand well clear of rounding, and still change no shape
+# Past the image, a wall that needs shorter steps or more iterations than these is about to buckle.
+LEAST_STEP, BUDGET = 0.06, 30
+# A thin tube balloons where its widening adds as much stress as its strain takes up: 2 d(strain) = d(ln pressure).
+BALLOONING = 0.8
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
     """On the whole wall: displacement from the image (nodes, 3), and by cell the mean Cauchy stress (3, 3)
-    and the deformation gradient from the stress-free material's axes (3, 3), now and in the image."""
+    and the deformation gradient from the stress-free material's axes (3, 3), now and in the image.
+
+    With `shape_kept`, a bare wall would not hold the imaged shape, and the stress is that on the imaged shape.
+    """
 
     displacement: np.ndarray
     cauchy: np.ndarray
     F: np.ndarray
+    imaged_cauchy: np.ndarray
     imaged_F: np.ndarray
     history: list[tuple[float, float]]
     factorisations: int
     unknowns: int
+    shape_kept: bool = False
 
 
 def _held(points: np.ndarray, rims: list[np.ndarray], ends: str) -> np.ndarray:
@@ -85,43 +92,21 @@ def solver_for(body: Body, *, symmetric: bool = True) -> Iterator[Solver]:
         system.close()
 
 
-def unit_stress(solver: Solver) -> np.ndarray:
-    """The stress (local cells, 3, 3) with which the wall alone, not moving, carries 1 kPa. No material enters."""
-    body, regions = solver.body, []
-    for region in body.regions:
-        # The region's own law with its fibres switched off needs no second compilation.
-        row = [0.0 if kind == "stress" else 0.1 for kind in region.law.columns.values()]
-        weights = np.tile(row, (1, region.weights.shape[1], 1))
-        weights[0, 0, 0] = RIGID_C10
-        regions.append(Region(region.cells, region.law, weights))
-    rigid = Solver(replace(body, regions=regions, bulk_modulus=RIGID_BULK, springs=None), solver.system)
-    rigid.solve(Load(RIGID_LOAD))
-    return rigid.body.fields(rigid.state.forces)[0] / RIGID_LOAD
+Fields = tuple[np.ndarray, ...]
 
 
-def prestress(solver: Solver, stress: np.ndarray, pressure: float, axes: np.ndarray) -> None:
-    """Put the solver at rest under a pressure, with the prestrain at which its law gives `stress` in each cell."""
-    body, strained = solver.body, axes.copy()
-    local = axes.mT @ stress @ axes
-
-    def invert() -> None:
-        for region in body.regions:
-            strained[region.cells] = axes[region.cells] @ prestrain(region.law, region.weights, local[region.cells])
-
-    body.partition.together(invert)
-    solver.body = body = replace(body, axes=strained, mean_stress=np.trace(stress, axis1=1, axis2=2) / 3)
-    # What varies within a cell has no mean, and is left as a small dead load that makes the balance exact.
-    forces = body.forces(np.zeros_like(body.partition.points), Load(pressure))
-    solver.rest(Load(pressure, body.partition.with_ghosts(body.residual(forces, body.volumetric_stress(forces)))))
+def _fields(solver: Solver) -> Fields:
+    return tuple(map(solver.body.partition.whole_cells, solver.body.fields(solver.state.forces)))
 
 
-def solution_of(solver: Solver, wall: Wall) -> Solution:
-    """Collect a solver's state from all ranks."""
+def solution_of(solver: Solver, wall: Wall, imaged: Fields | None = None) -> Solution:
+    """Collect a solver's state from all ranks. With no `imaged` stress and deformation, it began free of stress."""
     partition = solver.body.partition
     displacement = partition.whole_nodes(solver.state.u)
-    cauchy, F, imaged = map(partition.whole_cells, (*solver.body.fields(solver.state.forces), solver.body.axes))
+    cauchy, F = _fields(solver)
+    before = imaged or (np.zeros_like(cauchy), partition.whole_cells(solver.body.axes))
     counts = solver.system.factorisations, displacement.size
-    return Solution(displacement[: len(wall.points)], cauchy, F, imaged, list(solver.history), *counts)
+    return Solution(displacement[: len(wall.points)], cauchy, F, before[0], before[1], list(solver.history), *counts)
 
 
 def load_to(solver: Solver, pressure: float) -> None:
@@ -129,10 +114,41 @@ def load_to(solver: Solver, pressure: float) -> None:
     solver.solve(replace(solver.state.load, pressure=pressure), first_step=1.0 if solver.state.load.pressure else 0.3)
 
 
-def inflate(case: Case, comm: Any = MPI.COMM_WORLD) -> Solution:
-    """The converged state at the case's pressure, on every rank."""
+def _loaded_on(solver: Solver, case: Case, imaged: Fields) -> Solution | None:
+    """The state that a stable path leads to from the image, if there is one."""
+    solver.stable = True
+    try:
+        solver.solve(Load(case.pressure), least_step=LEAST_STEP, budget=BUDGET)
+    except SolveError:
+        return None
+    solution = solution_of(solver, case.wall, imaged)
+    return None if snapped(case.wall, solution.displacement) else solution
+
+
+def _refuse_balloon(case: Case, solution: Solution) -> None:
+    """A wall that gives way all over has no stress to report: no shape is to blame."""
+    now, imaged = (topology.length(F[..., 0]) for F in (solution.F, solution.imaged_F))
+    if 0 < BALLOONING * np.log(max(case.pressure / case.imaged_at, 1)) < 2 * np.median(np.log(now / imaged)):
+        raise SolveError("the whole wall balloons, so no equilibrium exists; it is too soft or too thin for this pressure")
+
+
+def inflate(case: Case, comm: Any = MPI.COMM_WORLD, *, keep_shape: bool = False) -> Solution:
+    """The converged state at the case's pressure, on every rank. `keep_shape` does not try to leave the image."""
     with solver_for(body_of(case, comm)) as solver:
-        if case.imaged_at:
-            prestress(solver, case.imaged_at * unit_stress(solver), case.imaged_at, solver.body.axes)
-        load_to(solver, case.pressure)
-        return solution_of(solver, case.wall)
+        if not case.imaged_at:
+            try:
+                load_to(solver, case.pressure)
+            except SolveError as error:
+                raise SolveError(
+                    f"{error}: the unloaded wall balloons or snaps through. If the shape is that of a scan, give "
+                    "its pressure with --imaged-at; otherwise check the material and the thickness"
+                ) from error
+            return solution_of(solver, case.wall)
+        u = prestress(solver, case.imaged_at)
+        imaged = _fields(solver)
+        if not keep_shape and (solution := _loaded_on(solver, case, imaged)):
+            return solution
+        prestress(solver, case.pressure, u if case.pressure > case.imaged_at else None)
+        solution = replace(solution_of(solver, case.wall, imaged), shape_kept=True)
+    _refuse_balloon(case, solution)
+    return solution

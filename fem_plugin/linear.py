@@ -145,6 +145,22 @@ class LinearSystem:
         step = self.free_part(self._solution.array.reshape(-1, 3))
         return self.partition.with_ghosts(step) + self._jump if solved else None
 
+    @property
+    def indefinite(self) -> bool:
+        """Whether the last factor of a symmetric matrix has a negative pivot."""
+        return bool(self._ksp.getPC().getFactorMatrix().getMumpsInfog(12))
+
+    def indefinite_in_double_precision(self) -> bool:
+        """Like `indefinite`, but not for rounding's sake. If it was, later factors stay in double precision."""
+        if not (self.indefinite and self._single):
+            return self.indefinite
+        self._single = False
+        self._configure()
+        self.factorisations += 1
+        self._single = confirmed = self.indefinite
+        self._factored = not confirmed
+        return confirmed
+
     def free_part(self, vectors: np.ndarray) -> np.ndarray:
         """Vectors at the first local nodes, less their held components."""
         held = np.flatnonzero(self._is_held[: len(vectors)])

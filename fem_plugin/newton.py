@@ -15,6 +15,10 @@ ROUGH, CAREFUL = 1.0, 0.03
 NEAR = 0.05  # below this error the tangent hardly changes, and its factor is worth keeping
 MAX_ITERATIONS = 25
 PATIENCE = 4  # iterations with no progress before a step is given up
+SHORTEST_SEARCH = 0.003  # of a Newton step: a slack, soft matrix can overshoot a stiff fibre a hundredfold
+# A path ends where steps of this share of the load that is already carried fail: that is a limit point. From no
+# load at all, the first step may shrink by its square.
+LEAST_STEP = 0.01
 
 
 class State(NamedTuple):
@@ -30,21 +34,23 @@ class State(NamedTuple):
 class Solver:
     """A body at equilibrium, which `solve` takes on to another load.
 
-    `history` holds, for each iteration, the share of the load and the relative residual after it.
+    `history` holds, for each iteration, the share of the load and the relative residual after it. With
+    `stable`, a step fails as soon as its tangent is indefinite, so no path leads past a buckling load.
     """
 
     body: Body
     system: LinearSystem
     tolerance: float = TOLERANCE
+    stable: bool = False
     state: State = field(init=False)
     history: list[tuple[float, float]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.rest(Load())
 
-    def rest(self, load: Load) -> None:
-        """Start from zero displacement, which `load` is taken to balance."""
-        u = np.zeros_like(self.body.partition.points)
+    def rest(self, load: Load, u: np.ndarray | None = None) -> None:
+        """Start from a displacement, by default zero, which `load` is taken to balance."""
+        u = np.zeros_like(self.body.partition.points) if u is None else u
         forces = self.body.forces(u, load)
         self.state = State(u, self.body.volumetric_stress(forces), load, forces)
 
@@ -62,7 +68,7 @@ class Solver:
     ) -> tuple[State, np.ndarray] | None:
         """Go along the step, but not far past the point where the residual turns against it."""
         length = 1.0
-        while length > 0.01:
+        while length > SHORTEST_SEARCH:
             u, p = state.u + length * step, state.p + length * change
             forces = self.body.forces(u, state.load)
             against = self._work(step, residual := self.body.residual(forces, p))
@@ -71,10 +77,11 @@ class Solver:
             length *= max(0.35, 0.85 * np.sqrt(slope / against)) if np.isfinite(against) else 0.35
         return None
 
-    def _converge(self, state: State, load: Load, share: float, enough: float) -> State | None:
+    def _converge(self, state: State, load: Load, share: float, enough: float, iterations: int = 0) -> State | None:
         """Iterate to `self.tolerance`, or until the mixed problem's error is below `enough`.
 
         That error is the one to steer by: unlike the true residual, the bulk modulus does not magnify it.
+        Given a number of `iterations`, all are spent, whether or not the error falls on the way.
         """
         body = self.body
         system = self.system
@@ -82,7 +89,7 @@ class Solver:
         tangent_load = state.load  # the first step follows the tangent of the equilibrium that it leaves
         state = state._replace(load=load, forces=state.forces._replace(external=body.external(state.u, load)))
         mixed, errors = body.residual(state.forces, state.p), list[float]()
-        for _ in range(MAX_ITERATIONS):
+        for _ in range(iterations or MAX_ITERATIONS):
             gap = np.broadcast_to(load.displacement - state.u, state.u.shape)
             jump = gap - system.free_part(gap)
             moving = largest(jump) > 1e-12 * largest(state.u)
@@ -94,7 +101,8 @@ class Solver:
                 self.history.append((share, exact))
             if not moving and (exact <= self.tolerance or (errors and error <= enough)):
                 return state
-            if len(errors) > PATIENCE and min([*errors[1 - PATIENCE :], error]) > 0.9 * min(errors[1 : 2 - PATIENCE]):
+            watched = not iterations and len(errors) > PATIENCE
+            if watched and min([*errors[1 - PATIENCE :], error]) > 0.9 * min(errors[1 : 2 - PATIENCE]):
                 return None
             system.begin(jump)
             body.assemble(system, state.u, state.p, tangent_load)
@@ -104,6 +112,10 @@ class Solver:
             step = system.solve(residual, accuracy, reuse=bool(errors) and error < NEAR)
             if step is None:
                 return None
+            if self.stable and state.u is self.state.u and system.indefinite_in_double_precision():
+                raise SolveError("the wall buckles under the load that it starts from")
+            if self.stable and system.indefinite:
+                return None
             change = volumetric + body.volumetric_change(state.forces, step) - state.p
             slope = np.inf if moving else max(abs(self._work(step, r)) for r in (residual, mixed))
             if (trial := self._searched(state, step, change, slope)) is None:
@@ -112,8 +124,18 @@ class Solver:
             errors.append(error)
         return None
 
-    def solve(self, load: Load, *, first_step: float = 1.0, smallest_step: float = 0.002, budget: int = 300) -> None:
-        """Move to equilibrium under `load`. On failure, raise `SolveError` and stay where it was."""
+    def leap(self, load: Load, iterations: int) -> bool:
+        """Take the whole load at once, as suits a body that cannot buckle. On failure, stay where it was."""
+        with np.errstate(all="ignore"):
+            state = self._converge(self.state, load, 1.0, 0.0, iterations)
+        self.state = state or self.state
+        return state is not None
+
+    def solve(self, load: Load, *, first_step: float = 1.0, least_step: float = 0.0, budget: int = 300) -> None:
+        """Move to equilibrium under `load`, in about `budget` iterations at most.
+
+        On failure, raise `SolveError` and stay where it was.
+        """
         start = self.state.load
         step = first_step
         enough = ROUGH
@@ -132,7 +154,8 @@ class Solver:
             step = min(share - done, first_step if enough == ROUGH else 1) / 2
             enough = CAREFUL
             done, state = safe
-            if step < smallest_step or len(self.history) - before > budget:
+            least = max(least_step, LEAST_STEP * max(done, LEAST_STEP * first_step))
+            if step < least or len(self.history) - before > budget:
                 reached = start.toward(load, done).pressure
                 pressure = f" ({reached:.3g} kPa)" if reached else ""
                 raise SolveError(f"no equilibrium was found beyond {done:.0%} of the load{pressure}")

@@ -1,51 +1,157 @@
-"""Inverting a law point by point: the strain at which it carries a given stress."""
+"""The imaged state: the prestrain at which the wall's own materials carry a pressure on the imaged shape.
+
+The problem is linear in geometry and nonlinear in material. On the imaged mesh, find u with
+
+    e = dev sym grad u,   F = exp(g(|e|) e),   sigma = dev sigma_law(F) + K mean(div u) I,
+    div sigma = 0,   sigma n = -p n on the lumen.
+
+F, a pure stretch, is the prestrain. Nothing moves, so nothing buckles. The gain g = 1 + |e| + ... makes the strain
+through a thick tube right to second order, which matters where a soft layer shares the load with a stiff one.
+"""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from nnmat.errors import SolveError
+from nnmat.fem_plugin.body import CHUNK, Body, Load, Region
+from nnmat.fem_plugin.compiling import Kernel
+from nnmat.fem_plugin.elements import CellSums, CellTrace, cell_kernel, condensed, entries, stiffness
+from nnmat.fem_plugin.linear import LinearSystem
+from nnmat.fem_plugin.newton import Solver
 from nnmat.laws import Law
-from nnmat.mechanics import SLOT, VOIGT, batched
+from nnmat.mechanics import VOIGT, Matrix, full, inverse, product, response, transposed
+from nnmat.ops import Value
+from nnmat.tracing import unit_loop
 
-CHUNK = 2048
-# The velocity gradients that keep the volume, the circumferential direction and the wall's plane.
-_MODES = np.zeros((5, 3, 3))
-_MODES[[0, 1, 2, 3, 4], [0, 1, 0, 0, 1], [0, 1, 1, 2, 2]] = 1
-_MODES[:2, 2, 2] = -1
-_ROWS, _COLUMNS = np.array(VOIGT).T
-_RATES = (_MODES + _MODES.mT)[:, _ROWS, _COLUMNS] * [0.5, 0.5, 0.5, 1, 1, 1]
-
-
-def _invert(law: Law, weights: np.ndarray, stress: np.ndarray, U: np.ndarray) -> None:
-    target, active = stress[:, _ROWS, _COLUMNS], np.arange(len(stress))
-    limit, previous = np.full(len(stress), 0.15), np.zeros((len(stress), 5))
-    for _ in range(400):
-        _, tau, tangent = batched(law, weights if len(weights) == 1 else weights[active], U[active], 0.0, order=2)
-        convected = _MODES @ tau[:, None, np.array(SLOT)]
-        slope = tangent @ _RATES.T + (convected + convected.mT)[..., _ROWS, _COLUMNS].mT
-        step = np.linalg.solve(_RATES @ slope, _RATES @ (target[active] - tau)[..., None])[..., 0]
-        size = np.abs(step).max(1)
-        # A step that turns back has crossed a knee of the law: shorter steps end the cycle.
-        limit = np.where((step * previous).sum(1) < 0, limit / 2, np.minimum(1.3 * limit, 0.15))
-        previous = step * np.minimum(1, limit / np.maximum(size, 1e-300))[:, None]
-        change = np.tensordot(previous, _MODES, 1)
-        change[:, range(3), range(3)] = np.exp(change[:, range(3), range(3)])
-        U[active] = change @ U[active]
-        going = ~(size < 1e-6)
-        active, limit, previous = active[going], limit[going], previous[going]
-        if not len(active):
-            return
-    raise SolveError(f"the material cannot carry the imaged stress in {len(active)} cell(s); is it far too soft?")
+SQUARINGS = 5  # of a second-order series: the exponential is then within 0.002% up to a strain of 0.5
+NUDGE = 1e-7  # of strain, for the slope of F: about the root of the rounding error
+GAIN_LIMIT = 1 / 3  # past this strain, which only bending reaches, the gain fades: it would stall Newton's method
+# The tangent's symmetric part factorises twice as fast, and converges in under 15 iterations unless the wall bends
+# far. The whole tangent then takes over.
+SYMMETRIC_ITERATIONS, EXACT_ITERATIONS = 20, 60
 
 
-def prestrain(law: Law, weights: np.ndarray, stress: np.ndarray) -> np.ndarray:
-    """Upper triangular U (n, 3, 3), with det 1, at which the law's stress is the deviator of `stress` (n, 3, 3).
+def _stretch(trace: CellTrace, strain: Sequence[Value], axes: Matrix) -> Matrix:
+    """F, from the material's axes to the mesh, for the six components of a strain in those axes."""
+    mean = sum(strain[:3]) / 3
+    e = [part - mean * (v < 3) for v, part in enumerate(strain)]
+    squared = sum(part * part * (0.5 if v < 3 else 1) for v, part in enumerate(e))
+    gain = 1 + trace.sqrt(squared) / (1 + squared / GAIN_LIMIT**2)
+    small = full([part * (gain / 2**SQUARINGS) for part in e])
+    square = product(small, small)
+    U = full([small[i][j] + 0.5 * square[i][j] + (i == j) for i, j in VOIGT])
+    for _ in range(SQUARINGS):
+        U = full([sum(U[i][k] * U[j][k] for k in range(3)) for i, j in VOIGT])
+    return product(axes, U)
 
-    Both are in the wall's axes. Being triangular, U leaves the fibres in the wall's plane.
-    `weights` is (1, units, columns), or has a row for each point.
-    """
-    U = np.tile(np.eye(3), (len(stress), 1, 1))
-    for start in range(0, len(stress), CHUNK):
-        rows = slice(start, start + CHUNK)
-        with np.errstate(all="ignore"):
-            _invert(law, weights if len(weights) == 1 else weights[rows], stress[rows], U[rows])
-    return U
+
+def _in_axes(gradient: Matrix, axes: Matrix) -> list[Value]:
+    """The six components of a gradient's symmetric part, in the wall's axes."""
+    local = product(transposed(axes), product(gradient, axes))
+    return [(local[i][j] + local[j][i]) * 0.5 for i, j in VOIGT]
+
+
+@cache
+def _prestrain_kernel(nodes: int) -> Kernel:
+    """The compiled map (X, u, axes) -> F at each quadrature point."""
+    trace = CellTrace(nodes)
+
+    def at_point() -> list[Value]:
+        (_, dX, du), axes = trace.at_point(), trace.matrix("axes", 3)
+        F = _stretch(trace, _in_axes(product(du, inverse(dX)[0]), axes), axes)
+        for i, j in np.ndindex(3, 3):
+            trace.assign(trace.element("F", f"9 * q + {3 * i + j}"), F[i][j])
+        return []
+
+    trace.integral(at_point)
+    return trace.compiled({"axes": 9}, {"F": 9 * len(trace.weights)})
+
+
+@cache
+def _stiffness_kernel(law: Law, units: int, nodes: int, symmetric: bool) -> Kernel:
+    """The compiled map (X, u, axes, bulk modulus, constants) -> the cell's stiffness, or its symmetric part."""
+    trace, size = CellTrace(nodes), 3 * nodes
+    over_units, constants = unit_loop(trace, law, units)
+    places = entries(size, symmetric=symmetric)
+
+    def at_point() -> list[Value]:
+        (dN, dX, du), axes = trace.at_point(), trace.matrix("axes", 3)
+        undo, dV = inverse(dX)
+        strain = _in_axes(product(du, undo), axes)
+        F = _stretch(trace, strain, axes)
+        back, state = inverse(F)[0], response(law, trace.ops, F, over_units, 0.0, 2)
+        columns = []
+        for i, j in VOIGT[:2] + VOIGT[3:]:
+            mode = [(axes[i][a] * axes[j][b] + axes[j][a] * axes[i][b]) * (NUDGE / 2) for a, b in VOIGT]
+            nudged = _stretch(trace, [a + b for a, b in zip(strain, mode)], axes)
+            L = product([[(a - b) / NUDGE for a, b in zip(*rows)] for rows in zip(nudged, F)], back)
+            rate = [L[a][b] if a == b else L[a][b] + L[b][a] for a, b in VOIGT]
+            carried = product(L, full(state.kirchhoff))
+            columns.append(
+                [
+                    sum(c * r for c, r in zip(row, rate)) + carried[a][b] + carried[b][a]
+                    for row, (a, b) in zip(state.tangent, VOIGT)
+                ]
+            )
+        columns.insert(2, [-(a + b) for a, b in zip(*columns[:2])])  # a change of volume changes no F
+        dV, g = dV * trace.element("weights", "q"), product(dN, undo)
+        tangent = transposed(columns)
+        if symmetric:
+            tangent = [[(a + b) * 0.5 for a, b in zip(*pair)] for pair in zip(tangent, columns)]
+        tangent = [[entry * dV for entry in row] for row in tangent]
+        return [dV, *(entry * dV for row in g for entry in row), *stiffness(g, tangent, [0.0] * 6, places)]
+
+    volume, *sums = trace.integral(at_point)
+    matrix = condensed(sums[size:], places, sums[:size], trace.element("bulk", 0) / volume)
+    return trace.compiled({"axes": 9, "bulk": 1, "w": constants}, {"K": matrix})
+
+
+@dataclass(frozen=True, eq=False)
+class _ImagedBody(Body):
+    """A body that keeps its shape. The unknown is the field whose gradient gives the prestrain."""
+
+    def integrate(
+        self, region: Region, cells: np.ndarray, constants: np.ndarray, u: np.ndarray, p: np.ndarray | None
+    ) -> CellSums:
+        nodes = self.partition.cells[cells]
+        X, u = self.partition.points.take(nodes, axis=0), u.take(nodes, axis=0)
+        (F,) = _prestrain_kernel(nodes.shape[1])(X, u, self.axes[cells])
+        kernel = cell_kernel(region.law, constants.shape[1], nodes.shape[1], 1)
+        sums = CellSums(*kernel(X, np.zeros_like(u[0]), F, np.zeros(1), np.zeros(1), constants))
+        sums.volumes[:, 1] += np.einsum("ci,ci->c", sums.swelling, u.reshape(len(u), -1))
+        return sums
+
+    def external(self, u: np.ndarray, load: Load) -> np.ndarray:
+        return super().external(np.zeros_like(u), load)
+
+    def assemble(self, system: LinearSystem, u: np.ndarray, p: np.ndarray, load: Load) -> None:
+        for region, cells, constants in self.chunks(CHUNK):
+            nodes = self.partition.cells[cells]
+            kernel = _stiffness_kernel(region.law, constants.shape[1], nodes.shape[1], system.symmetric)
+            X = self.partition.points.take(nodes, axis=0)
+            system.add(nodes, *kernel(X, u.take(nodes, axis=0), self.axes[cells], np.array(self.bulk_modulus), constants))
+
+
+def prestress(solver: Solver, pressure: float, start: np.ndarray | None = None) -> np.ndarray:
+    """Put the solver at rest on the imaged shape, under a pressure. Return u, which may `start` another pressure."""
+    body, load = solver.body, Load(pressure)
+    imaged = _ImagedBody(**vars(replace(body, prestrain=None, mean_stress=0.0, springs=None)))
+    finder = Solver(imaged, solver.system, history=solver.history)
+    finder.rest(Load(), start)
+    if not finder.leap(load, SYMMETRIC_ITERATIONS):
+        with closing(LinearSystem(body.partition, body.held, symmetric=False)) as finder.system:
+            if not finder.leap(load, EXACT_ITERATIONS):
+                raise SolveError(
+                    f"no strain of these materials carries {pressure:.3g} kPa on the imaged shape; "
+                    "check their stiffness and the wall's thickness"
+                )
+    u, nodes = finder.state.u, body.partition.cells
+    (F,) = _prestrain_kernel(nodes.shape[1])(body.partition.points[nodes], u[nodes], body.axes)
+    mean_stress = imaged.volumetric_stress(finder.state.forces)
+    solver.body = replace(body, prestrain=F.reshape(len(nodes), -1, 3, 3), mean_stress=mean_stress)
+    solver.rest(load)
+    return u

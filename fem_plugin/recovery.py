@@ -9,6 +9,7 @@ import numpy as np
 
 from nnmat import units
 from nnmat.fem_plugin.case import Case
+from nnmat.fem_plugin.dents import Patch, compressed_patches
 from nnmat.fem_plugin.equilibrium import equilibrium_error
 from nnmat.fem_plugin.inflation import Solution
 from nnmat.material import orthonormal_axes
@@ -67,7 +68,7 @@ class Recovery:
     def cell_strain(self) -> dict[str, np.ndarray]:
         """The largest principal Green strain in the wall's plane, from the stress-free state and from the image."""
         plane = self.solution.F[..., :2]
-        from_image = plane @ np.linalg.inv((self.case.wall.axes.mT @ self.solution.imaged_F)[:, :2, :2])
+        from_image = plane @ np.linalg.inv(np.linalg.qr(self.solution.imaged_F[..., :2], mode="r"))
         return {
             name: (np.linalg.eigvalsh(F.mT @ F)[:, 1] - 1) / 2
             for name, F in (("strain", plane), ("strain_from_image", from_image))
@@ -107,8 +108,19 @@ class Recovery:
         interior = self.case.wall.interior
         return interior if interior.any() else ~interior
 
+    @cached_property
+    def unheld(self) -> list[Patch]:
+        """The patches that something outside the model must hold: dents and, if the wall buckles, all in compression."""
+        patches = compressed_patches(self.case.wall, self.solution.imaged_cauchy) if self.case.imaged_at else []
+        return [patch for patch in patches if patch.dent or self.solution.shape_kept]
+
+    @cached_property
+    def needs_support(self) -> np.ndarray:
+        """The lumen faces of those patches, and of the zones that they disturb."""
+        return np.any([np.zeros_like(self.counted), *(patch.faces for patch in self.unheld)], axis=0)
+
     def statistics(self, values: np.ndarray) -> dict[str, float]:
-        """The median and the 99th percentile, by area, and the peak of a field of lumen faces."""
+        """The median and the 99th percentile, by area, and the peak of a field of lumen faces. NaN is left out."""
         counted = self.counted & np.isfinite(values)
         if not counted.any():
             return {}
@@ -126,12 +138,32 @@ class Recovery:
 
     @cached_property
     def loaded_diameter(self) -> np.ndarray:
-        """The diameter of each imaged cross-section, at the case's pressure."""
+        """The diameter of each imaged cross-section, at the case's pressure.
+
+        Where the shape is kept, it follows from the rise in circumferential strain.
+        """
         wall, outlines = self.case.wall, self.centreline.outlines
-        moved = wall.lumen_surface().interpolate(
-            self.solution.displacement[np.unique(wall.lumen)], outlines.reshape(-1, 3)
-        )
+        lumen, points = wall.lumen_surface(), outlines.reshape(-1, 3)
+        if self.solution.shape_kept:
+            gain = self.through_wall(self.stretches[:, 0] / topology.length(self.solution.imaged_F[..., 0]))
+            around = gain[lumen.closest(points)[0] % len(gain)].reshape(len(outlines), -1)
+            return self.centreline.diameter * around.mean(1)
+        moved = lumen.interpolate(self.solution.displacement[np.unique(wall.lumen)], points)
         return equivalent_diameter(outlines + moved.reshape(outlines.shape))
+
+    def _outside_support(self) -> dict[str, Any] | None:
+        if not (self.unheld or self.solution.shape_kept):
+            return None
+        return {
+            "shape_kept": self.solution.shape_kept,
+            "share": float(np.average(self.needs_support, weights=self.case.wall.areas)),
+            "places": [
+                {"kind": "dent" if p.dent else "compression", "location_mm": p.location.tolist(), "area_mm2": p.area}
+                for p in self.unheld
+            ],
+            "stress_kPa_with": self.statistics(self.stress["principal"]),
+            "stress_kPa_without": self.statistics(np.where(self.needs_support, np.nan, self.stress["principal"])),
+        }
 
     def _support_share(self) -> float:
         wall, u = self.case.wall, self.solution.displacement
@@ -155,6 +187,7 @@ class Recovery:
             "peak_location_mm": place.tolist(),
             "max_displacement_mm": float(topology.length(self.solution.displacement).max()),
             "equilibrium_error": equilibrium_error(case, self.solution.displacement, self.solution.cauchy),
+            "outside_support": self._outside_support(),
             "stress_kPa": {name: self.statistics(values) for name, values in self.stress.items()},
             "layer_stress_kPa": [{name: self.statistics(v) for name, v in stress.items()} for stress in by_layer],
             **{name: self.statistics(values) for name, values in self.strain.items()},

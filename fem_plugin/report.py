@@ -7,6 +7,7 @@ import matplotlib
 import numpy as np
 
 from nnmat import page, units
+from nnmat.errors import place
 from nnmat.fem_plugin.recovery import Recovery, quantile
 from nnmat.meshes import cells as topology
 from nnmat.planar import stretches_at
@@ -32,13 +33,12 @@ def _pressure(kPa: float) -> str:
 
 
 def _headline(summary: dict[str, Any]) -> page.Block:
-    place = ", ".join(f"{x:.1f}" for x in summary["peak_location_mm"])
-    beyond, widening, ratio = (
-        summary[k] for k in ("share_beyond_data", "distensibility_per_mmHg", "stress_over_strength")
+    beyond, widening, ratio, error = (
+        summary[k] for k in ("share_beyond_data", "distensibility_per_mmHg", "stress_over_strength", "equilibrium_error")
     )
     rows = [
         ("99th-percentile stress", f"{summary['p99_stress_kPa']:.4g} kPa"),
-        ("Peak stress", f"{summary['peak_stress_kPa']:.4g} kPa, at ({place}) mm"),
+        ("Peak stress", f"{summary['peak_stress_kPa']:.4g} kPa, at {place(np.round(summary['peak_location_mm'], 1))} mm"),
         ("Median stress", f"{summary['median_stress_kPa']:.4g} kPa"),
         (
             "Stress over strength",
@@ -52,7 +52,7 @@ def _headline(summary: dict[str, Any]) -> page.Block:
         ),
         ("Wall strained beyond the material's data", None if beyond is None else f"{beyond:.1%}"),
         ("Load carried by tissue support", f"{summary['support_share']:.1%}"),
-        ("Equilibrium error", f"{summary['equilibrium_error']:.2%}"),
+        ("Equilibrium error", "not checked" if error is None else f"{error:.2%}"),
     ]
     return page.table(["Result", "Value"], [row for row in rows if row[1] is not None])
 
@@ -70,6 +70,8 @@ def _viewer(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
     shown += [] if recovery.over_strength is None else [("Stress over strength", "", recovery.over_strength)]
     shown += [("Displacement", "mm", topology.length(recovery.solution.displacement)[wall.lumen].mean(1))]
     shown += [("Thickness", "mm", wall.thickness)]
+    marked = np.flatnonzero(recovery.needs_support)
+    edges = topology.half_edges(faces[marked])
     fields = []
     for name, unit, values in shown:
         low, high = (quantile(values, wall.areas, share) for share in (0.002, 0.995))
@@ -82,10 +84,13 @@ def _viewer(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
             "peak": turned[-1].tolist(),
             "faces": faces.tolist(),
             "counted": recovery.counted.astype(int).tolist(),
+            "outline": edges[topology.twins(edges) < 0].tolist(),
+            "outlined": np.repeat(marked, faces.shape[1])[topology.twins(edges) < 0].tolist(),
             "fields": fields,
             "colours": matplotlib.colormaps["viridis"](np.linspace(0, 1, 128), bytes=True)[:, :3].tolist(),
             "caption": "Means through the wall, drawn on the imaged lumen. Drag to turn; Ctrl and the wheel zoom. The "
-            "ring marks the peak, on either side. Pale zones, next to the ends, are left out of the statistics.",
+            "ring marks the peak, on either side. Pale zones, next to the ends, are left out of the statistics."
+            + " A red line surrounds what needs support from outside." * bool(len(marked)),
         },
     )
 
@@ -154,7 +159,7 @@ def _numerics(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]:
         left.set(xlabel="scaled Jacobian (1 is a box)", ylabel="cells")
         shares, residuals = np.reshape(history, (-1, 2)).T
         right.plot(np.arange(len(history)) + 1, np.log10(np.maximum(residuals, 1e-16)), "o-")
-        for i in np.flatnonzero(np.diff(shares, prepend=0)):
+        for i in np.flatnonzero(np.diff(shares, prepend=1)):
             right.annotate(
                 f" {shares[i]:.0%} of the load", (i + 1, np.log10(max(residuals[i], 1e-16))), va="bottom", size=7
             )
@@ -188,6 +193,15 @@ def _uncertainty(found: dict[str, Any]) -> list[page.Block]:
     return [page.text(words), page.table(header, rows, ".3g")]
 
 
+def _outside_support(found: dict[str, Any]) -> list[page.Block]:
+    places = [[p["kind"], place(np.round(p["location_mm"], 1)), f"{p['area_mm2']:.0f}"] for p in found["places"]]
+    rows = [[f"{word} the marked wall", *found[f"stress_kPa_{word}"].values()] for word in ("with", "without")]
+    return [
+        page.table(["Place", "Location (mm)", "Area in compression (mm\u00b2)"], places),
+        page.table(["Largest principal stress (kPa)", "Median", "99th percentile", "Peak"], rows),
+    ] * bool(places)
+
+
 def _unloaded(found: dict[str, Any]) -> list[page.Block]:
     if not found["found"]:
         return page.warnings([f"No unloaded shape was found: {found['reason']}. The results above do not need one."])
@@ -205,10 +219,11 @@ def _assumptions(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
     case, wall = recovery.case, recovery.case.wall
     low, middle, high = np.quantile(wall.thickness, [0.01, 0.5, 0.99])
     imaged = f"{_pressure(case.imaged_at)}, carried by the wall alone" if case.imaged_at else "unloaded"
+    acting = "on the imaged shape" if recovery.solution.shape_kept else "following the wall"
     rows = [
         ("Geometry", " ".join([f"{wall.source}.", *wall.notes])),
         ("Imaged state", imaged),
-        ("Pressure", f"{_pressure(case.pressure)}, uniform, static and following the wall"),
+        ("Pressure", f"{_pressure(case.pressure)}, uniform and static, {acting}"),
         ("Thickness in the image", f"median {middle:.3g} mm; 98% from {low:.3g} to {high:.3g} mm"),
         *(
             (
@@ -234,6 +249,7 @@ def write_report(path: Path, recovery: Recovery, summary: dict[str, Any]) -> Non
     """Write report.html."""
     sections = {
         "": [*page.warnings(summary["warnings"]), _viewer(recovery, summary), _headline(summary)],
+        "Support from outside": summary["outside_support"] and _outside_support(summary["outside_support"]),
         "Uncertainty": summary["uncertainty"] and _uncertainty(summary["uncertainty"]),
         "Along the vessel": [_along(recovery)],
         "Stress and strain": _statistics(summary),

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nnmat.errors import place
 from nnmat.fem_plugin.inflation import Solution
 from nnmat.fem_plugin.partition import on_root
 from nnmat.fem_plugin.recovery import Recovery, measures
@@ -17,6 +18,30 @@ from nnmat.meshes.wall import Wall
 from nnmat.writing import write_json
 
 FILES = ("wall.vtu", "unloaded.vtu", "report.html", "summary.json")
+
+
+def _support_warning(found: dict[str, Any]) -> str:
+    kinds = {"dent": "a dent", "compression": "wall in compression"}
+    places = sorted(found["places"], key=lambda item: item["kind"] != "dent")
+    named = [f"{kinds[item['kind']]} at {place(np.round(item['location_mm']) + 0)} mm" for item in places[:3]]
+    where = "; ".join(named) + (f"; and {len(places) - 3} more" if len(places) > 3 else "")
+    if found["shape_kept"]:
+        words = (
+            f"A bare wall could not hold the imaged shape ({where or 'it would buckle as a whole'}). Something outside "
+            "the model, such as thrombus or the spine, must hold it. The stress is that on the imaged shape, with no "
+            "displacement, and so without the few percent that widening adds."
+        )
+    else:
+        words = (
+            f"The wall is in compression ({where}). Something outside the model, such as thrombus or the spine, "
+            "probably holds it; here the wall carries the pressure alone."
+        )
+    if places and found["stress_kPa_without"]:
+        words += (
+            f" The 99th-percentile stress is {found['stress_kPa_with']['p99']:.4g} kPa with the {found['share']:.0%} "
+            f"of the wall that is marked, and {found['stress_kPa_without']['p99']:.4g} kPa without it."
+        )
+    return words
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +83,11 @@ class Result:
         warnings = list(dict.fromkeys(remark for part in case.parts for remark in part.material.remarks))
         if (figures["share_beyond_data"] or 0) > 0.05:
             warnings.append(f"{figures['share_beyond_data']:.0%} of the wall is strained beyond the material's data.")
-        if figures["equilibrium_error"] > 0.02:
+        if figures["outside_support"]:
+            warnings.insert(0, _support_warning(figures["outside_support"]))
+        if figures["equilibrium_error"] is None:
+            warnings.append("Equilibrium could not be checked on so few cells; use smaller ones.")
+        elif figures["equilibrium_error"] > 0.02:
             warnings.append(f"The stresses miss equilibrium by {figures['equilibrium_error']:.1%}; use smaller cells.")
         peak = np.where(self.recovery.counted, self.recovery.stress["principal"], -np.inf).argmax()
         if figures["peak_stress_kPa"] > 1.8 * figures["p99_stress_kPa"]:
@@ -94,6 +123,7 @@ class Result:
                 "cell_type": "hexahedra" if wall.cells.shape[1] == 8 else "quadratic tetrahedra",
                 "unknowns": self.solution.unknowns,
                 "ends": len(wall.ends),
+                "end_locations_mm": [wall.points[end].mean(0).tolist() for end in wall.ends],
                 "least_quality": float(topology.quality(wall.points, wall.cells).min()),
                 "median_thickness_mm": float(np.median(wall.thickness)),
                 "notes": wall.notes,
@@ -103,9 +133,10 @@ class Result:
 
     def __str__(self) -> str:
         s = self.summary
+        error = "not checked" if s["equilibrium_error"] is None else f"{s['equilibrium_error']:.2%}"
         lines = [
             f"{s['geometry']}: stress {s['p99_stress_kPa']:.4g} kPa at the 99th percentile, {s['peak_stress_kPa']:.4g} "
-            f"kPa at the peak, {s['median_stress_kPa']:.4g} kPa median; equilibrium error {s['equilibrium_error']:.2%}"
+            f"kPa at the peak, {s['median_stress_kPa']:.4g} kPa median; equilibrium error {error}"
         ]
         for name, item in (s["uncertainty"] or {"intervals": {}})["intervals"].items():
             lines.append(
@@ -127,6 +158,7 @@ class Result:
             **{f"{name}_kPa": values for name, values in measures(self.solution.cauchy, self.solution.F).items()},
             **{f"wall_mean_{name}_kPa": values[foot] for name, values in recovery.stress.items()},
             **recovery.cell_strain,
+            "needs_support": recovery.needs_support[foot].astype(np.uint8),
             "counted": recovery.counted[foot].astype(np.uint8),
             **{name: values for name, values in optional.items() if values is not None},
         }

@@ -14,9 +14,9 @@ from scipy.special import ndtri
 from nnmat.errors import InputError
 from nnmat.fem_plugin.case import Case, Part
 from nnmat.fem_plugin.inflation import inflate
-from nnmat.fem_plugin.prestrain import prestrain
 from nnmat.fem_plugin.recovery import Recovery
 from nnmat.material import orthonormal_axes
+from nnmat.planar import stretches_at
 
 MAX_SAMPLES = 10_000
 PROBE = 1.4  # standard deviations from the nominal case to a correcting solve
@@ -43,7 +43,8 @@ def outputs(recovery: Recovery) -> dict[str, float]:
 
 def solved(recovery: Recovery, case: Case, comm: Any) -> dict[str, float]:
     """The outputs of another case on the same lumen, over the same faces."""
-    return outputs(replace(recovery, case=replace(case, wall=recovery.case.wall), solution=inflate(case, comm)))
+    solution = inflate(case, comm, keep_shape=recovery.solution.shape_kept)
+    return outputs(replace(recovery, case=replace(case, wall=recovery.case.wall), solution=solution))
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,20 +101,22 @@ def _membrane(recovery: Recovery, inputs: Inputs, normals: np.ndarray) -> dict[s
         rows = np.flatnonzero(np.isin(part.cells, case.wall.columns[faces].indices))[:16]
         F = solution.F[part.cells[rows]]
         axes = orthonormal_axes(F[..., 0], F[..., 1])
-        local = axes.mT @ solution.cauchy[part.cells[rows]] @ axes
+        normal = np.einsum("cia,cij,cja->ca", axes, solution.cauchy[part.cells[rows]], axes)
+        # In plane stress, with the radial stress taken out. A compressed side is slack.
+        tension = np.maximum(normal[:, :2] - normal[:, 2:], 0)
         weights = inputs.weights(part, normals, rows if len(part.weights) > 1 else np.zeros_like(rows))
-        plane, imaged = (
-            prestrain(
+        now, imaged = (
+            stretches_at(
                 part.material.law,
                 weights.reshape(-1, *weights.shape[2:]),
-                (factor[:, None, None, None] * local).reshape(-1, 3, 3),
-            ).reshape(len(normals), len(rows), 3, 3)[..., :2]
+                (factor[:, None, None] * tension).reshape(-1, 2),
+            ).reshape(len(normals), len(rows), 2)
             for factor in (load, thinner * case.imaged_at / case.pressure)
         )
-        strains.append((np.linalg.eigvalsh(plane.mT @ plane)[..., 1] - 1) / 2)
-        widenings.append(np.log(plane[..., 0, 0] / imaged[..., 0, 0]))
+        strains.append((now.max(-1) ** 2 - 1) / 2)
+        widenings.append(np.log(now[..., 0] / imaged[..., 0]))
     strain, widening = np.hstack(strains).mean(1), np.hstack(widenings).mean(1)
-    stress = load * np.exp(2 * widening)  # a wall that widens also thins
+    stress = load * (1 if solution.shape_kept else np.exp(2 * widening))  # a wall that widens also thins
     return {
         "p99_stress_kPa": stress,
         "p99_strain": strain,

@@ -8,7 +8,7 @@ import numpy as np
 from nnmat.errors import SolveError
 from nnmat.fem_plugin.body import CHUNK, Body, Forces, Load, Region
 from nnmat.fem_plugin.case import Case
-from nnmat.fem_plugin.elements import CellSums, cell_kernel
+from nnmat.fem_plugin.elements import CellSums, at_points, cell_kernel
 from nnmat.fem_plugin.inflation import Solution, body_of, load_to, solution_of, solver_for
 from nnmat.fem_plugin.linear import LinearSystem
 from nnmat.meshes.cells import length, unit
@@ -47,7 +47,7 @@ class _InverseBody(Body):
         X = self.partition.points[self.partition.cells[cells]] - shift
         axes = _pulled_back(self.axes[cells], shift, self.gradients[cells])
         kernel = cell_kernel(region.law, constants.shape[1], X.shape[1], 1)
-        return CellSums(*kernel(X, shift * loaded, axes, np.zeros(1), np.zeros(1), constants))
+        return CellSums(*kernel(X, shift * loaded, at_points(axes, X.shape[1]), np.zeros(1), np.zeros(1), constants))
 
     def integrate(
         self, region: Region, cells: np.ndarray, constants: np.ndarray, u: np.ndarray, p: np.ndarray | None
@@ -100,7 +100,7 @@ def unload(case: Case, comm: Any) -> Unloaded:
     gradients = (imaged.swelling / imaged.volumes[:, 1:]).reshape(*partition.cells.shape, 3)
     with solver_for(_InverseBody(**vars(body), gradients=gradients), symmetric=False) as inverse:
         inverse.tolerance = 1e-5
-        inverse.solve(Load(case.imaged_at), first_step=0.1, smallest_step=0.02, budget=BUDGET)
+        inverse.solve(Load(case.imaged_at), first_step=0.1, budget=BUDGET)
         shift = inverse.state.u
 
     axes = _pulled_back(body.axes, shift[partition.cells], gradients)

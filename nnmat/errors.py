@@ -1,6 +1,6 @@
 """The errors that nnmat raises on purpose. Each message names a cause and a cure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +15,11 @@ class InputError(NNMatError, ValueError):
 
 class SolveError(NNMatError, RuntimeError):
     """No converged solution was found."""
+
+
+def place(point: Iterable[float]) -> str:
+    """A point in a message."""
+    return f"({', '.join(f'{x:.4g}' for x in point)})"
 
 
 @contextmanager

@@ -36,6 +36,30 @@ def determinant(F: Matrix) -> Value:
     return sum(F[0][i] * (F[1][i - 2] * F[2][i - 1] - F[1][i - 1] * F[2][i - 2]) for i in range(3))
 
 
+def inverse(A: Matrix) -> tuple[Matrix, Value]:
+    """The inverse of A (3, 3), and its determinant."""
+    det = determinant(A)
+    cofactor = [
+        [A[j - 2][i - 2] * A[j - 1][i - 1] - A[j - 1][i - 2] * A[j - 2][i - 1] for j in range(3)] for i in range(3)
+    ]
+    return [[entry / det for entry in row] for row in cofactor], det
+
+
+def product(A: Matrix, B: Matrix) -> Matrix:
+    """A B."""
+    return [[sum(a * b for a, b in zip(row, column)) for column in zip(*B)] for row in A]
+
+
+def transposed(A: Matrix) -> Matrix:
+    """A^T."""
+    return list(zip(*A))
+
+
+def full(components: Sequence[Value]) -> Matrix:
+    """The symmetric tensor with these six components."""
+    return [[components[v] for v in row] for row in SLOT]
+
+
 def invariants(ops: Ops, F: Matrix) -> tuple[SimpleNamespace, Value]:
     """The invariants of the isochoric part of F, and the factor J^(-2/3) that makes them so."""
     scale = ops.exp(ops.log(determinant(F)) * (-2 / 3))
@@ -123,9 +147,9 @@ class PointResponse(NamedTuple):
 def point_response(law: Law, weights: np.ndarray, F: np.ndarray, axes: np.ndarray, bulk: float) -> PointResponse:
     """The response to F (..., 3, 3) in a global basis, for material axes in the columns of `axes`."""
     energy, kirchhoff, spatial = batched(law, weights, F @ axes, bulk, order=2)
-    slot, inverse = np.array(SLOT), np.linalg.inv(F)
+    slot, undo = np.array(SLOT), np.linalg.inv(F)
     tau = kirchhoff[..., slot]
     moduli = spatial[..., slot[:, :, None, None], slot] + np.eye(3)[:, None, :, None] * tau[..., None, :, None, :]
-    tangent = inverse[..., None, :, :] @ (moduli @ inverse.mT[..., None, None, :, :]).reshape(*F.shape, 9)
+    tangent = undo[..., None, :, :] @ (moduli @ undo.mT[..., None, None, :, :]).reshape(*F.shape, 9)
     cauchy = tau / np.linalg.det(F)[..., None, None]
-    return PointResponse(energy, tau @ inverse.mT, tangent.reshape(*F.shape, 3, 3), cauchy)
+    return PointResponse(energy, tau @ undo.mT, tangent.reshape(*F.shape, 3, 3), cauchy)

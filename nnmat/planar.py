@@ -1,15 +1,17 @@
 """A law in a tissue test: an incompressible sheet in plane stress. Axis 1 is circumferential."""
 
+from collections.abc import Callable
 from types import SimpleNamespace
 
 import numpy as np
 
-from nnmat.errors import SolveError
 from nnmat.jet import Jet, differentiating
 from nnmat.laws import Law
 from nnmat.ops import NUMPY
 
 STEP = 1e-7
+CONVERGED = 1e-11  # of logarithmic strain
+REACH = 3.0  # of logarithmic strain: a twentyfold stretch, which no tissue has
 
 
 def stretched(stretches: np.ndarray) -> np.ndarray:
@@ -18,9 +20,13 @@ def stretched(stretches: np.ndarray) -> np.ndarray:
 
 
 class Sheet:
-    """The kinematics of in-plane deformation gradients F (n, 2, 2), ready for any law and weights."""
+    """The kinematics of in-plane deformation gradients F (n, 2, 2), ready for any law and weights.
 
-    def __init__(self, F: np.ndarray) -> None:
+    With `by_point`, weights are (n, units, columns): each point has its own.
+    """
+
+    def __init__(self, F: np.ndarray, *, by_point: bool = False) -> None:
+        self._by_point = by_point
         a, b, c, d = F.reshape(-1, 4).T
         sheared = bool(b.any() or c.any())
         cc = a * a + c * c
@@ -45,7 +51,8 @@ class Sheet:
         )
 
     def _units(self, law: Law, weights: np.ndarray) -> Jet:
-        return law.unit(self._ops, self._invariants, law.array_constants(weights[..., None, :]))
+        spread = weights.swapaxes(0, 1) if self._by_point else weights[..., None, :]
+        return law.unit(self._ops, self._invariants, law.array_constants(spread))
 
     def unit_stress(self, law: Law, weights: np.ndarray) -> np.ndarray:
         """Each unit's Cauchy stress (..., units, components, n) for weights (..., units, columns)."""
@@ -80,27 +87,67 @@ class Sheet:
 
 
 def stiffness(law: Law, weights: np.ndarray, stretches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Cauchy stress (n, 2) at stretches (n, 2), and its slope (n, 2, 2) in their logarithms."""
+    """Cauchy stress (n, 2) at stretches (n, 2), and its slope (n, 2, 2) in their logarithms.
+
+    `weights` is (units, columns), or has a row for each point.
+    """
     shifted = stretches * np.exp(STEP * np.eye(3, 2, -1))[:, None]
-    stress = Sheet(stretched(shifted)).stress(law, weights).reshape(3, -1, 2)
+    sheet = Sheet(stretched(shifted), by_point=weights.ndim == 3)
+    stress = sheet.stress(law, np.tile(weights, (3, 1, 1)) if weights.ndim == 3 else weights).reshape(3, -1, 2)
     return stress[0], np.moveaxis((stress[1:] - stress[0]) / STEP, 0, -1)
 
 
+def _rising_root(function: Callable[[np.ndarray], np.ndarray], start: np.ndarray) -> np.ndarray:
+    """Where each of several rising functions is zero, within `REACH` of its start, by bisection. NaN is overflow."""
+    low, high = start - REACH, start + REACH
+    for _ in range(48):
+        middle = (low + high) / 2
+        below = function(middle) < 0
+        low, high = np.where(below, middle, low), np.where(below, high, middle)
+    return np.where(abs(low - start) < 0.999 * REACH, low, np.nan)
+
+
+def _bisected(law: Law, weights: np.ndarray, cauchy: np.ndarray, strain: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Slow but sure, for the points at which Newton's method overflows or cycles."""
+
+    def excess(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        F = stretched(np.exp(np.column_stack([first, second])))
+        return Sheet(F, by_point=weights.ndim == 3).stress(law, weights) - cauchy
+
+    def settled(first: np.ndarray) -> np.ndarray:
+        return np.where(free[:, 1], _rising_root(lambda x: excess(first, x)[:, 1], strain[:, 1]), strain[:, 1])
+
+    first = strain[:, 0]
+    if free[:, 0].any():
+        first = np.where(free[:, 0], _rising_root(lambda x: excess(x, settled(x))[:, 0], first), first)
+    return np.column_stack([first, settled(first)])
+
+
 def stretches_at(law: Law, weights: np.ndarray, cauchy: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
-    """The stretches (n, 2) that give Cauchy stresses (n, 2). Where `known` holds a number, it is kept instead."""
+    """The stretches (n, 2) that give Cauchy stresses (n, 2). Where `known` holds a number, it is kept instead.
+
+    `weights` is (units, columns), or has a row for each point. Where no stretch gives the stress, they are NaN.
+    """
     known = np.full(cauchy.shape, np.nan) if known is None else known
     free = np.isnan(known)
-    strain = np.where(free, -0.5 * np.nan_to_num(np.log(known[:, ::-1])), np.log(known))
+    strain = start = np.where(free, -0.5 * np.nan_to_num(np.log(known[:, ::-1])), np.log(known))
     limit, previous = np.full((len(strain), 1), 0.1), np.zeros_like(strain)
-    for _ in range(200):
-        stress, slope = stiffness(law, weights, np.exp(strain))
-        slope = np.where(free[:, :, None] & free[:, None, :], slope, np.eye(2))
-        step = np.linalg.solve(slope, np.where(free, cauchy - stress, 0.0)[..., None])[..., 0]
-        size = np.abs(step).max(1, keepdims=True)
-        if not size.max(initial=0) > 1e-11:
-            return np.exp(strain + step)
-        # A step that turns back has crossed a knee of the curve: shorter steps end the cycle.
-        limit = np.where((step * previous).sum(1, keepdims=True) < 0, limit / 2, np.minimum(1.2 * limit, 0.1))
-        previous = step * np.minimum(1, limit / np.maximum(size, 1e-300))
-        strain = strain + previous
-    raise SolveError("no stretch gives the stated stress in this material; check its parameters")
+    with np.errstate(all="ignore"):
+        for _ in range(60):
+            stress, slope = stiffness(law, weights, np.exp(strain))
+            (a, b), (c, d) = np.where(free[:, :, None] & free[:, None, :], slope, np.eye(2)).transpose(1, 2, 0)
+            x, y = np.where(free, cauchy - stress, 0.0).T
+            # Written out, so that a singular point spoils itself alone. An overflowed slope must not give a zero step.
+            step = np.column_stack([d * x - b * y, a * y - c * x]) / (det := a * d - b * c)[:, None]
+            size = np.where(np.isfinite(det), np.abs(step).max(1), np.nan)[:, None]
+            if not (size > CONVERGED).any():
+                break
+            # A step that turns back has crossed a knee of the curve: shorter steps end the cycle.
+            limit = np.where((step * previous).sum(1, keepdims=True) < 0, limit / 2, np.minimum(1.2 * limit, 0.1))
+            previous = step * np.minimum(1, limit / np.maximum(size, 1e-300))
+            strain = strain + previous
+        strain = strain + step
+        if (left := ~(size[:, 0] <= CONVERGED)).any():
+            own = weights[left] if weights.ndim == 3 else weights
+            strain[left] = _bisected(law, own, cauchy[left], start[left], free[left])
+    return np.where(free, np.exp(strain), known)

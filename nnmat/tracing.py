@@ -104,7 +104,7 @@ class Trace:
             template = language.function.format(name, "{}")
             return lambda x: self.emit(template, x) if isinstance(x, Variable) else getattr(math, name)(x)
 
-        exp, log, cos, sin = map(function, ("exp", "log", "cos", "sin"))
+        exp, log, cos, sin, self.sqrt = map(function, ("exp", "log", "cos", "sin", "sqrt"))
         self.ops = Ops(exp, log, cos, sin, self._select)
 
     def _select(self, test: Value, a: Value, b: Value) -> Value:

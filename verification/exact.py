@@ -172,7 +172,7 @@ def strip(kappa: float, expected: float) -> Iterator[Check]:
     force = topology.sum_at(end[:, 3:], -topology.area_vectors(points, end[:, :3]) / 3, len(points)) * 2e3 / 1.5
     with solving(points, cells, [(np.arange(len(cells)), material)], held, bulk=1e6) as solver:
         force, solver.tolerance = force[solver.body.partition.node_ids], 1e-5
-        solver.solve(Load(force=force), first_step=0.005, smallest_step=1e-4)
+        solver.solve(Load(force=force), first_step=0.005)
         elongation = 2 * np.average(solver.state.u[:, 0], weights=force[:, 0])
     yield compared(f"GOH strip, kappa {kappa:g}: elongation (mm)", "svFSI", expected, elongation, 0.02)
 

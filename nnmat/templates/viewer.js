@@ -2,6 +2,8 @@
 const canvas = document.getElementById("view"), pen = canvas.getContext("2d");
 const menu = document.getElementById("field");
 surface.fields.forEach((field, i) => menu.add(new Option(field.name, i)));
+const outline = new Map();
+surface.outlined.forEach((face, i) => outline.set(face, [...outline.get(face) ?? [], surface.outline[i]]));
 let axes = [[1, 0, 0], [0, 1, 0], [0, 0, 1]], zoom = 1, queued = false;
 
 const colour = share => surface.colours[Math.round(Math.min(1, Math.max(0, share)) * (surface.colours.length - 1))];
@@ -48,6 +50,13 @@ function draw() {
     pen.closePath();
     pen.fill();
     pen.stroke();
+    for (const edge of outline.get(f) ?? []) {
+      pen.beginPath();
+      edge.forEach(i => pen.lineTo(points[i][0], points[i][1]));
+      [pen.strokeStyle, pen.lineWidth] = ["#ff3b1f", 6];
+      pen.stroke();
+      pen.lineWidth = 1;
+    }
   }
   const [x, y] = project(surface.peak);
   pen.beginPath();
