@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mpi4py import MPI
 
 import nnmat
 from nnmat import units
 from nnmat.errors import InputError, SolveError
-from nnmat.fem_plugin.case import Case, Variation, assign
+from nnmat.fem_plugin.case import Case, Variation, assign, interfaces
 from nnmat.fem_plugin.inflation import inflate
 from nnmat.fem_plugin.partition import on_root
 from nnmat.fem_plugin.recovery import Recovery
@@ -19,6 +20,8 @@ from nnmat.fem_plugin.sampling import MAX_SAMPLES, intervals
 from nnmat.fem_plugin.unloading import unload
 from nnmat.files import DEFAULT_MATERIAL, MaterialLike, load_material
 from nnmat.material import BULK_MODULUS
+from nnmat.meshes.extrusion import layer_depths
+from nnmat.meshes.layers import IN_PLACE, with_interfaces
 from nnmat.meshes.sources import SOLIDS
 from nnmat.meshes.wall import Wall
 from nnmat.units import Quantity
@@ -31,6 +34,15 @@ def wall_of(geometry: str | Path | Wall, comm: Any, mesh_options: dict[str, Any]
     if mesh_options:
         raise InputError(f"{min(mesh_options)} is no option for a wall that is already meshed")
     return geometry
+
+
+def _cell_layers(asked: int | Sequence[float], between: np.ndarray) -> list[float]:
+    """The shares of the layers of cells: those asked for, with a sheet of nodes between each two materials."""
+    bounds, depths = np.array([0, *between, 1]), layer_depths(asked)
+    if isinstance(asked, int):
+        each = -(-asked // (len(between) + 1))
+        return np.repeat(np.diff(bounds) / each, each).tolist()
+    return np.diff(np.union1d(bounds, depths[np.abs(depths[:, None] - bounds).min(1) > IN_PLACE])).tolist()
 
 
 def wall_stress(
@@ -78,11 +90,9 @@ def wall_stress(
     given: Any = material if isinstance(material, list | tuple) else [(1.0, material)]
     layers = [(units.parse(share, {"": 1.0, "%": 0.01}, "a layer's share"), load_material(one)) for share, one in given]
     if len(layers) > 1 and not isinstance(geometry, Wall) and Path(geometry).suffix.lower() not in SOLIDS:
-        # Sheets of nodes must lie on the interfaces.
-        each = -(-mesh_options.get("layers", 1) // len(layers))
-        mesh_options["layers"] = [share for share, _ in layers for _ in range(each)]
+        mesh_options["layers"] = _cell_layers(mesh_options.get("layers") or 1, interfaces(layers))
 
-    wall = wall_of(geometry, comm, mesh_options)
+    wall = with_interfaces(wall_of(geometry, comm, mesh_options), interfaces(layers))
     parts, between = assign(wall, layers, regions or {}, vary or {})
     case = Case(wall, parts, load, imaged, ends, springs, bulk, between)
     try:

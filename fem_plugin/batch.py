@@ -5,12 +5,13 @@ import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from mpi4py import MPI
 
+import nnmat
+from nnmat import fem_plugin, meshes
 from nnmat.errors import InputError
 from nnmat.fem_plugin.analysis import wall_stress
 from nnmat.fem_plugin.partition import on_root
@@ -43,6 +44,19 @@ def _folder_names(paths: list[Path]) -> list[str]:
     return names
 
 
+def _settings(materials: list[Any], options: dict[str, Any]) -> str | None:
+    """All that a result rests on besides its geometry, the solver's own code included.
+
+    None if an option is a function or the like: nothing tells whether it has changed.
+    """
+    folders = [Path(package.__path__[0]) for package in (nnmat, meshes, fem_plugin)]
+    code = hashlib.sha256(b"".join(file.read_bytes() for folder in folders for file in sorted(folder.rglob("*.py"))))
+    try:
+        return json.dumps([code.hexdigest(), materials, sorted(options.items())], default=lambda x: x.tolist())
+    except AttributeError:
+        return None
+
+
 def _digest(path: Path, settings: str) -> str:
     """Of the geometry, with the data file that a header of the same name may point to, and the settings."""
     digest = hashlib.sha256(settings.encode())
@@ -71,22 +85,19 @@ def wall_stress_table(
 ) -> list[dict[str, Any]]:
     """Run `wall_stress` on each geometry, into a folder of its own, and write and return the rows of table.csv.
 
-    A geometry that fails gets its message in the table. One whose inputs have not changed is not redone.
+    A geometry that fails gets its message in the table. One whose inputs have not changed is not redone,
+    unless an option is a function.
     """
     paths = [Path(geometry) for geometry in geometries]
     folder = Path(folder)
     layers = material if isinstance(material, list | tuple) else [(1.0, material)]
     materials = [(key, record(load_material(one))) for key, one in [*layers, *(options.get("regions") or {}).items()]]
-    # A function has no lasting identity, so a result that rests on one is always redone.
-    settings = json.dumps(
-        [version("nnmat"), materials, {key: value for key, value in sorted(options.items()) if key != "regions"}],
-        default=lambda x: x.tolist() if hasattr(x, "tolist") else f"{x!r} {id(x)}",
-    )
+    settings = _settings(materials, {key: value for key, value in options.items() if key != "regions"})
     rows = []
     for path, name in zip(paths, _folder_names(paths)):
         try:
-            digest = on_root(comm, partial(_digest, path, settings))
-            summary = on_root(comm, partial(_finished, folder / name, digest))
+            digest = settings and on_root(comm, partial(_digest, path, settings))
+            summary = on_root(comm, partial(_finished, folder / name, digest)) if digest else None
             status = "unchanged"
             if summary is None:
                 result = wall_stress(path, material, comm=comm, **options)

@@ -1,6 +1,6 @@
 """A living patient's parameters, from how much the aorta widens between two pressures.
 
-The search runs on a thin tube, whose stress follows from shape and pressure alone. For scans, two
+The search runs on a straight tube. For scans, two
 finite-element solves then measure the tube's error, ring by ring.
 """
 
@@ -18,17 +18,21 @@ from nnmat.errors import InputError
 from nnmat.files import load_model
 from nnmat.laws import NNMAT
 from nnmat.material import Material, Model, Uncertainty
+from nnmat.mechanics import strain_gain
 from nnmat.meshes.centreline import centreline
 from nnmat.meshes.comparing import widening
 from nnmat.meshes.meshing import DEFAULT_THICKNESS
 from nnmat.meshes.wall import Wall
-from nnmat.planar import stiffness, stretches_at
+from nnmat.planar import Sheet, rising_root, stretched
 from nnmat.units import Quantity
 
 RINGS = 4
 MODEL_ERROR = 0.03  # of the widening: once for all rings together, and once more for each
 RING_ERROR = 0.03  # mm of diameter, for each ring alone
-LARGEST_WIDENING = 0.4
+LARGEST_WIDENING = 0.4  # of ln(diameter): twice what a young aorta does
+DEPTHS = np.array([-1, 1]) / np.sqrt(3)  # Gauss points through the wall
+# A material that misses the measured widening by more standard deviations than this does not describe the patient.
+MISS = 2.0
 
 
 @dataclass(frozen=True)
@@ -45,21 +49,21 @@ class _Rings:
 
 
 def _tube(weights: np.ndarray, rings: _Rings, low: float, high: float) -> np.ndarray:
-    """The widening of closed, thin tubes that keep their diastolic length."""
-    inner, wall = rings.diameter / 2, rings.thickness
-    middle = inner + wall / 2
-    # The mean radial stress, -p / 2, is taken out, so that the wall is in plane stress.
-    hoop = middle / wall
-    stretches = stretches_at(NNMAT, weights, low * np.column_stack([hoop, inner**2 / (2 * middle * wall) + 0.5]))
-    gain = np.zeros(len(inner))
-    for _ in range(100):
-        stress, slope = stiffness(NNMAT, weights, stretches * np.exp(gain[:, None] * [1, 0]))
-        needed = high * hoop * np.exp(2 * gain)
-        step = np.clip(np.log(needed / stress[:, 0]) / np.maximum(slope[:, 0, 0] / stress[:, 0] - 2, 0.1), -0.05, 0.05)
-        gain = np.minimum(gain + step, 1.0)
-        if np.abs(step).max() < 1e-10:
-            break
-    return np.log((middle * np.exp(gain) - wall / 2 * np.exp(-gain)) / inner)
+    """The widening of incompressible, thick tubes whose ends are held, with the solver's own imaged state."""
+    inner = rings.diameter[:, None] / 2
+    radii = inner + rings.thickness[:, None] * (1 + DEPTHS) / 2
+
+    def carried(strain: np.ndarray, swelling: np.ndarray) -> np.ndarray:
+        """The pressure at a prestrain of the lumen, once the square of every radius has grown by `swelling`."""
+        squares, hoop = radii**2 + swelling[:, None], strain[:, None] * (inner / radii) ** 2
+        stretch = np.exp(hoop * strain_gain(hoop)) * np.sqrt(squares) / radii
+        stress = Sheet(stretched(np.stack([stretch, np.ones_like(stretch)], axis=-1))).stress(NNMAT, weights)
+        return (stress[:, 0].reshape(radii.shape) * radii / squares).mean(1) * rings.thickness
+
+    none, area = np.zeros(len(radii)), inner[:, 0] ** 2
+    strain = rising_root(lambda x: carried(np.exp(x), none) - low, none - 2)
+    swelling = rising_root(lambda x: carried(np.exp(strain), area * np.exp(x)) - high, none - 3.5, reach=4.5)
+    return np.log1p(np.exp(np.nan_to_num(swelling, nan=1.0))) / 2
 
 
 def _from_scans(diastole: Any, systole: Any, low: float, high: float, mesh_options: dict[str, Any]) -> _Rings:
@@ -81,8 +85,10 @@ def _from_scans(diastole: Any, systole: Any, low: float, high: float, mesh_optio
         return np.array([np.nanmean(values[ring]) for ring in rings])
 
     def solved(material: Material) -> np.ndarray:
-        moved = wall_stress(first, material, pressure=high, imaged_at=low).solution.displacement
-        return means(widening(lumen, line, first.lumen_surface(moved)))
+        recovery = wall_stress(first, material, pressure=high, imaged_at=low).recovery
+        if recovery.solution.shape_kept:
+            return means(np.log(recovery.loaded_diameter / line.diameter))
+        return means(widening(lumen, line, first.lumen_surface(recovery.solution.displacement)))
 
     thickness = np.array([np.median(first.thickness[np.isin(station, ring)]) for ring in rings])
     return _Rings(means(line.diameter), thickness, means(measured), solved)
@@ -187,9 +193,12 @@ def calibrate(
         if rings.solved:
             correction = rings.solved(subject(found.x)) / _tube(subject(found.x).weights, rings, low, high)
             found = least_squares(residuals, found.x, bounds=(-8, 8), xtol=1e-4)
-    if abs(np.mean(noise @ found.fun[: len(noise)])) > max(0.3 * mean, 4 * np.sqrt(shared.mean())):
+    reached = rings.widening + noise @ found.fun[: len(noise)]
+    own_change = float(np.mean(rings.diameter * np.expm1(reached)))
+    if abs(reached.mean() - mean) > MISS * np.sqrt((noise @ noise.T).mean()):
         raise InputError(
-            f"no subject of this model widens by {change:.2f} mm; check the thickness, the pressures and the model"
+            f"no likely subject of this model widens by {change:.2f} mm: the most probable one widens by "
+            f"{own_change:.2f} mm; check the thickness and the pressures, or use a model of this kind of tissue"
         )
 
     # Rings that disagree by more than the errors allow show that the errors are larger.
@@ -198,7 +207,7 @@ def calibrate(
     covariance = np.linalg.inv(slope.T @ slope / excess + np.eye(len(q)))
     material, parameters = subject(found.x), cohort.mean + root @ found.x
     spread = cohort.network.linearise(parameters)[1] @ root @ np.linalg.cholesky(covariance)
-    source = f"calibrated to a widening of {change:.2f} mm from {low:.3g} to {high:.3g} kPa"
+    source = f"calibrated to widen by {own_change:.2f} mm from {low:.3g} to {high:.3g} kPa (measured: {change:.2f} mm)"
     source += f", in the class of {cohort.provenance.source}"
     notes = [
         *cohort.outside(parameters),

@@ -13,6 +13,7 @@ from nnmat.meshes.wall import Wall
 
 MAX_PRESSURE = 1000 * units.STRESS["mmHg"]
 MAX_UNKNOWNS = 6_000_000
+LAYER_ERROR = 0.04  # of the thickness, by which whole cells may miss a layer's boundary on average
 TAG_FIELDS = ("region", "gmsh:physical", "cell_tags", "material")
 
 Variation = Mapping[str, str | Callable[[np.ndarray], np.ndarray]]
@@ -80,16 +81,28 @@ def _members(wall: Wall, region: str | int) -> np.ndarray:
     return _field(wall, name) != 0 if number is None else _field(wall, name) == number
 
 
+def interfaces(layers: Sequence[tuple[float, Material]]) -> np.ndarray:
+    """The depths, from 0 to 1, between (share, material) pairs."""
+    shares = np.array([share for share, _ in layers])
+    return np.cumsum(shares)[:-1] / shares.sum()
+
+
 def assign(
     wall: Wall, layers: Sequence[tuple[float, Material]], regions: Mapping[str | int, MaterialLike], vary: Variation
 ) -> tuple[list[Part], tuple[float, ...]]:
     """The parts of a wall, and the depths between its layers, from (share, material) pairs, inside first."""
-    shares = np.array([share for share, _ in layers])
-    between = np.cumsum(shares)[:-1] / shares.sum()
+    between = interfaces(layers)
     owner = np.searchsorted(between, wall.depth)
     named = [("wall" if len(layers) == 1 else f"layer {i + 1}", material) for i, (_, material) in enumerate(layers)]
     if empty := [name for i, (name, _) in enumerate(named) if not (owner == i).any()]:
         raise InputError(f"no cell of {wall.source} lies in {empty[0]}; use more cells through the wall")
+    for i, depth in enumerate(between):
+        found = wall.columns @ (owner <= i)
+        if np.average(np.abs(found - depth), weights=wall.areas) > LAYER_ERROR:
+            raise InputError(
+                f"the cells of {wall.source} cannot be parted at {depth:.0%} of the thickness; mesh the wall with a "
+                "surface of nodes there, or tag its layers and give them with --region"
+            )
     for region, material in regions.items():
         if not (members := _members(wall, region)).any():
             raise InputError(f'no cell of {wall.source} lies in region "{region}"')

@@ -88,7 +88,9 @@ def condensed(
     isochoric: list[Value], places: list[tuple[int, int]], volume_gradient: list[Value], penalty: Value
 ) -> list[Value]:
     """A cell's whole matrix, with its pressure condensed out. An entry that is not given is its mirror's."""
-    known = {(i, j): entry + penalty * volume_gradient[i] * volume_gradient[j] for (i, j), entry in zip(places, isochoric)}
+    known = {
+        (i, j): entry + penalty * volume_gradient[i] * volume_gradient[j] for (i, j), entry in zip(places, isochoric)
+    }
     return [known[(i, j) if (i, j) in known else (j, i)] for i, j in entries(len(volume_gradient), symmetric=False)]
 
 

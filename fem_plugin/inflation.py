@@ -129,7 +129,9 @@ def _refuse_balloon(case: Case, solution: Solution) -> None:
     """A wall that gives way all over has no stress to report: no shape is to blame."""
     now, imaged = (topology.length(F[..., 0]) for F in (solution.F, solution.imaged_F))
     if 0 < BALLOONING * np.log(max(case.pressure / case.imaged_at, 1)) < 2 * np.median(np.log(now / imaged)):
-        raise SolveError("the whole wall balloons, so no equilibrium exists; it is too soft or too thin for this pressure")
+        raise SolveError(
+            "the whole wall balloons, so no equilibrium exists; it is too soft or too thin for this pressure"
+        )
 
 
 def inflate(case: Case, comm: Any = MPI.COMM_WORLD, *, keep_shape: bool = False) -> Solution:

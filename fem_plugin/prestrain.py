@@ -23,13 +23,12 @@ from nnmat.fem_plugin.elements import CellSums, CellTrace, cell_kernel, condense
 from nnmat.fem_plugin.linear import LinearSystem
 from nnmat.fem_plugin.newton import Solver
 from nnmat.laws import Law
-from nnmat.mechanics import VOIGT, Matrix, full, inverse, product, response, transposed
+from nnmat.mechanics import VOIGT, Matrix, full, inverse, product, response, strain_gain, transposed
 from nnmat.ops import Value
 from nnmat.tracing import unit_loop
 
 SQUARINGS = 5  # of a second-order series: the exponential is then within 0.002% up to a strain of 0.5
 NUDGE = 1e-7  # of strain, for the slope of F: about the root of the rounding error
-GAIN_LIMIT = 1 / 3  # past this strain, which only bending reaches, the gain fades: it would stall Newton's method
 # The tangent's symmetric part factorises twice as fast, and converges in under 15 iterations unless the wall bends
 # far. The whole tangent then takes over.
 SYMMETRIC_ITERATIONS, EXACT_ITERATIONS = 20, 60
@@ -40,7 +39,7 @@ def _stretch(trace: CellTrace, strain: Sequence[Value], axes: Matrix) -> Matrix:
     mean = sum(strain[:3]) / 3
     e = [part - mean * (v < 3) for v, part in enumerate(strain)]
     squared = sum(part * part * (0.5 if v < 3 else 1) for v, part in enumerate(e))
-    gain = 1 + trace.sqrt(squared) / (1 + squared / GAIN_LIMIT**2)
+    gain = strain_gain(trace.sqrt(squared))
     small = full([part * (gain / 2**SQUARINGS) for part in e])
     square = product(small, small)
     U = full([small[i][j] + 0.5 * square[i][j] + (i == j) for i, j in VOIGT])
@@ -133,7 +132,9 @@ class _ImagedBody(Body):
             nodes = self.partition.cells[cells]
             kernel = _stiffness_kernel(region.law, constants.shape[1], nodes.shape[1], system.symmetric)
             X = self.partition.points.take(nodes, axis=0)
-            system.add(nodes, *kernel(X, u.take(nodes, axis=0), self.axes[cells], np.array(self.bulk_modulus), constants))
+            system.add(
+                nodes, *kernel(X, u.take(nodes, axis=0), self.axes[cells], np.array(self.bulk_modulus), constants)
+            )
 
 
 def prestress(solver: Solver, pressure: float, start: np.ndarray | None = None) -> np.ndarray:

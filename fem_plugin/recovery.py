@@ -110,7 +110,7 @@ class Recovery:
 
     @cached_property
     def unheld(self) -> list[Patch]:
-        """The patches that something outside the model must hold: dents and, if the wall buckles, all in compression."""
+        """What something outside the model must hold: dents and, if the wall buckles, all that is in compression."""
         patches = compressed_patches(self.case.wall, self.solution.imaged_cauchy) if self.case.imaged_at else []
         return [patch for patch in patches if patch.dent or self.solution.shape_kept]
 
@@ -178,9 +178,9 @@ class Recovery:
         layer = np.searchsorted(case.layers, wall.depth)
         place = wall.points[wall.lumen[np.where(self.counted, self.stress["principal"], -np.inf).argmax()]].mean(0)
         rise = (case.pressure - case.imaged_at) / units.STRESS["mmHg"]
-        widening = np.median((self.loaded_diameter / line.diameter) ** 2 - 1)
+        sound = line.closed if line.closed.any() else ~line.closed
+        widening = np.median((self.loaded_diameter[sound] / line.diameter[sound]) ** 2 - 1)
         volumes = topology.volumes(wall.points, wall.cells)
-        sound = line.whole if line.whole.any() else ~line.whole
         by_layer = [self.stresses(layer == i) for i in range(len(case.layers) + 1)]
         return {
             **{f"{name}_stress_kPa": principal[name] for name in ("p99", "peak", "median")},

@@ -34,11 +34,15 @@ def _pressure(kPa: float) -> str:
 
 def _headline(summary: dict[str, Any]) -> page.Block:
     beyond, widening, ratio, error = (
-        summary[k] for k in ("share_beyond_data", "distensibility_per_mmHg", "stress_over_strength", "equilibrium_error")
+        summary[k]
+        for k in ("share_beyond_data", "distensibility_per_mmHg", "stress_over_strength", "equilibrium_error")
     )
     rows = [
         ("99th-percentile stress", f"{summary['p99_stress_kPa']:.4g} kPa"),
-        ("Peak stress", f"{summary['peak_stress_kPa']:.4g} kPa, at {place(np.round(summary['peak_location_mm'], 1))} mm"),
+        (
+            "Peak stress",
+            f"{summary['peak_stress_kPa']:.4g} kPa, at {place(np.round(summary['peak_location_mm'], 1))} mm",
+        ),
         ("Median stress", f"{summary['median_stress_kPa']:.4g} kPa"),
         (
             "Stress over strength",
@@ -90,7 +94,8 @@ def _viewer(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
             "colours": matplotlib.colormaps["viridis"](np.linspace(0, 1, 128), bytes=True)[:, :3].tolist(),
             "caption": "Means through the wall, drawn on the imaged lumen. Drag to turn; Ctrl and the wheel zoom. The "
             "ring marks the peak, on either side. Pale zones, next to the ends, are left out of the statistics."
-            + " A red line surrounds what needs support from outside." * bool(len(marked)),
+            + " A red line surrounds what needs support from outside."
+            * bool(len(marked)),
         },
     )
 

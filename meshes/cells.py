@@ -8,7 +8,7 @@ CELL_FACES = {
     8: np.array([(0, 3, 2, 1), (4, 5, 6, 7), (0, 1, 5, 4), (1, 2, 6, 5), (2, 3, 7, 6), (3, 0, 4, 7)]),
 }
 # Each corner with its three neighbours, in right-handed order.
-_CORNERS = {
+CORNERS = {
     4: np.array([(0, 1, 2, 3), (1, 2, 0, 3), (2, 0, 1, 3), (3, 0, 2, 1)]),
     8: np.array(
         [(0, 1, 3, 4), (1, 2, 0, 5), (2, 3, 1, 6), (3, 0, 2, 7), (4, 7, 5, 0), (5, 4, 6, 1), (6, 5, 7, 2), (7, 6, 4, 3)]
@@ -80,7 +80,7 @@ def boundary_faces(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def quality(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """Each cell's least scaled Jacobian: 1 for a box, and not positive if the cell is inverted."""
-    corners = points[cells[:, _CORNERS[cells.shape[1]]]]
+    corners = points[cells[:, CORNERS[cells.shape[1]]]]
     a, b, c = np.moveaxis(unit(corners[:, :, 1:] - corners[:, :, :1]), 2, 0)
     return np.einsum("...i,...i", a, np.cross(b, c)).min(1)
 

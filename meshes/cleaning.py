@@ -3,9 +3,12 @@
 import igl
 import numpy as np
 
-from nnmat.errors import InputError
+from nnmat.errors import InputError, place
 from nnmat.meshes import cells
 from nnmat.meshes.surface import Surface, groups, ring
+
+STRAY = 0.1  # of the largest piece: a smaller one is debris of the segmentation, and a larger one is anatomy
+HAIRLINE = 0.06  # of the vessel's radius: about a pixel of the scan, so no real opening is as narrow
 
 
 def welded(surface: Surface) -> Surface:
@@ -65,8 +68,9 @@ def _refuse_crossings(surface: Surface) -> None:
         cluster = groups(len(places), pairs)
         largest = places[cluster == np.bincount(cluster).argmax()]
         if len(largest) >= 8 and np.ptp(largest, axis=0).max() > 0.4 * surface.radius:
-            place = ", ".join(f"{x:.4g}" for x in largest[0])
-            raise InputError(f"the surface intersects itself near ({place}); separate or merge the parts that cross")
+            raise InputError(
+                f"the surface intersects itself near {place(largest[0])}; separate or merge the parts that cross"
+            )
 
 
 def _is_hole(surface: Surface, loop: np.ndarray, vessel_radius: float) -> bool:
@@ -75,15 +79,50 @@ def _is_hole(surface: Surface, loop: np.ndarray, vessel_radius: float) -> bool:
     return len(loop) < 6 or (radius < 0.6 * vessel_radius and abs(surface.normals[loop] @ normal).mean() > 0.9)
 
 
-def cleaned(surface: Surface, notes: list[str], *, may_cross: bool = True) -> Surface:
+def _zipped(points: np.ndarray, normals: np.ndarray, loop: np.ndarray, width: float) -> list[list[int]]:
+    """The triangles that close a boundary loop's slits, each from its tip for as long as it is a hairline."""
+    left, added = loop, []
+    seams = np.zeros(len(points), dtype=bool)
+    while len(left) >= 3:
+        before, after = (points[np.roll(left, shift)] - points[left] for shift in (1, -1))
+        sharp = (cells.unit(before) * cells.unit(after)).sum(1) > 0.95
+        turn = (np.cross(before, after) * normals[left]).sum(1)
+        sides = np.maximum(cells.length(before), cells.length(after))
+        narrow = cells.length(np.cross(before, after)) < width * sides
+        # The tip of a slit turns the other way than the tip of a tooth; with no width at all, it does not turn.
+        tips = np.flatnonzero(sharp & narrow & (turn > -1e-6 * sides**2))
+        zipping = np.flatnonzero(seams[left] & narrow & (cells.length(before - after) < np.hypot(sides, width)))
+        zipping = zipping[np.minimum(cells.length(before), cells.length(after))[zipping] < width]
+        if not len(corners := np.append(zipping, tips)):
+            break
+        i = corners[cells.length(before - after)[corners].argmin()]
+        added.append([left[(i + 1) % len(left)], left[i], left[i - 1]])
+        seams[added[-1]], left = True, np.delete(left, i)
+    return added
+
+
+def _without_slits(surface: Surface, notes: list[str]) -> Surface:
+    width = HAIRLINE * surface.radius
+    added = [triangle for loop in surface.loops for triangle in _zipped(surface.points, surface.normals, loop, width)]
+    if not added:
+        return surface
+    notes.append(f"Mended hairline slits, the first near {place(surface.points[added[0][1]])} mm.")
+    return _manifold(Surface(surface.points, np.vstack([surface.triangles, added])))
+
+
+def cleaned(surface: Surface, notes: list[str], *, may_cross: bool = True, largest_only: bool = False) -> Surface:
     """One piece with outward normals, open only at ends. If it `may_cross` itself, that is checked."""
     surface = _manifold(welded(surface))
     surface = Surface(surface.points, igl.bfs_orient(surface.triangles)[0])
     piece, shares = _pieces(surface)
     if may_cross:
-        _refuse_crossings(surface.only(shares[piece] > 0.1))
-    if (shares > 0.5).sum() > 1:
-        raise InputError("it holds several large, separate surfaces; keep only the lumen to analyse")
+        _refuse_crossings(surface.only(shares[piece] > STRAY))
+    if (shares > STRAY).sum() > 1 and not largest_only:
+        where = place(surface.only(piece == np.argsort(shares)[-2]).centre)
+        raise InputError(
+            f"it holds several large, separate surfaces, one of them at {where} mm; keep only the lumen to analyse, "
+            "or pass --largest-piece"
+        )
     if len(shares) > 1:
         notes.append(f"Left out {len(shares) - 1} stray piece(s), {1 - 1 / shares.sum():.1%} of the area.")
     surface = surface.only(piece == shares.argmax())
@@ -91,11 +130,14 @@ def cleaned(surface: Surface, notes: list[str], *, may_cross: bool = True) -> Su
         surface = Surface(surface.points, surface.triangles[:, ::-1].copy())
     if not surface.radius > 1e-3 * np.ptp(surface.points, axis=0).max():
         raise InputError("the surface encloses no lumen, so it is not a vessel")
+    surface = _without_slits(surface, notes)
     if holes := [loop for loop in surface.loops if _is_hole(surface, loop, surface.radius)]:
         notes.append(f"Closed {len(holes)} hole(s) in the wall.")
         surface = surface.capped(holes)
     for loop in surface.loops:
         points = surface.points[loop]
         if cells.length(points - np.roll(points, 1, axis=0)).sum() > 2.5 * 2 * np.pi * ring(points)[2]:
-            raise InputError("the surface is torn: an opening is no vessel's end; export it again, whole")
+            normal = ring(points)[1]
+            where = place(points[np.abs((points - np.median(points, axis=0)) @ normal).argmax()])
+            raise InputError(f"the surface is torn near {where} mm: that opening is no vessel's end; close the tear")
     return surface

@@ -5,7 +5,7 @@ from scipy.spatial.transform import Rotation
 
 from nnmat.errors import InputError
 from nnmat.meshes.cells import length
-from nnmat.meshes.centreline import Centreline, equivalent_diameter, outlines_at
+from nnmat.meshes.centreline import Centreline, branches_of, equivalent_diameter, sections
 from nnmat.meshes.surface import Surface
 
 
@@ -29,6 +29,7 @@ def _aligned(moving: Surface, fixed: Surface) -> Surface:
 
 def widening(first: Surface, line: Centreline, second: Surface) -> np.ndarray:
     """ln(diameter of `second` / diameter of `first`) at each station of the first's line; NaN where either is open."""
-    outlines, whole = outlines_at(_aligned(second, first), line.points)
-    own, own_whole = outlines_at(first, line.points)
-    return np.where(whole & own_whole, np.log(equivalent_diameter(outlines) / equivalent_diameter(own)), np.nan)
+    outlines, closed = sections(_aligned(second, first), line.points, branches_of(second))
+    own, own_closed = sections(first, line.points, branches_of(first))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(closed & own_closed, np.log(equivalent_diameter(outlines) / equivalent_diameter(own)), np.nan)

@@ -7,7 +7,7 @@ import igl
 import numpy as np
 from scipy import sparse
 
-from nnmat.errors import InputError
+from nnmat.errors import InputError, place
 from nnmat.meshes import cells
 from nnmat.meshes.lumen import FILLET, filleted, quadrilaterals
 from nnmat.meshes.surface import Surface, solver
@@ -130,10 +130,9 @@ def fitted(
             break
     _, widening, start, points, quads, offset, share, stuck = max(attempts, key=lambda attempt: attempt[0])
     if len(stuck):
-        place = ", ".join(f"{x:.4g}" for x in points[stuck[0]])
         raise InputError(
-            f"no wall fits the sharp fold near ({place}) mm; part or merge vessels that just touch there, "
-            "or try a smaller --size"
+            f"no wall fits the sharp fold near {place(points[stuck[0]])} mm; part or merge vessels that just touch "
+            "there, or try a smaller --size"
         )
     if widening > 1:
         notes.append(f"Rounded folds further, to {widening * FILLET * scale:.2g} mm, so that the wall fits.")

@@ -10,13 +10,14 @@ from scipy.sparse import csgraph
 from nnmat.errors import InputError
 from nnmat.meshes import cells, remeshing
 from nnmat.meshes.cleaning import largest_piece
-from nnmat.meshes.ends import without_rounded_ends
+from nnmat.meshes.ends import EndChoices, with_open_ends
 from nnmat.meshes.surface import Surface, ring, solver
 
 # Lengths in mm for a vessel of `FULL_RADIUS` or more. They shrink in proportion for a narrower one.
 FULL_RADIUS = 12.0
 DEFAULT_SIZE = 2.0
 SMOOTHING = 1.5
+ROUNDING = 1.5  # smoothing lengths, the depth to which a sharp edge is rounded
 FILLET = 1.5
 SPACING = 1.3  # of the triangles that carry the smooth shape
 TIGHT_BEND = 8.0  # where the radius of curvature is below this, cells shrink with it
@@ -34,13 +35,6 @@ def default_size(shape: Surface, scale: float) -> float:
     """The size of the cells. A short vessel gets up to twice as many, or its 99th percentile would rest on too few."""
     usual = DEFAULT_SIZE * scale
     return float(np.clip(np.sqrt(shape.areas.sum() / ENOUGH_FACES), 0.7 * usual, usual))
-
-
-def _calibre(surface: Surface) -> np.ndarray:
-    """The lumen's local radius at each vertex, from the distance to the opposite wall."""
-    gap = 1e-3 * surface.radius
-    across = surface.cast(surface.points - gap * surface.normals, -surface.normals)[1]
-    return surface.averaged(np.clip(across / 2, 0.03 * surface.radius, surface.radius), 6)
 
 
 def _smoothed(surface: Surface, lengths: np.ndarray) -> Surface:
@@ -95,21 +89,27 @@ def _cropped(surface: Surface, box: Sequence[float]) -> Surface:
 
 
 def smooth_lumen(
-    surface: Surface, voxel: float, box: Sequence[float] | None, notes: list[str], *, came_closed: bool
+    surface: Surface,
+    voxel: float,
+    box: Sequence[float] | None,
+    choices: EndChoices,
+    notes: list[str],
+    *,
+    came_open: bool,
 ) -> Surface:
     """The shape to be meshed: smooth and open at its ends. It does not depend on the size of the cells."""
     scale = relative_size(surface.radius)
     if surface.areas.sum() > MAX_FACES * (SPACING * scale) ** 2:
         raise InputError("the surface is far too long for its width to be an aorta; crop it")
-    spacing = np.clip(0.6 * _calibre(surface), 0.3 * SPACING * scale, SPACING * scale)
+    spacing = np.clip(0.6 * surface.calibre, 0.3 * SPACING * scale, SPACING * scale)
     surface = remeshing.remesh(surface, spacing, rounds=1)
     smoothing = max(SMOOTHING * scale, 2 * voxel)
-    surface = _smoothed(surface, np.minimum(smoothing, 0.6 * _calibre(surface)))
+    surface = _smoothed(surface, np.minimum(smoothing, 0.6 * surface.calibre))
     surface = filleted(surface, FILLET * scale)
     notes.append(
         f"Smoothed ripples shorter than about {5 * smoothing:.2g} mm, and folds tighter than {FILLET * scale:.2g} mm."
     )
-    surface = without_rounded_ends(surface, notes, came_closed=came_closed)
+    surface = with_open_ends(surface, ROUNDING * smoothing, choices, notes, came_open=came_open)
     if box is not None:
         surface = _cropped(surface, box)
         if len(surface.loops) < 2:
@@ -132,7 +132,7 @@ def quadrilaterals(shape: Surface, size: float, scale: float) -> tuple[np.ndarra
     np.maximum.at(bend, shape.edges.ravel(), np.repeat(turning / np.maximum(shape.lengths, 0.5 * SPACING * scale), 2))
     share = np.clip(1 / (TIGHT_BEND * scale * shape.averaged(bend, 2) + 1e-9), 0.4, 1)
     # However large the cells asked for, a tube needs a few of them around it.
-    sizes = np.minimum(size * share, 0.4 * _calibre(shape))
+    sizes = np.minimum(size * share, 0.4 * shape.calibre)
     for loop in shape.loops:
         sizes[loop] = np.minimum(sizes[loop], 0.35 * ring(shape.points[loop])[2])
     sizes = _graded(shape, sizes, 0.06 * size / scale)

@@ -30,6 +30,15 @@ class Source:
     voxel: float = 0.0
 
 
+@dataclass(frozen=True)
+class Selection:
+    """What to take from a file: a segmentation's label, the file's unit in mm, and whether only its largest piece."""
+
+    label: int | None = None
+    scale: float = 1.0
+    largest_piece: bool = False
+
+
 def _numeric(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     arrays = {name: np.array(values) for name, values in arrays.items() if not name.startswith("vtk")}
     return {k: v[:, 0] if v.shape[1:] == (1,) else v for k, v in arrays.items() if v.dtype.kind in "biuf"}
@@ -101,7 +110,7 @@ def _solid(path: Path) -> Source:
     return Source(*topology.compact(np.array(mesh.points, float), cells), point_data, _numeric(cell_data))
 
 
-def read_source(path: Path, label: int | None, notes: list[str]) -> Source:
+def read_source(path: Path, selection: Selection, notes: list[str]) -> Source:
     """Read any supported geometry, in the file's own unit."""
     name = path.name.lower()
     with reading(path, "a geometry"):
@@ -112,9 +121,9 @@ def read_source(path: Path, label: int | None, notes: list[str]) -> Source:
         if name.endswith(MASKS):
             from nnmat.meshes.masks import read_mask
 
-            surface, voxel = read_mask(path, label, notes)
+            surface, voxel = read_mask(path, selection, notes)
             source = Source(surface.points, surface.triangles, voxel=voxel)
-        elif label is not None:
+        elif selection.label is not None:
             raise InputError("--label is for segmentations, and this is none")
         else:
             source = _surface(path) if name.endswith(SURFACES) else _solid(path)

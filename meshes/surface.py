@@ -136,6 +136,17 @@ class Surface:
             values = cells.mean_at(self.triangles, values[self.triangles].mean(1, keepdims=True), len(values))[:, 0]
         return values
 
+    @cached_property
+    def calibre(self) -> np.ndarray:
+        """The lumen's local radius at each vertex, from the distance to the opposite wall; at most `radius`."""
+        across = self.cast(self.points - 1e-3 * self.radius * self.normals, -self.normals)[1]
+        return self.averaged(np.clip(across / 2, 0.03 * self.radius, self.radius), 6)
+
+    def around(self, vertex: int | np.integer, chosen: np.ndarray) -> np.ndarray:
+        """Which of the chosen vertices are joined to one vertex through chosen vertices."""
+        label = groups(len(chosen), self.edges[chosen[self.edges[:, 0]] & chosen[self.edges[:, 1]]])
+        return chosen & (label == label[vertex])
+
     def only(self, keep: np.ndarray) -> "Surface":
         """The surface of some of the triangles."""
         return Surface(*cells.compact(self.points, self.triangles[keep]))

@@ -24,6 +24,7 @@ _HOMES = {
     "meshes.meshing": ["mesh"],
     "fem_plugin.energy": ["strain_energy"],
     "fem_plugin.analysis": ["wall_stress"],
+    "fem_plugin.result": ["Result"],
     "fem_plugin.batch": ["wall_stress_table"],
     "fem_plugin.calibration": ["calibrate"],
     "verification.suite": ["verify"],

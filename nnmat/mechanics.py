@@ -60,6 +60,15 @@ def full(components: Sequence[Value]) -> Matrix:
     return [[components[v] for v in row] for row in SLOT]
 
 
+def strain_gain(size: Value) -> Value:
+    """The logarithmic prestrain over the linear strain of this size that gives it.
+
+    In a thick, incompressible tube, ln(stretch) = e + e^2 + ..., where e falls as 1 / r^2. Past a third, which only
+    bending reaches, the gain fades: it would stall Newton's method.
+    """
+    return 1 + size / (1 + 9 * size * size)
+
+
 def invariants(ops: Ops, F: Matrix) -> tuple[SimpleNamespace, Value]:
     """The invariants of the isochoric part of F, and the factor J^(-2/3) that makes them so."""
     scale = ops.exp(ops.log(determinant(F)) * (-2 / 3))

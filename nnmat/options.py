@@ -32,6 +32,10 @@ def _mesh_options(parser: argparse.ArgumentParser) -> None:
     add("--layers", type=int, metavar="N", help="cells through the wall (default 2)")
     add("--label", type=int, help="of the lumen, in a segmentation with several")
     add("--box", type=float, nargs=6, metavar=("X0", "X1", "Y0", "Y1", "Z0", "Z1"), help="region of interest, in mm")
+    point: dict[str, Any] = {"type": float, "nargs": 3, "action": "append", "metavar": ("X", "Y", "Z")}
+    add("--end", **point, help="a point, in mm, near a closed tip that is an end of the vessel; may be repeated")
+    add("--not-end", **point, help="a point, in mm, near a tip or an opening that is no end; may be repeated")
+    add("--largest-piece", action="store_true", help="leave out all but the largest of several large pieces")
 
 
 def _stress_options(parser: argparse.ArgumentParser) -> None:

@@ -97,14 +97,17 @@ def stiffness(law: Law, weights: np.ndarray, stretches: np.ndarray) -> tuple[np.
     return stress[0], np.moveaxis((stress[1:] - stress[0]) / STEP, 0, -1)
 
 
-def _rising_root(function: Callable[[np.ndarray], np.ndarray], start: np.ndarray) -> np.ndarray:
-    """Where each of several rising functions is zero, within `REACH` of its start, by bisection. NaN is overflow."""
-    low, high = start - REACH, start + REACH
+def rising_root(function: Callable[[np.ndarray], np.ndarray], start: np.ndarray, reach: float = REACH) -> np.ndarray:
+    """Where each of several rising functions is zero, by bisection; NaN if not within `reach` of its start.
+
+    A function that overflows counts as positive.
+    """
+    low, high = start - reach, start + reach
     for _ in range(48):
         middle = (low + high) / 2
         below = function(middle) < 0
         low, high = np.where(below, middle, low), np.where(below, high, middle)
-    return np.where(abs(low - start) < 0.999 * REACH, low, np.nan)
+    return np.where(abs(low - start) < 0.999 * reach, low, np.nan)
 
 
 def _bisected(law: Law, weights: np.ndarray, cauchy: np.ndarray, strain: np.ndarray, free: np.ndarray) -> np.ndarray:
@@ -115,11 +118,11 @@ def _bisected(law: Law, weights: np.ndarray, cauchy: np.ndarray, strain: np.ndar
         return Sheet(F, by_point=weights.ndim == 3).stress(law, weights) - cauchy
 
     def settled(first: np.ndarray) -> np.ndarray:
-        return np.where(free[:, 1], _rising_root(lambda x: excess(first, x)[:, 1], strain[:, 1]), strain[:, 1])
+        return np.where(free[:, 1], rising_root(lambda x: excess(first, x)[:, 1], strain[:, 1]), strain[:, 1])
 
     first = strain[:, 0]
     if free[:, 0].any():
-        first = np.where(free[:, 0], _rising_root(lambda x: excess(x, settled(x))[:, 0], first), first)
+        first = np.where(free[:, 0], rising_root(lambda x: excess(x, settled(x))[:, 0], first), first)
     return np.column_stack([first, settled(first)])
 
 

@@ -3,6 +3,7 @@
 import meshio
 import numpy as np
 import pyvista
+import SimpleITK as sitk
 
 import nnmat
 from nnmat.meshes.surface import Surface
@@ -55,3 +56,20 @@ def tetrahedral_tube(path, radius=12.0, length=80.0, size=2.5):
 def untagged(wall, path, **options):
     meshio.write(path, meshio.Mesh(wall.points, [("hexahedron", wall.cells)], **options))
     return path
+
+
+def mask(path, inside, low, high, spacing=(0.8, 0.8, 1.0)):
+    """Save the voxels of a box at whose centres `inside(x, y, z)` holds."""
+    z, y, x = np.meshgrid(*(np.arange(low[i], high[i], spacing[i]) for i in (2, 1, 0)), indexing="ij")
+    image = sitk.GetImageFromArray(inside(x, y, z).astype(np.uint8))
+    image.SetSpacing(spacing), image.SetOrigin(np.array(low, float))
+    sitk.WriteImage(image, path)
+    return path
+
+
+def lofted(radius, length=120.0, around=64, along=70):
+    """The open surface with `radius(turn, z)` about the z axis, from z = -length / 2 to length / 2."""
+    tube = nnmat.tube(radius=1, thickness=0.1, length=length, around=around, along=along).lumen_surface()
+    x, y, z = (tube.points - (0, 0, length / 2)).T
+    r = radius(np.arctan2(y, x), z)
+    return Surface(np.column_stack([r * x, r * y, z]), tube.triangles)

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from conftest import HGO
@@ -19,11 +21,21 @@ def test_two_scans_predict_an_unseen_patient_at_a_higher_pressure(tmp_path):
 def test_two_diameters_give_a_material_that_widens_so(change):
     material = nnmat.calibrate("36mm", f"{36 + change}mm", MODEL, pressures=PRESSURES, diameter_sd="0.01mm")
     recovery = nnmat.wall_stress(nnmat.tube(radius=18, along=6), material, ends="sliding").recovery
-    assert np.mean(recovery.loaded_diameter - recovery.centreline.diameter) == pytest.approx(change, rel=0.06)
+    assert np.mean(recovery.loaded_diameter - recovery.centreline.diameter) == pytest.approx(change, rel=0.02)
     assert [sum(words in note for note in material.notes) for words in ("constrained by", "left at the prior")] == [
         1,
         2,
     ]
+
+
+def test_a_calibration_reports_what_its_material_does():
+    material = nnmat.calibrate("55mm", "56.5mm", MODEL, pressures=("80mmHg", "140mmHg"), diameter_sd="0.4mm")
+    recovery = nnmat.wall_stress(
+        nnmat.tube(radius=27.5, along=6), material, pressure="140mmHg", ends="sliding"
+    ).recovery
+    reported, measured = map(float, re.findall(r"([\d.]+) mm", material.provenance.source))
+    assert np.mean(recovery.loaded_diameter - recovery.centreline.diameter) == pytest.approx(reported, rel=0.015)
+    assert measured == 1.5 and reported > 1.6
 
 
 @pytest.mark.parametrize(
@@ -32,6 +44,7 @@ def test_two_diameters_give_a_material_that_widens_so(change):
         ("40mm", "39mm", PRESSURES, "no wider"),
         ("40mm", "41mm", PRESSURES[::-1], "diastolic one first"),
         ("40mm", "80mm", PRESSURES, "no heartbeat"),
+        ("55mm", "55.6mm", ("80mmHg", "140mmHg"), "no likely subject of this model widens by 0.60 mm"),
         ("40", "41", PRESSURES, "no unit"),
         ("40mm", "scan.stl", PRESSURES, "not one of each"),
     ],

@@ -136,3 +136,15 @@ def test_materials_load_and_fit_without_torch_or_dolfinx():
         "assert not {'torch', 'dolfinx'} & set(sys.modules); nnmat.strain_energy; assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("stiffening", [10, 3000, 1e6])
+def test_an_overflow_is_never_taken_for_a_uniaxial_state(stiffening):
+    """The first guess stretches the fibres until they overflow. The true state has a free side."""
+    values = f"c10=50kPa,k1=100kPa,k2={stiffening},angle=62"
+    material, pulled = nnmat.load_material(f"hgo:{values}"), np.array([1.05, 1.3, 1.6, 2.0])
+    known = np.column_stack([pulled, np.nan * pulled])
+    found = stretches_at(material.law, material.weights, np.zeros((4, 2)), known)
+    F = np.column_stack([found, 1 / found.prod(1)])[..., None] * np.eye(3)
+    stress = np.einsum("nii->ni", reference.cauchy(tissue(material), F))
+    assert found[:, 0] == pytest.approx(pulled) and stress[:, 1] == pytest.approx(stress[:, 2], abs=1e-4)

@@ -158,3 +158,12 @@ def test_on_measured_mice_nnmat_predicts_and_its_band_covers(data):
     means = {name: score["mean"] for name, score in evaluation.scores["nnmat"].items()}
     assert means["fit"] > 0.98 and means["held_out"] > 0.96 and means["one_protocol"] > 0.9
     assert 0.85 < evaluation.details()["laws"]["nnmat"]["band_coverage"] < 0.95
+
+
+def test_several_subjects_are_never_pooled_into_one_score(cohort, tmp_path):
+    first, material = cohort.subjects[0], "human-aorta-synthetic"
+    assert nnmat.r_squared(material, cohort, subject=first) == nnmat.r_squared(material, cohort.one(first))
+    with pytest.raises(nnmat.InputError, match="several subjects"):
+        nnmat.r_squared(material, cohort)
+    with pytest.raises(nnmat.InputError, match="several subjects"):
+        nnmat.plot_fit(material, cohort, tmp_path / "fit.png")

@@ -12,12 +12,10 @@ from mpi4py import MPI
 import nnmat
 from nnmat.fem_plugin.body import Load
 from nnmat.fem_plugin.partition import dolfinx_mesh
-from nnmat.fem_plugin.prestrain import prestrain
 from nnmat.material import orthonormal_axes
 from nnmat.meshes import cells as topology
-from nnmat.verification import reference
 from nnmat.verification.calculix import program
-from nnmat.verification.check import faces_where, solving, tetrahedra, tissue
+from nnmat.verification.check import faces_where, solving, tetrahedra
 from nnmat.verification.exact import distorted_cube
 
 AXES = {"circumferential": (2.0, 1.0, 0.5), "axial": (-1.0, 2.0, 1.0)}
@@ -92,25 +90,18 @@ def test_the_tangent_matches_differences_on_distorted_cells(kind, material):
         assert product.array == pytest.approx((ahead - behind).ravel() / 2e-7, abs=1e-6 * np.abs(product.array).max())
 
 
-def test_the_prestrain_carries_the_stress_asked_for(material):
-    noise = 40 * np.random.default_rng(0).normal(size=(300, 3, 3))
-    stress = np.diag([100.0, 50, -5]) + noise + noise.mT
-    U = prestrain(material.law, material.weights[None], stress)
-    deviator = stress - np.einsum("nii", stress)[:, None, None] / 3 * np.eye(3)
-    assert reference.cauchy(tissue(material), U) == pytest.approx(deviator, abs=1e-4)
-
-
 def test_a_load_too_large_for_one_step_is_reached_in_several():
     wall = nnmat.aneurysm(around=32, along=48, thickness=0.5)
     result = nnmat.wall_stress(wall, "goh:c10=4kPa,k1=1000kPa,k2=500,angle=45,kappa=0.2", imaged_at=0)
     shares = [share for share, _ in result.solution.history]
-    assert np.diff(shares).min() < 0 or min(shares) < 0.3, "no step was rolled back"
-    assert result.solution.history[-1] < (1, 1e-6) and result.summary["equilibrium_error"] < 0.03
+    assert min(shares) < 0.3, "no step was rolled back"
+    assert shares[-1] == 1 and result.solution.history[-1][1] < 1e-6 and result.summary["equilibrium_error"] < 0.03
 
 
-def test_a_balloon_past_its_limit_gives_no_result():
+@pytest.mark.parametrize("imaged_at", ["0", "80mmHg"])
+def test_a_balloon_past_its_limit_gives_no_result(imaged_at):
     with pytest.raises(nnmat.SolveError, match="no equilibrium"):
-        nnmat.wall_stress(nnmat.tube(around=12, along=10), "hgo:c10=10kPa,k1=0,k2=1,angle=0", imaged_at=0)
+        nnmat.wall_stress(nnmat.tube(around=12, along=10), "hgo:c10=10kPa,k1=0,k2=1,angle=0", imaged_at=imaged_at)
 
 
 def test_rival_and_killed_runs_do_not_spoil_the_cache(tmp_path):

@@ -1,4 +1,5 @@
 import csv
+import hashlib
 import json
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from shapes import open_tube, save, tetrahedral_tube, untagged
 import nnmat
 from nnmat.cli import main
 from nnmat.fem_plugin.equilibrium import equilibrium_error
+from nnmat.files import record
 from nnmat.meshes.surface import Surface
 from nnmat.verification import reference
 from nnmat.verification.check import tissue
@@ -148,6 +150,29 @@ def test_a_batch_goes_past_a_failure_and_redoes_only_what_changed(tmp_path):
     nnmat.tube(around=12, along=9).write(paths[2])
     assert statuses() == ["unchanged", "failed", "solved"]
     assert statuses("--pressure", "130mmHg") == ["solved", "failed", "solved"]
+
+
+def test_a_batch_trusts_neither_a_function_nor_another_release(tmp_path):
+    path = save(open_tube(length=30), tmp_path / "t.stl")
+
+    def row(**options):
+        return nnmat.wall_stress_table([path], tmp_path / "out", size="4mm", **options)[0]
+
+    def thickness(points):
+        return wall
+
+    stresses = []
+    for wall in 1.0, 2.0:  # noqa: B007
+        stresses.append(row(thickness=thickness)["median_stress_kPa"])
+    assert stresses[0] == pytest.approx(2 * stresses[1], rel=0.1)
+    assert [row()["status"], row()["status"]] == ["solved", "unchanged"]
+    # The key under which release 0.1.0 knew this very run.
+    summary = json.loads((file := tmp_path / "out/t/summary.json").read_text())
+    material = [[1.0, record(nnmat.load_material("human-aorta-synthetic"))]]
+    settings = json.dumps(["0.1.0", material, {"size": "4mm"}], default=lambda x: x.tolist())
+    summary["inputs_sha256"] = hashlib.sha256(settings.encode() + path.read_bytes()).hexdigest()
+    file.write_text(json.dumps(summary))
+    assert row()["status"] == "solved"
 
 
 @pytest.mark.parametrize(

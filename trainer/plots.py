@@ -50,13 +50,14 @@ def _cohort(axes: Any, model: Model, subjects: Mapping[str, Tests]) -> str:
     return f"Training cohort, one colour a subject: mean R2 {np.mean(scores):.4f}, least {min(scores):.4f}"
 
 
-def plot_fit(fitted: MaterialLike, tests: Tests, path: str | Path) -> None:
+def plot_fit(fitted: MaterialLike, tests: Tests, path: str | Path, *, subject: str | None = None) -> None:
     """Plot one subject's tests against a material, with its 90% band, or a training cohort against its model."""
     material = load_material(fitted)
     with page.figure(1, 2, width=5, height=4) as (figure, (axes,)):
-        if isinstance(fitted, Model) and set(tests.subjects) <= set(fitted.subjects):
+        if subject is None and isinstance(fitted, Model) and set(tests.subjects) <= set(fitted.subjects):
             title = _cohort(axes, fitted, tests.by_subject())
         else:
+            tests = tests.one(subject)
             predicted = predict(material, tests).cauchy
             draw_curves(axes, tests, predicted, predictive_band(material, tests) if material.uncertainty else None)
             axes[0].legend(fontsize=7)

@@ -40,6 +40,7 @@ def score(predicted: np.ndarray, measured: np.ndarray) -> float:
         return float(np.fmax(1 - np.mean((predicted[:, :2][known] - target) ** 2) / target.var(), -1e9))
 
 
-def r_squared(material: MaterialLike, tests: Tests) -> float:
-    """The material's R2 on these tests."""
+def r_squared(material: MaterialLike, tests: Tests, *, subject: str | None = None) -> float:
+    """The material's R2 on one subject's tests. Pooled, the differences between subjects would inflate it."""
+    tests = tests.one(subject)
     return score(predict(material, tests).cauchy, tests.cauchy)

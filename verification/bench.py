@@ -289,9 +289,10 @@ STUDIES: dict[str, Callable[[Path], None]] = {
     "geometries": lambda folder: tabulate(studies.geometries(DATA, folder)),
     "unloaded": lambda folder: tabulate(studies.unloaded(DATA)),
     "calibration": calibration,
+    "aneurysms": lambda folder: tabulate(studies.varied(folder, range(1000, 1100))),
 }
 SECTIONS = TIMINGS | STUDIES
-WITHOUT_DATA = ("reference", "laws", "scaling", "calibration")
+WITHOUT_DATA = ("reference", "laws", "scaling", "calibration", "aneurysms")
 
 if __name__ == "__main__":
     for section in sys.argv[1:] or TIMINGS:

@@ -64,6 +64,13 @@ def compared(
     return Check(case, reference, float(expected[worst]), float(result[worst]), float(error), tolerance, plot)
 
 
+def displacements(case: str, reference: str, expected: np.ndarray, result: np.ndarray, tolerance: float) -> Check:
+    """The largest distance between two fields of vectors, over the largest expected length."""
+    size = topology.length(expected).max()
+    gap = topology.length(result - expected).max()
+    return Check(case, reference, float(size), float(topology.length(result).max()), float(gap / size), tolerance)
+
+
 def tissue(material: Material) -> Tissue:
     """A material as the references take it."""
     return Tissue(material.law.name, material.weights)

@@ -100,6 +100,14 @@ def tube(
     return TubeState(radius, float(force), R.ravel(), r.ravel(), stress.reshape(-1, 3))
 
 
+def lame(radii: np.ndarray, shear_moduli: np.ndarray, pressure: float, r: np.ndarray) -> np.ndarray:
+    """Circumferential and radial stress (n, 2) at radii r of bonded, incompressible cylinders in plane strain."""
+    # The displacement is C / r throughout, so the radial stress rises by 2 mu C (1 / a^2 - 1 / b^2) from a to b.
+    C = pressure / (2 * shear_moduli @ -np.diff(radii**-2.0))
+    radial = 2 * C * (radii[:-1] ** -2.0 - np.clip(r[:, None], radii[:-1], radii[1:]) ** -2.0) @ shear_moduli - pressure
+    return np.column_stack([radial + 4 * shear_moduli[np.searchsorted(radii[1:-1], r)] * C / r**2, radial])
+
+
 def manufactured(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A smooth displacement of the unit cube that keeps every fibre taut (..., 3), and its gradient (..., 3, 3)."""
     mean = np.diag([0.1, 0.08, -0.155])

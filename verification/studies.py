@@ -1,7 +1,7 @@
 """Studies on public data, which give the manual's tables. Each yields the lines of its table."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import meshio
@@ -11,7 +11,8 @@ from scipy.spatial.transform import Rotation
 import nnmat
 from nnmat.files import DEFAULT_MATERIAL
 from nnmat.laws import EXPERT_LAWS
-from nnmat.meshes.sources import read_source
+from nnmat.meshes.sources import Selection, read_source
+from nnmat.verification.aneurysms import aneurysm
 from nnmat.verification.vessels import REFERENCE_HGO
 
 LEARNED = ("nnmat", "nnmat-refined")
@@ -40,7 +41,7 @@ def scores(data: Path) -> Iterator[str]:
 
 def _posed(path: Path, seed: int, folder: Path) -> Path:
     """A surface file, turned, moved and renumbered at random."""
-    source, random = read_source(path, None, []), np.random.default_rng(seed)
+    source, random = read_source(path, Selection(), []), np.random.default_rng(seed)
     order = random.permutation(len(source.points))
     points = Rotation.random(rng=random).apply(source.points[order]) + random.normal(0, 100, 3)
     triangles = random.permutation(np.argsort(order)[source.cells])
@@ -51,9 +52,9 @@ def _posed(path: Path, seed: int, folder: Path) -> Path:
 def geometries(data: Path, folder: Path) -> Iterator[str]:
     """Every public geometry with default options, and how the stress moves with the mesh and the pose."""
     p99 = {}
-    for path in sorted((data / "geometry").iterdir()):
+    for path in sorted([*(data / "geometry").iterdir(), *(data / "aneurysms").iterdir()]):
         start = time.perf_counter()
-        result = nnmat.wall_stress(path, unit="cm" if path.stem.endswith("_cm") else None)
+        result = nnmat.wall_stress(path, unit={"cm": "cm", "m": "m"}.get(path.stem.rpartition("_")[2]))
         result.write(folder)
         mesh, p99[path] = result.summary["mesh"], result.summary["p99_stress_kPa"]
         yield (
@@ -74,3 +75,28 @@ def unloaded(data: Path) -> Iterator[str]:
         for material in DEFAULT_MATERIAL, REFERENCE_HGO:
             summary = nnmat.wall_stress(data / "geometry" / name, material, unloaded=True).summary
             yield f"{name}, {material}: p99 {summary['p99_stress_kPa']:.4g} kPa; unloaded shape {summary['unloaded']}"
+
+
+def varied(folder: Path, seeds: Sequence[int]) -> Iterator[str]:
+    """Generated aneurysms with default options: each one's outcome, and how many are right, refused or wrong."""
+    outcomes = []
+    for seed in seeds:
+        truth, slices = aneurysm(seed)
+        path, start = truth.save(folder / "aneurysm", slices), time.perf_counter()
+        try:
+            result = nnmat.wall_stress(path)
+        except nnmat.NNMatError as error:
+            outcomes.append("refused")
+            words = str(error)
+        else:
+            summary = result.summary
+            words = (
+                f"p99 {summary['p99_stress_kPa']:.0f} kPa, "
+                f"diameter {summary['max_diameter_mm'] / truth.diameter - 1:+.1%}, "
+                f"equilibrium error {summary['equilibrium_error']:.1%}, {time.perf_counter() - start:.0f} s"
+            )
+            faults = truth.faults(result.wall, summary["max_diameter_mm"], slices)
+            outcomes.append("wrong" if faults else "right")
+            words = "; ".join([words + ", shape kept" * result.solution.shape_kept, *faults])
+        yield f"{seed} {truth.kind}, {f'{slices:g} mm slices' if slices else 'surface'}: {outcomes[-1]}, {words}"
+    yield ", ".join(f"{outcomes.count(word)} {word}" for word in ("right", "refused", "wrong"))

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 from mpi4py import MPI
@@ -13,12 +14,13 @@ from nnmat import page
 from nnmat.errors import InputError, NNMatError
 from nnmat.files import DEFAULT_MATERIAL, MaterialLike, load_material
 from nnmat.material import Material
-from nnmat.verification import exact, vessels
+from nnmat.verification import exact, imaged, vessels
 from nnmat.verification.check import Check
 from nnmat.writing import write_json
 
 GOH = "goh:c10=30kPa,k1=250kPa,k2=12,angle=38,kappa=0.2"
 FOUR_FIBER = "four-fiber:c10=30kPa,k1=200kPa,k2=8,angle=42,k1_circ=90kPa,k2_circ=3,k1_axial=50kPa,k2_axial=5"
+PUBLIC = {"arch": "arch.vtp", "aneurysm": "aaa_capped.stl"}
 
 Cases = dict[str, Callable[[], Iterator[Check]]]
 
@@ -37,9 +39,9 @@ def _own_cases(material: Material, quick: bool) -> Cases:
     return cases
 
 
-def _cases(material: Material | None, quick: bool, arch: Path | None) -> Cases:
+def _cases(material: Material | None, quick: bool, real: dict[str, Path]) -> Cases:
     if material:
-        slow: Cases = {"prestress": partial(vessels.prestress, material), "ranks": partial(vessels.ranks, material)}
+        slow: Cases = {"prestress": partial(imaged.any_material, material), "ranks": partial(vessels.ranks, material)}
         return _own_cases(material, quick) | ({} if quick else slow)
     hgo = load_material(vessels.REFERENCE_HGO)
     default = load_material(DEFAULT_MATERIAL)
@@ -50,6 +52,7 @@ def _cases(material: Material | None, quick: bool, arch: Path | None) -> Cases:
         "manufactured solution, hgo": partial(exact.convergence, hgo, (4, 8) if quick else (4, 8, 16)),
         "carotid": exact.carotid,
         "opened carotid": partial(exact.carotid, 160),
+        "Lame": imaged.lame,
         "plate": exact.bending,
         "ranks": partial(vessels.ranks, default),
     }
@@ -63,11 +66,20 @@ def _cases(material: Material | None, quick: bool, arch: Path | None) -> Cases:
         "CalculiX": vessels.against_calculix,
         "learned tube": lambda: vessels.against_hgo("tube", nnmat.tube(), twins(), "0"),
         "learned aneurysm": lambda: vessels.against_hgo("aneurysm", nnmat.aneurysm(), twins(), "0"),
-        "prestress": partial(vessels.prestress, hgo),
+        "prestress": partial(imaged.any_material, hgo),
+        "two layers": imaged.two_layers,
+        "thrombus": partial(imaged.around_thrombus, hgo),
         "thin aneurysm": partial(vessels.stiff_bulk, hgo),
     }
-    if arch:
-        cases["learned arch"] = lambda: vessels.against_hgo("real arch", nnmat.mesh(arch), twins(), "80 mmHg")
+    walls = cache(nnmat.mesh)
+    if "arch" in real:
+        cases["learned arch"] = lambda: vessels.against_hgo("real arch", walls(real["arch"]), twins(), "80 mmHg")
+
+    def known_truth(name: str, tissue: Material) -> Iterator[Check]:
+        return imaged.known_truth(f"a real {name}, {tissue.law.name}", walls(real[name]), [(1.0, tissue)])
+
+    for name, tissue in product(real, (hgo, default)):
+        cases[f"known truth, {name}, {tissue.law.name}"] = partial(known_truth, name, tissue)
     return cases
 
 
@@ -134,13 +146,14 @@ def verify(
     if MPI.COMM_WORLD.size > 1:
         raise InputError("run verify without mpiexec; it starts the ranks that it needs")
     own = None if material is None else load_material(material)
-    public = Path(os.environ.get("NNMAT_DATA", "../shared/data")) / "geometry/arch.vtp"
-    surface = Path(arch) if arch else public if public.is_file() else None
+    public = Path(os.environ.get("NNMAT_DATA", "../shared/data")) / "geometry"
+    real = {name: public / file for name, file in PUBLIC.items() if (public / file).is_file()}
+    real |= {"arch": Path(arch)} if arch else {}
     remarks = list(own.remarks) if own else [f"The nnmat cases use {DEFAULT_MATERIAL}, which rests on synthetic data."]
-    if not (surface or quick or own):
-        remarks.append("The case on a real arch was not run; give a lumen surface with --arch.")
+    if len(real) < len(PUBLIC) and not (quick or own):
+        remarks.append("Cases on real vessels were left out; set NNMAT_DATA, or give a lumen surface with --arch.")
     checks = []
-    for name, case in _cases(own, quick, surface).items():
+    for name, case in _cases(own, quick, real).items():
         try:
             found = list(case())
         except NNMatError as error:

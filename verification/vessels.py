@@ -1,10 +1,9 @@
-"""Cases on whole vessels: against CalculiX, NNMat against HGO, prestress, locking and MPI."""
+"""Cases on whole vessels: against CalculiX, NNMat against HGO, locking and MPI."""
 
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +11,16 @@ import numpy as np
 from mpi4py import MPI
 
 import nnmat
-from nnmat import units
 from nnmat.fem_plugin.recovery import Recovery, quantile
 from nnmat.files import expert_material, load_material
 from nnmat.laws import HGO
-from nnmat.material import BULK_MODULUS, Material, Provenance, orthonormal_axes
+from nnmat.material import BULK_MODULUS, Material, Provenance
 from nnmat.mechanics import SLOT
-from nnmat.meshes import cells as topology
-from nnmat.meshes.extrusion import stacked
 from nnmat.meshes.shapes import aneurysm
 from nnmat.meshes.wall import Wall
-from nnmat.planar import Sheet
 from nnmat.trainer.datasets import biaxial_tests
 from nnmat.verification import calculix
-from nnmat.verification.check import Check, Plot, compared
+from nnmat.verification.check import Check, Plot, compared, displacements
 
 REFERENCE_HGO = "hgo:c10=60kPa,k1=300kPa,k2=10,angle=38"
 PERCENTILES = np.linspace(1, 99, 25)
@@ -33,13 +28,6 @@ PERCENTILES = np.linspace(1, 99, 25)
 
 def _solve(wall: Wall, material: Material, **options: Any) -> Any:
     return nnmat.wall_stress(wall, material, comm=MPI.COMM_SELF, **options)
-
-
-def _displacements(case: str, reference: str, expected: np.ndarray, result: np.ndarray, tolerance: float) -> Check:
-    """The largest distance between two fields of vectors, over the largest expected length."""
-    size = topology.length(expected).max()
-    gap = topology.length(result - expected).max()
-    return Check(case, reference, float(size), float(topology.length(result).max()), float(gap / size), tolerance)
 
 
 def _distribution(recovery: Recovery) -> tuple[np.ndarray, np.ndarray]:
@@ -64,7 +52,7 @@ def against_calculix(around: int = 64, along: int = 96) -> Iterator[Check]:
     with tempfile.TemporaryDirectory() as folder:
         u, stress = calculix.run(calculix.deck(wall, material.parameters, 16.0, "C3D8I", 0.1), Path(folder))
     name, reference = "HGO aneurysm", "CalculiX, C3D8I"
-    yield _displacements(f"{name}: displacement (mm)", reference, u, ours.solution.displacement, 0.01)
+    yield displacements(f"{name}: displacement (mm)", reference, u, ours.solution.displacement, 0.01)
     principal = np.linalg.eigvalsh(stress.reshape(2, -1, 6).mean(0)[:, np.array(SLOT)])[:, 2]
     theirs = principal[wall.interior], wall.areas[wall.interior]
     yield _percentiles(name, reference, theirs, _distribution(ours.recovery), 0.02)
@@ -85,44 +73,13 @@ def against_hgo(name: str, wall: Wall, twins: tuple[Material, Material], imaged_
     true, learned = (_solve(wall, material, imaged_at=imaged_at).recovery for material in twins)
     name = f"NNMat learned from synthetic HGO tests, {name}"
     reference = "the HGO solve"
-    yield _displacements(
+    yield displacements(
         f"{name}: displacement (mm)", reference, true.solution.displacement, learned.solution.displacement, 0.02
     )
     yield compared(
         f"{name}: strain", reference, true.strain["strain"][true.counted], learned.strain["strain"][true.counted], 0.02
     )
     yield _percentiles(name, reference, _distribution(true), _distribution(learned), 0.01)
-
-
-def prestress(material: Material) -> Iterator[Check]:
-    """Inflate a known shape to 80 mmHg, and hand over only the result, with its wall axes, as an image.
-
-    A tissue as soft as a mouse's would balloon this human-sized vessel, so it gets pressures that widen it by 30%.
-    """
-    hoop = Sheet(np.diag([1.3, 1.0])[None]).stress(material.law, material.weights)[0, 0]
-    top = min(120.0, hoop * 2 / (22 * 1.3**2) / units.STRESS["mmHg"])  # Laplace's law at the bulge
-    low, high = f"{top * 2 / 3:.3g} mmHg", f"{top:.3g} mmHg"
-    wall = aneurysm(around=48, along=72)
-    image, truth = (_solve(wall, material, pressure=pressure, imaged_at=0) for pressure in (low, high))
-    shift = image.solution.displacement
-    axes = orthonormal_axes(image.solution.F[..., 0], image.solution.F[..., 1])
-    imaged = stacked((wall.points + shift).reshape(3, -1, 3), wall.lumen, axes)
-    result = _solve(imaged, material, pressure=high, imaged_at=low, unloaded=True)
-    name = f"prestress at {low}, {material.law.name}"
-    reference = "the forward solve"
-    recovered = (
-        np.full_like(shift, np.nan) if isinstance(result.unloaded, str) else imaged.points - result.unloaded.wall.points
-    )
-    yield _displacements(f"{name}: way back to the unloaded shape (mm)", reference, shift, recovered, 0.01)
-    counted = truth.recovery.counted & result.recovery.counted
-    expected, found = (one.recovery.stress["principal"][counted] for one in (truth, result))
-    size, result_size, gap = (float(np.sqrt(np.mean(x**2))) for x in (expected, found, found - expected))
-    yield Check(
-        f"{name}: wall-mean stress by the default route, RMS (kPa)", reference, size, result_size, gap / size, 0.03
-    )
-    if not isinstance(result.unloaded, str):
-        found = replace(result.recovery, solution=result.unloaded.solution).stress["principal"][counted]
-        yield compared(f"{name}: wall-mean stress from the unloaded shape (kPa)", reference, expected, found, 0.03)
 
 
 def stiff_bulk(material: Material) -> Iterator[Check]:
@@ -133,7 +90,7 @@ def stiff_bulk(material: Material) -> Iterator[Check]:
     )
     converged = fine.solution.displacement.reshape(5, 193, 128, 3)[::2, ::2, ::2].reshape(-1, 3)
     case = "thin aneurysm at 100 times the bulk modulus: displacement (mm)"
-    yield _displacements(case, "a mesh twice as fine", converged, coarse.solution.displacement, 0.02)
+    yield displacements(case, "a mesh twice as fine", converged, coarse.solution.displacement, 0.02)
 
 
 def ranks(material: Material) -> Iterator[Check]:
@@ -146,7 +103,7 @@ def ranks(material: Material) -> Iterator[Check]:
             if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
                 raise nnmat.SolveError(f"the run on {count} rank(s) failed: {done.stderr[-300:]}")
         one, two = (dict(np.load(folder / f"{count}.npz")) for count in "12")
-    yield _displacements("2 ranks: displacement (mm)", "1 rank", one["u"], two["u"], 1e-6)
+    yield displacements("2 ranks: displacement (mm)", "1 rank", one["u"], two["u"], 1e-6)
     yield compared("2 ranks: stress (kPa)", "1 rank", one["stress"], two["stress"], 1e-6)
 
 
