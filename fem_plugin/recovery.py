@@ -147,7 +147,7 @@ class Recovery:
         if self.solution.shape_kept:
             gain = self.through_wall(self.stretches[:, 0] / topology.length(self.solution.imaged_F[..., 0]))
             around = gain[lumen.closest(points)[0] % len(gain)].reshape(len(outlines), -1)
-            return self.centreline.diameter * around.mean(1)
+            return self.centreline.diameter * np.median(around, axis=1)
         moved = lumen.interpolate(self.solution.displacement[np.unique(wall.lumen)], points)
         return equivalent_diameter(outlines + moved.reshape(outlines.shape))
 
@@ -198,7 +198,7 @@ class Recovery:
             "share_counted": float(np.average(self.counted, weights=wall.areas)),
             "support_share": self._support_share(),
             "max_diameter_mm": float(line.diameter[sound].max()),
-            "distensibility_per_mmHg": float(widening / rise) if rise else None,
+            "distensibility_per_mmHg": float(widening / rise) if rise and not self.solution.shape_kept else None,
             "centreline": {
                 "distance_mm": line.distance.round(3).tolist(),
                 "imaged_diameter_mm": line.diameter.round(4).tolist(),

@@ -28,6 +28,17 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(length(vectors), 1e-300)[..., None]
 
 
+def along(points: np.ndarray) -> np.ndarray:
+    """The distance of each point of a line from its first."""
+    return np.append(0, np.cumsum(length(np.diff(points, axis=0))))
+
+
+def resampled(points: np.ndarray, count: int) -> np.ndarray:
+    """Evenly spaced points on a line, from its first to its last."""
+    distance = along(points)
+    return np.column_stack([np.interp(np.linspace(0, distance[-1], count), distance, column) for column in points.T])
+
+
 def area_vectors(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Area times normal of triangles or quadrilaterals (..., 3)."""
     x = points[faces]

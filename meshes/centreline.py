@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from nnmat.meshes.cells import length, unit
+from nnmat.meshes.cells import along, length, resampled, unit
 from nnmat.meshes.surface import Surface, ring, solver
 from nnmat.meshes.wall import flow_potential
 
@@ -36,7 +36,7 @@ class Centreline:
     @property
     def distance(self) -> np.ndarray:
         """The distance of each station along the line, in mm."""
-        return _along(self.points)
+        return along(self.points)
 
     @property
     def diameter(self) -> np.ndarray:
@@ -47,15 +47,6 @@ class Centreline:
         """The station whose outline is nearest to each point of the lumen, or -1 for a point on a side branch."""
         gap, corner = KDTree(self.outlines.reshape(-1, 3)).query(points)
         return np.where(gap < 0.15 * self.diameter[corner // CORNERS], corner // CORNERS, -1)
-
-
-def _along(points: np.ndarray) -> np.ndarray:
-    return np.append(0, np.cumsum(length(np.diff(points, axis=0))))
-
-
-def _resampled(points: np.ndarray, count: int) -> np.ndarray:
-    along = _along(points)
-    return np.column_stack([np.interp(np.linspace(0, along[-1], count), along, column) for column in points.T])
 
 
 def _walked(surface: Surface, points: np.ndarray, normals: np.ndarray, first: np.ndarray) -> list[np.ndarray]:
@@ -102,7 +93,7 @@ def sections(surface: Surface, points: np.ndarray, branches: np.ndarray | None =
         a, b = lidded.points[ends].swapaxes(0, 1)
         share = ((points[station] - a) @ normals[station] / ((b - a) @ normals[station]))[:, None]
         polygon = a + np.clip(share, 0, 1) * (b - a)
-        outlines[station] = _resampled(np.vstack([polygon, polygon[:1]]), CORNERS + 1)[:-1]
+        outlines[station] = resampled(np.vstack([polygon, polygon[:1]]), CORNERS + 1)[:-1]
         closed[station] = ends.max() < len(surface.points)
     return outlines, closed
 
@@ -158,16 +149,16 @@ def centreline(surface: Surface) -> Centreline:
         on_ring = start[crossed] + share * (stop[crossed] - start[crossed])
         rough.append(np.average(on_ring, axis=0, weights=flow[crossed]))
     points, branches = np.array([*rough, last]), _branches(surface, inlet, outlet, potential)
-    count = max(7, round(_along(points)[-1] / (surface.radius / 8)))
-    spacing, pinned = _along(points)[-1] / count, np.isin(np.arange(count), [0, count - 1])
-    points = _smoothed(_resampled(points, count), np.where(pinned, 100.0, 1.0), STIFFNESS * surface.radius / spacing)
+    count = max(7, round(along(points)[-1] / (surface.radius / 8)))
+    spacing, pinned = along(points)[-1] / count, np.isin(np.arange(count), [0, count - 1])
+    points = _smoothed(resampled(points, count), np.where(pinned, 100.0, 1.0), STIFFNESS * surface.radius / spacing)
     for _ in range(3):
-        outlines, closed = sections(surface, points := _resampled(points, count), branches)
+        outlines, closed = sections(surface, points := resampled(points, count), branches)
         centres, _, radii = map(np.array, zip(*map(ring, outlines)))
         normal = np.quantile(radii[closed], 0.3) if closed.any() else surface.radius
         weights = np.where(closed, np.maximum(radii / normal, 1) ** -SAC_POWER, 0) + 1e-6
         centres = np.where(closed[:, None], centres, points)
         centres[[0, -1]] = first, last
         points = _smoothed(centres, np.where(pinned, 10.0, weights), STIFFNESS * normal / spacing)
-    points = _resampled(points, count)
+    points = resampled(points, count)
     return Centreline(points[1:-1], *(part[1:-1] for part in sections(surface, points, branches)))

@@ -110,6 +110,18 @@ def _without_slits(surface: Surface, notes: list[str]) -> Surface:
     return _manifold(Surface(surface.points, np.vstack([surface.triangles, added])))
 
 
+def _refuse_tear(rim: np.ndarray) -> None:
+    """The two lips of a tear lie close together for a long way. Those of an end, however ragged or oval, do not."""
+    radius, points = ring(rim)[2], cells.resampled(np.vstack([rim, rim[:1]]), 200)
+    along = cells.along(points)
+    way = np.abs(along[:, None] - along)
+    way, gap = np.minimum(way, along[-1] - way), cells.length(points[:, None] - points)
+    lips = (gap < 0.5 * radius) & (way > 2 * radius) & (way > 5 * gap)
+    if lips.any() or along[-1] > 2.5 * 2 * np.pi * radius:
+        where = place(points[cells.length(points - np.median(points, axis=0)).argmax()].round(1))
+        raise InputError(f"the surface is torn near {where} mm: that opening is no vessel's end; close the tear")
+
+
 def cleaned(surface: Surface, notes: list[str], *, may_cross: bool = True, largest_only: bool = False) -> Surface:
     """One piece with outward normals, open only at ends. If it `may_cross` itself, that is checked."""
     surface = _manifold(welded(surface))
@@ -135,9 +147,5 @@ def cleaned(surface: Surface, notes: list[str], *, may_cross: bool = True, large
         notes.append(f"Closed {len(holes)} hole(s) in the wall.")
         surface = surface.capped(holes)
     for loop in surface.loops:
-        points = surface.points[loop]
-        if cells.length(points - np.roll(points, 1, axis=0)).sum() > 2.5 * 2 * np.pi * ring(points)[2]:
-            normal = ring(points)[1]
-            where = place(points[np.abs((points - np.median(points, axis=0)) @ normal).argmax()])
-            raise InputError(f"the surface is torn near {where} mm: that opening is no vessel's end; close the tear")
+        _refuse_tear(surface.points[loop])
     return surface

@@ -49,15 +49,13 @@ def _planes(surface: Surface, tip: Tip, rounding: float) -> Iterator[_Plane]:
     def behind(normal: np.ndarray, top: float, deepest: float, centre: np.ndarray, radius: float) -> list[_Plane]:
         heights = surface.points @ normal
         cap = surface.around(tip.vertex, (heights > top - deepest) & (surface.normals @ normal > FACING))
-        depth = top - heights[cap].min(initial=top - 0.3 * deepest) + 0.05 * radius
+        depth = min(top - heights[cap].min(initial=top - 0.3 * deepest) + 0.05 * radius, deepest)
         reach = max(COMPACT * radius, 1.2 * length(surface.points[tip.vertex] - centre))
         # A branch right beside the tip would be cut with it, so the plane then moves outward.
         return [_Plane(normal, top - share * depth, centre, reach) for share in (1.0, 0.7, 0.45, 0.25)]
 
     point, face = surface.points[tip.vertex], tip.face
-    across = behind(
-        tip.axis, point @ tip.axis, (point - tip.centre) @ tip.axis + tip.radius / 2, tip.centre, tip.radius
-    )
+    across = behind(tip.axis, point @ tip.axis, (point - tip.centre) @ tip.axis, tip.centre, tip.radius)
     flat = behind(face.normal, face.height, rounding, face.centre, face.radius) if face else []
     oblique = face and tip.run >= 1 and face.normal @ tip.axis < SQUARE
     yield from across[:1] + flat + across[1:] if oblique else flat + across

@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.sparse import csgraph
 from scipy.spatial import Delaunay, KDTree
 
-from nnmat.meshes.cells import length
+from nnmat.meshes.cells import along, length
 from nnmat.meshes.surface import Surface
 
 SAMPLING = 0.3  # of the local radius, between the points of the wall that define the balls: radii are then within 2%
@@ -62,9 +62,9 @@ class Skeleton:
         balls, step = np.column_stack([self.centres[nodes], self.radii[nodes]]), STEP * self.radii[nodes[0]]
         # Voronoi edges zigzag, which would lengthen the path: smooth it, and measure it again.
         for blur in 2.0, 0.5:
-            along = np.append(0, np.cumsum(length(np.diff(balls[:, :3], axis=0))))
-            even = np.arange(0, along[-1] + step, step)
-            balls = np.column_stack([np.interp(even, along, column) for column in balls.T])
+            distance = along(balls[:, :3])
+            even = np.arange(0, distance[-1] + step, step)
+            balls = np.column_stack([np.interp(even, distance, column) for column in balls.T])
             balls = gaussian_filter1d(balls, blur, axis=0, mode="nearest")
         return Path(balls[:, :3], balls[:, 3], step)
 

@@ -69,7 +69,9 @@ def test_a_soft_matrix_with_abrupt_fibres_solves(depth, tmp_path):
 @pytest.mark.parametrize("share", [0.3, 0.5, 0.7])
 def test_a_meshed_wall_gets_the_shares_of_its_layers(share):
     layers = [(share, SOFT), (1 - share, STIFF)]
-    result = nnmat.wall_stress(nnmat.tube(along=4), layers, pressure=16.0, imaged_at=0, ends="sliding")
+    result = nnmat.wall_stress(
+        nnmat.tube(along=4), layers, pressure=16.0, imaged_at=0, ends="sliding", bulk_modulus=5e6
+    )
     exact = reference.tube(12, [(2 * s, tissue(nnmat.load_material(m))) for s, m in layers], 16.0, 1.0)
     assert result.summary["max_displacement_mm"] == pytest.approx(exact.radius - 12, rel=0.01)
 
