@@ -12,7 +12,7 @@ from nnmat.meshes.wall import flow_potential
 
 CORNERS = 96  # of each outline: a circle's diameter is then within 0.04%
 STILL = 0.12  # the rise of the main flow's potential over 0.75 radii of the trunk, about the width of a mouth
-SAC = 0.95  # of the vessel's mean radius: no branch is so wide
+SAC = (0.95, 3.0)  # no branch is as wide as this share of the vessel's mean radius, and this many times its own end
 STIFFNESS = 0.6  # in radii of the normal vessel, the length over which the line is smoothed there
 # A section counts less with this power of its width, so the line runs through a sac from neck to neck.
 SAC_POWER = 8
@@ -106,7 +106,10 @@ def _branch(surface: Surface, loop: np.ndarray, potential: np.ndarray) -> np.nda
     stirred = np.maximum.accumulate(potential[order]) - np.minimum.accumulate(potential[order]) > STILL
     sums = (np.cumsum((surface.vertex_areas * x)[order]) for x in (surface.calibre, 1))
     calibre = np.divide(*(total - np.interp(depths - step, depths, total, left=0) for total in sums))
-    return distance < depths[np.argmax(stirred | (calibre > SAC * surface.radius))]
+    return (
+        distance
+        < depths[np.argmax(stirred | (calibre > max(SAC[0] * surface.radius, SAC[1] * ring(surface.points[loop])[2])))]
+    )
 
 
 def _smoothed(points: np.ndarray, weights: np.ndarray, stiffness: float) -> np.ndarray:

@@ -14,7 +14,7 @@ from nnmat.meshes.surface import Surface, solver
 from nnmat.meshes.wall import Wall
 
 LEAST_QUALITY = 0.1
-PINCHED = 0.3  # of the thickness asked for
+PINCHED = 0.38  # of the thickness asked for: a fold that thins the wall further invents a peak of stress
 TAUTNESS = 2.0  # of the outer surface across a tight corner, in squared thicknesses
 FILLING = 1.7  # how strongly such a corner is filled, which offsets the thinning that tautness causes
 
