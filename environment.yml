@@ -24,6 +24,8 @@ dependencies:
   - meshio
   - h5py
   - simpleitk
+  - nibabel
+  - python-gmsh
   # Output
   - matplotlib-base
   - jinja2
@@ -33,7 +35,6 @@ dependencies:
   - calculix
   - gfortran
   - time
-  - python-gmsh
   - scifem
   - pytest
   - pytest-xdist

@@ -3,20 +3,24 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from mpi4py import MPI
 
 import nnmat
 from nnmat import fem_plugin, meshes
 from nnmat.errors import InputError
-from nnmat.fem_plugin.analysis import wall_stress
-from nnmat.fem_plugin.partition import on_root
-from nnmat.files import DEFAULT_MATERIAL, load_material, record
-from nnmat.writing import write_csv
+from nnmat.fem_plugin.analysis import analyse
+from nnmat.fem_plugin.libraries import check_libraries
+from nnmat.fem_plugin.ranks import on_root
+from nnmat.fem_plugin.result import remove_results
+from nnmat.fem_plugin.settings import Materials, StressOptions, StressSettings
+from nnmat.files import DEFAULT_MATERIAL, record
+from nnmat.meshes.io.geometry import files_of
+from nnmat.writing import check_writable, write_csv
 
 COLUMNS = (
     "p99_stress_kPa",
@@ -44,24 +48,26 @@ def _folder_names(paths: list[Path]) -> list[str]:
     return names
 
 
-def _settings(materials: list[Any], options: dict[str, Any]) -> str | None:
+def _key(settings: StressSettings, options: Mapping[str, object]) -> str | None:
     """All that a result rests on besides its geometry, the solver's own code included.
 
     None if an option is a function or the like: nothing tells whether it has changed.
     """
     folders = [Path(package.__path__[0]) for package in (nnmat, meshes, fem_plugin)]
     code = hashlib.sha256(b"".join(file.read_bytes() for folder in folders for file in sorted(folder.rglob("*.py"))))
+    materials = [(key, record(one)) for key, one in [*settings.layers, *settings.regions.items()]]
+    others = sorted((name, value) for name, value in options.items() if name != "regions")
     try:
-        return json.dumps([code.hexdigest(), materials, sorted(options.items())], default=lambda x: x.tolist())
+        return json.dumps([code.hexdigest(), materials, others], default=lambda x: x.tolist())
     except AttributeError:
         return None
 
 
-def _digest(path: Path, settings: str) -> str:
-    """Of the geometry, with the data file that a header of the same name may point to, and the settings."""
-    digest = hashlib.sha256(settings.encode())
-    for file in [path, *filter(Path.is_file, map(path.with_suffix, (".h5", ".raw", ".zraw", ".raw.gz")))]:
-        digest.update(file.read_bytes() if file.is_file() else b"")
+def _digest(path: Path, key: str) -> str:
+    """Of the settings, the geometry, and every file that it refers to."""
+    digest = hashlib.sha256(key.encode())
+    for file in files_of(path):
+        digest.update(file.read_bytes())
     return digest.hexdigest()
 
 
@@ -77,11 +83,11 @@ def _finished(folder: Path, digest: str) -> dict[str, Any] | None:
 def wall_stress_table(
     geometries: Sequence[str | Path],
     folder: str | Path,
-    material: Any = DEFAULT_MATERIAL,
+    material: Materials = DEFAULT_MATERIAL,
     *,
     log: Callable[[str], None] = lambda line: None,
-    comm: Any = MPI.COMM_WORLD,
-    **options: Any,
+    comm: MPI.Comm = MPI.COMM_WORLD,
+    **options: Unpack[StressOptions],
 ) -> list[dict[str, Any]]:
     """Run `wall_stress` on each geometry, into a folder of its own, and write and return the rows of table.csv.
 
@@ -90,22 +96,24 @@ def wall_stress_table(
     """
     paths = [Path(geometry) for geometry in geometries]
     folder = Path(folder)
-    layers = material if isinstance(material, list | tuple) else [(1.0, material)]
-    materials = [(key, record(load_material(one))) for key, one in [*layers, *(options.get("regions") or {}).items()]]
-    settings = _settings(materials, {key: value for key, value in options.items() if key != "regions"})
+    settings = StressSettings.parse(material, **options)
+    check_libraries()
+    on_root(comm, partial(check_writable, folder))
+    key = _key(settings, options)
     rows = []
     for path, name in zip(paths, _folder_names(paths)):
         try:
-            digest = settings and on_root(comm, partial(_digest, path, settings))
+            digest = key and on_root(comm, partial(_digest, path, key))
             summary = on_root(comm, partial(_finished, folder / name, digest)) if digest else None
             status = "unchanged"
             if summary is None:
-                result = wall_stress(path, material, comm=comm, **options)
+                result = analyse(path, settings, comm)
                 result.summary["inputs_sha256"] = digest
                 result.write(folder / name)
                 summary, status = result.summary, "solved"
             message = " ".join(summary["warnings"])
         except Exception as error:  # whatever is wrong with one patient, the others go on
+            on_root(comm, partial(remove_results, folder / name, but=path))
             summary = {}
             status = "failed"
             message = str(error) or type(error).__name__

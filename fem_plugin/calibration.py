@@ -21,7 +21,7 @@ from nnmat.material import Material, Model, Uncertainty
 from nnmat.mechanics import strain_gain
 from nnmat.meshes.centreline import centreline
 from nnmat.meshes.comparing import widening
-from nnmat.meshes.meshing import DEFAULT_THICKNESS
+from nnmat.meshes.settings import DEFAULT_THICKNESS
 from nnmat.meshes.wall import Wall
 from nnmat.planar import Sheet, rising_root, stretched
 from nnmat.units import Quantity

@@ -9,12 +9,12 @@ from nnmat import units
 from nnmat.errors import InputError
 from nnmat.files import MaterialLike, load_material
 from nnmat.material import BULK_MODULUS, Material
+from nnmat.meshes.io.source import TAG_FIELDS
 from nnmat.meshes.wall import Wall
 
 MAX_PRESSURE = 1000 * units.STRESS["mmHg"]
 MAX_UNKNOWNS = 6_000_000
 LAYER_ERROR = 0.04  # of the thickness, by which whole cells may miss a layer's boundary on average
-TAG_FIELDS = ("region", "gmsh:physical", "cell_tags", "material")
 
 Variation = Mapping[str, str | Callable[[np.ndarray], np.ndarray]]
 """For each subject parameter that varies: the name of a field of the geometry, or a function of points (n, 3)."""
@@ -30,26 +30,33 @@ class Part:
     weights: np.ndarray
 
 
-@dataclass(frozen=True, eq=False)
-class Case:
-    """Pressures and moduli are in kPa, and `support` in kPa/mm. `layers` holds the depths between layers."""
+@dataclass(frozen=True)
+class Loading:
+    """Pressures and the bulk modulus in kPa, how the ends are held, and the tissue's `support` in kPa/mm."""
 
-    wall: Wall
-    parts: list[Part]
     pressure: float
     imaged_at: float = 0.0
     ends: str = "clamped"
     support: float = 0.0
     bulk_modulus: float = BULK_MODULUS
-    layers: tuple[float, ...] = (0.5,)
 
     def __post_init__(self) -> None:
         if self.ends not in ("clamped", "sliding"):
             raise InputError(f'--ends is "{self.ends}"; it must be clamped or sliding')
-        if max(self.pressure, self.imaged_at) > MAX_PRESSURE:
-            raise InputError(
-                f"{max(self.pressure, self.imaged_at):.4g} kPa is above 1000 mmHg; check the pressure's unit"
-            )
+        if (highest := max(self.pressure, self.imaged_at)) > MAX_PRESSURE:
+            raise InputError(f"{highest:.4g} kPa is above 1000 mmHg; check the pressure's unit")
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """`layers` holds the depths between the layers that are reported."""
+
+    wall: Wall
+    parts: list[Part]
+    loading: Loading
+    layers: tuple[float, ...] = (0.5,)
+
+    def __post_init__(self) -> None:
         if 3 * len(self.wall.points) * (7 if self.wall.cells.shape[1] == 4 else 1) > MAX_UNKNOWNS:
             raise InputError(
                 f"the wall has more than {MAX_UNKNOWNS:,} unknowns; use larger cells or a part of the vessel"
@@ -88,9 +95,9 @@ def interfaces(layers: Sequence[tuple[float, Material]]) -> np.ndarray:
 
 
 def assign(
-    wall: Wall, layers: Sequence[tuple[float, Material]], regions: Mapping[str | int, MaterialLike], vary: Variation
-) -> tuple[list[Part], tuple[float, ...]]:
-    """The parts of a wall, and the depths between its layers, from (share, material) pairs, inside first."""
+    wall: Wall, layers: Sequence[tuple[float, Material]], regions: Mapping[str | int, Material], vary: Variation
+) -> list[Part]:
+    """The parts of a wall, from (share, material) pairs, inside first."""
     between = interfaces(layers)
     owner = np.searchsorted(between, wall.depth)
     named = [("wall" if len(layers) == 1 else f"layer {i + 1}", material) for i, (_, material) in enumerate(layers)]
@@ -107,15 +114,11 @@ def assign(
         if not (members := _members(wall, region)).any():
             raise InputError(f'no cell of {wall.source} lies in region "{region}"')
         owner[members] = len(named)
-        named.append((f"region {region}", load_material(material)))
+        named.append((f"region {region}", material))
     parts = [
         Part(n, m, np.flatnonzero(owner == i), m.weights[None]) for i, (n, m) in enumerate(named) if (owner == i).any()
     ]
 
-    if unknown := set(vary) - {name for part in parts for name in part.material.parameters}:
-        raise InputError(
-            f"no material has a parameter {min(unknown)}; there are {', '.join(parts[0].material.parameters)}"
-        )
     centres = wall.points[wall.cells].mean(1) if vary else wall.points
     values = {name: _field(wall, how) if isinstance(how, str) else how(centres) for name, how in vary.items()}
     for i, part in enumerate(parts):
@@ -128,4 +131,4 @@ def assign(
             parts[i] = replace(
                 part, name=f"{part.name}, varying in {', '.join(own)}", weights=part.material.weights_for(own)
             )
-    return parts, tuple(between) or (0.5,)
+    return parts

@@ -1,18 +1,22 @@
 """Compiling a traced kernel once, and calling it on NumPy arrays."""
 
+import atexit
 import ctypes
 import hashlib
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from nnmat.errors import InputError
+from nnmat.errors import SetupError
 from nnmat.tracing import Trace
 from nnmat.writing import replacing
 
@@ -41,23 +45,45 @@ for (long start = 0; start < rows; start += 4) {
 Kernel = Callable[..., list[np.ndarray]]
 
 
+@cache
 def cache_folder() -> Path:
-    """Where compiled kernels are kept."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nnmat"
+    """Where compiled kernels are kept. With no home to write to, they last as long as the process."""
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nnmat"
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except (OSError, RuntimeError):
+        folder = Path(tempfile.mkdtemp(prefix="nnmat-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+@cache
+def _processor() -> tuple[object, ...]:
+    """What compiled code depends on. Like nodes of a cluster share it."""
+    described = Path("/proc/cpuinfo")
+    features = re.search(r"^(flags|Features).*", described.read_text() if described.exists() else "", re.M)
+    return platform.machine(), platform.libc_ver(), features[0] if features else platform.processor()
+
+
+def _is_whole(path: Path) -> bool:
+    """A kernel ends in the digest of the rest. Loading a damaged one could crash the process."""
+    content = path.read_bytes() if os.access(path, os.R_OK) else b""
+    return hashlib.sha256(content[:-32]).digest() == content[-32:]
 
 
 def _library(source: str) -> ctypes.CDLL:
-    machine = platform.node(), platform.machine(), np.show_config(mode="dicts")["SIMD Extensions"]
-    path = cache_folder() / f"{hashlib.sha256(repr((source, FLAGS, machine)).encode()).hexdigest()[:24]}.so"
-    if not path.exists():
+    path = cache_folder() / f"{hashlib.sha256(repr((source, FLAGS, _processor())).encode()).hexdigest()[:24]}.so"
+    if not _is_whole(path):
         compiler = shutil.which("cc", path=os.pathsep.join([f"{sys.prefix}/bin", *os.get_exec_path()]))
         if compiler is None:
-            raise InputError("no C compiler (cc) was found; install gcc in this environment")
+            raise SetupError("no C compiler (cc) was found; install gcc in this environment")
         # The file appears whole or not at all, so neither a rival run nor a killed one can spoil it.
         with replacing(path) as temporary:
             command = [compiler, *FLAGS, "-x", "c", "-", "-o", str(temporary), "-lm"]
             if (done := subprocess.run(command, input=source, text=True, capture_output=True)).returncode:
-                raise InputError(f"{compiler} cannot compile the kernel: {done.stderr.strip()[-300:]}")
+                raise SetupError(f"{compiler} cannot compile the kernel: {done.stderr.strip()[-300:]}")
+            temporary.write_bytes((content := temporary.read_bytes()) + hashlib.sha256(content).digest())
     return ctypes.CDLL(str(path))
 
 

@@ -22,8 +22,8 @@ def equilibrium_error(case: Case, displacement: np.ndarray, cauchy: np.ndarray) 
     foot = KDTree(lumen.points).query(wall.roots)[1]
     free = ~np.isin(np.arange(len(x)), np.concatenate(wall.ends))
     faces = wall.cells[:, topology.CELL_FACES[wall.cells.shape[1]]]
-    pushed = (case.pressure or case.imaged_at) * topology.area_vectors(x, wall.lumen)
-    springs = case.support * topology.length(topology.area_vectors(wall.points, wall.outer))
+    pushed = (case.loading.pressure or case.loading.imaged_at) * topology.area_vectors(x, wall.lumen)
+    springs = case.loading.support * topology.length(topology.area_vectors(wall.points, wall.outer))
     uncovered, errors = lumen.distance_from(lumen.border[:, 0]), []
     for _ in range(CUTS):
         distance = lumen.distance_from(int(uncovered.argmax()))
@@ -36,6 +36,6 @@ def equilibrium_error(case: Case, displacement: np.ndarray, cauchy: np.ndarray) 
         ring = np.flatnonzero(np.ptp(inside[wall.cells], axis=1))
         sections = np.einsum("cf,cfi->ci", inside[faces[ring]].mean(2), topology.area_vectors(x, faces[ring]))
         support = springs @ (inside[wall.outer, None] * displacement[wall.outer]).mean(1)
-        imbalance = np.einsum("cij,cj->i", cauchy[ring], sections) - pressure * (case.pressure > 0) + support
+        imbalance = np.einsum("cij,cj->i", cauchy[ring], sections) - pressure * (case.loading.pressure > 0) + support
         errors.append(topology.length(imbalance) / topology.length(pressure))
     return float(np.max(errors)) if errors else None

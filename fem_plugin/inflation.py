@@ -1,7 +1,7 @@
 """Solving a case: the imaged state first, then the load beyond it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from nnmat.fem_plugin.linear import LinearSystem
 from nnmat.fem_plugin.newton import Solver
 from nnmat.fem_plugin.partition import Partition
 from nnmat.fem_plugin.prestrain import prestress
+from nnmat.fem_plugin.ranks import together
 from nnmat.meshes import cells as topology
 from nnmat.meshes.wall import Wall
 
@@ -72,24 +73,24 @@ def body_of(case: Case, comm: Any) -> Body:
     """This rank's share of a case, taken as free of stress."""
     points, cells, lumen, outer, rims = _nodes(case.wall)
     partition, springs = Partition(comm, points, cells), None
-    if case.support:
+    if case.loading.support:
         areas = topology.length(pressure_force(points[outer]))
-        springs = case.support * np.bincount(outer.ravel(), areas.ravel(), len(points))[partition.node_ids]
+        springs = case.loading.support * np.bincount(outer.ravel(), areas.ravel(), len(points))[partition.node_ids]
     regions = [Region(part.cells, part.material.law, part.weights).within(partition.cell_ids) for part in case.parts]
     pressed = partition.faces(lumen, case.wall.lumen_cells)
-    held = _held(points, rims, case.ends)[partition.node_ids]
-    return Body(partition, regions, case.wall.axes[partition.cell_ids], pressed, held, case.bulk_modulus, 0.0, springs)
+    held = _held(points, rims, case.loading.ends)[partition.node_ids]
+    return Body(
+        partition, regions, case.wall.axes[partition.cell_ids], pressed, held, case.loading.bulk_modulus, 0.0, springs
+    )
 
 
 @contextmanager
 def solver_for(body: Body, *, symmetric: bool = True) -> Iterator[Solver]:
     """A solver whose factorisation is freed afterwards. Each rank gets one BLAS thread: the ranks own the cores."""
     system = LinearSystem(body.partition, body.held, symmetric=symmetric)
-    try:
-        with threadpool_limits(1):
-            yield Solver(body, system)
-    finally:
-        system.close()
+    # Freeing is collective, so a rank that fails alone must end the job before it gets there.
+    with closing(system), together(body.partition.comm), threadpool_limits(1):
+        yield Solver(body, system)
 
 
 Fields = tuple[np.ndarray, ...]
@@ -118,7 +119,7 @@ def _loaded_on(solver: Solver, case: Case, imaged: Fields) -> Solution | None:
     """The state that a stable path leads to from the image, if there is one."""
     solver.stable = True
     try:
-        solver.solve(Load(case.pressure), least_step=LEAST_STEP, budget=BUDGET)
+        solver.solve(Load(case.loading.pressure), least_step=LEAST_STEP, budget=BUDGET)
     except SolveError:
         return None
     solution = solution_of(solver, case.wall, imaged)
@@ -128,7 +129,11 @@ def _loaded_on(solver: Solver, case: Case, imaged: Fields) -> Solution | None:
 def _refuse_balloon(case: Case, solution: Solution) -> None:
     """A wall that gives way all over has no stress to report: no shape is to blame."""
     now, imaged = (topology.length(F[..., 0]) for F in (solution.F, solution.imaged_F))
-    if 0 < BALLOONING * np.log(max(case.pressure / case.imaged_at, 1)) < 2 * np.median(np.log(now / imaged)):
+    if (
+        0
+        < BALLOONING * np.log(max(case.loading.pressure / case.loading.imaged_at, 1))
+        < 2 * np.median(np.log(now / imaged))
+    ):
         raise SolveError(
             "the whole wall balloons, so no equilibrium exists; it is too soft or too thin for this pressure"
         )
@@ -137,20 +142,20 @@ def _refuse_balloon(case: Case, solution: Solution) -> None:
 def inflate(case: Case, comm: Any = MPI.COMM_WORLD, *, keep_shape: bool = False) -> Solution:
     """The converged state at the case's pressure, on every rank. `keep_shape` does not try to leave the image."""
     with solver_for(body_of(case, comm)) as solver:
-        if not case.imaged_at:
+        if not case.loading.imaged_at:
             try:
-                load_to(solver, case.pressure)
+                load_to(solver, case.loading.pressure)
             except SolveError as error:
                 raise SolveError(
                     f"{error}: the unloaded wall balloons or snaps through. If the shape is that of a scan, give "
                     "its pressure with --imaged-at; otherwise check the material and the thickness"
                 ) from error
             return solution_of(solver, case.wall)
-        u = prestress(solver, case.imaged_at)
+        u = prestress(solver, case.loading.imaged_at)
         imaged = _fields(solver)
         if not keep_shape and (solution := _loaded_on(solver, case, imaged)):
             return solution
-        prestress(solver, case.pressure, u if case.pressure > case.imaged_at else None)
+        prestress(solver, case.loading.pressure, u if case.loading.pressure > case.loading.imaged_at else None)
         solution = replace(solution_of(solver, case.wall, imaged), shape_kept=True)
     _refuse_balloon(case, solution)
     return solution

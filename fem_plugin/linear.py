@@ -1,13 +1,22 @@
 """The linear system of a Newton step: a sparse matrix with constraints, and a factorisation that is reused."""
 
 import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from petsc4py import PETSc
 
+from nnmat.errors import SetupError
 from nnmat.fem_plugin.partition import Partition
 
 FRESH_ITERATIONS = 40
+WORKSPACE = 40  # percent beyond MUMPS's estimate; it grows if that is too little
+# MUMPS's errors, by its manual, and PETSc's for a failed allocation.
+SINGULAR, SHORT_OF_WORKSPACE, OUT_OF_MEMORY = (-6, -10, -40), (-8, -9, -14, -15, -17, -20), (-5, -7, -13, -19)
+PETSC_MEMORY = 55
+LARGE = 100_000  # unknowns, from which a better ordering and a compressed factor pay
+has_package = PETSc.Sys.hasExternalPackage
 _serial = itertools.count()
 
 
@@ -41,7 +50,7 @@ class LinearSystem:
             self.matrix.setOption(PETSc.Mat.Option.IGNORE_LOWER_TRIANGULAR, True)
         self._solution, self._right = self.matrix.createVecs()
         self._ksp = PETSc.KSP()
-        self._single, self._factored = True, False
+        self._single, self._factored, self._workspace = True, False, WORKSPACE
         self.factorisations = self.iterations = 0
 
     def close(self) -> None:
@@ -84,20 +93,25 @@ class LinearSystem:
     def _configure(self) -> None:
         self._ksp.destroy()
         self._ksp = PETSc.KSP().create(self.partition.comm)
-        prefix, large = f"nnmat{next(_serial)}_", self.matrix.size[0] >= 100_000
+        prefix, large = f"nnmat{next(_serial)}_", self.matrix.size[0] >= LARGE
+        parallel = large and self.partition.comm.size > 1 and has_package("parmetis")
         settings = {
             "ksp_type": "fgmres",
             "ksp_gmres_restart": FRESH_ITERATIONS,
             "pc_type": "cholesky" if self.symmetric else "lu",
             "pc_factor_mat_solver_type": "mumps",
             "pc_precision": "single" if self._single else "double",
-            "mat_mumps_icntl_7": 5 if large else 2,  # METIS, or approximate minimum fill
-            "mat_mumps_icntl_28": 2 if large and self.partition.comm.size > 1 else 1,  # order in parallel,
-            "mat_mumps_icntl_29": 2,  # with ParMETIS
+            "mat_mumps_icntl_7": 2
+            if not large
+            else 5
+            if has_package("metis")
+            else 7,  # minimum fill, METIS, or MUMPS's choice
+            "mat_mumps_icntl_28": 2 if parallel else 1,  # order in parallel,
+            "mat_mumps_icntl_29": 2 if parallel else 0,  # with ParMETIS
             "mat_mumps_icntl_35": 2 if large and self._single else 0,  # compress blocks of low rank,
             "mat_mumps_cntl_7": 1e-5,  # to an accuracy that costs GMRES no further iterations
             "mat_mumps_icntl_13": 1,  # no ScaLAPACK at the root, which would refuse an indefinite tangent
-            "mat_mumps_icntl_14": 40,
+            "mat_mumps_icntl_14": self._workspace,
         }
         options = PETSc.Options(prefix)
         for name, value in settings.items():
@@ -105,9 +119,35 @@ class LinearSystem:
         self._ksp.setOptionsPrefix(prefix)
         self._ksp.setOperators(self.matrix)
         self._ksp.setFromOptions()
-        self._ksp.setUp()
-        for name in settings:
-            del options[name]
+        try:
+            with self._blaming_mumps():
+                self._ksp.setUp()
+        finally:
+            for name in settings:
+                del options[name]
+
+    def _status(self) -> int:
+        """MUMPS's verdict on the last factorisation: negative if it failed."""
+        return int(self._ksp.getPC().getFactorMatrix().getMumpsInfog(1))
+
+    @contextmanager
+    def _blaming_mumps(self) -> Iterator[None]:
+        """A failure that is not the matrix's must not pass for a wall with no equilibrium."""
+        try:
+            yield
+        except PETSc.Error as error:
+            reason, memory = f"PETSc error {error.ierr}", error.ierr == PETSC_MEMORY or "INFOG(1)=-13" in str(error)
+            raise self._failure(reason, memory=memory) from error
+        if (status := self._status()) < 0 and status not in (*SINGULAR, *SHORT_OF_WORKSPACE):
+            raise self._failure(f"MUMPS error {status}", memory=status in OUT_OF_MEMORY)
+
+    def _failure(self, reason: str, *, memory: bool) -> SetupError:
+        if memory:
+            return SetupError(
+                f"the linear solver ran out of memory on {self.matrix.size[0]:,} unknowns ({reason}); "
+                "use larger cells with --size, more memory, or ranks on more machines"
+            )
+        return SetupError(f"the linear solver failed ({reason}), through no fault of the wall; check the installation")
 
     def _worth_of_a_factor(self) -> int:
         """How many iterations cost as much as a factorisation, from the length of its rows."""
@@ -124,7 +164,13 @@ class LinearSystem:
         self._ksp.setTolerances(
             rtol=tolerance, atol=0.0, max_it=FRESH_ITERATIONS if fresh else self._worth_of_a_factor()
         )
-        self._ksp.solve(self._right, self._solution)
+        with self._blaming_mumps():
+            self._ksp.solve(self._right, self._solution)
+        if (status := self._status()) in SHORT_OF_WORKSPACE:
+            if self._workspace > 30 * WORKSPACE:
+                raise self._failure(f"MUMPS error {status}", memory=True)
+            self._workspace, self._factored = 4 * self._workspace, False
+            return self._iterate(tolerance, fresh=True)
         self.factorisations += fresh
         self.iterations += self._ksp.getIterationNumber()
         return bool(self._ksp.getConvergedReason() > 0)

@@ -1,33 +1,13 @@
 """Sharing a mesh among MPI ranks, with dolfinx, and collecting results from them."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import basix.ufl
 import numpy as np
 from dolfinx import la, mesh
 from mpi4py import MPI
 
-from nnmat.errors import NNMatError
 from nnmat.fem_plugin.elements import CELLS
-
-T = TypeVar("T")
-
-
-def on_root(comm: Any, work: Callable[[], T]) -> T:
-    """Do work on rank 0 alone. Every rank gets its result, or raises its error, so that none is left waiting."""
-    if comm.size == 1:
-        return work()
-    outcome: Any = None
-    if comm.rank == 0:
-        try:
-            outcome = work(), None
-        except Exception as error:
-            outcome = None, error
-    result, failure = comm.bcast(outcome)
-    if failure:
-        raise failure
-    return result
 
 
 def dolfinx_mesh(comm: Any, points: np.ndarray, cells: np.ndarray) -> Any:
@@ -54,16 +34,6 @@ class Partition:
         self._local[self.node_ids] = np.arange(len(self.node_ids))
         self.points, self.cells = points[self.node_ids], self._local[cells[self.cell_ids]]
         self._vector = la.vector(self.index_map, 3)
-
-    def together(self, work: Callable[[], None]) -> None:
-        """Do local work. If it fails on any rank, it fails on all."""
-        failure = None
-        try:
-            work()
-        except NNMatError as error:
-            failure = error
-        if first := next(filter(None, self.comm.allgather(failure)), None):
-            raise first
 
     def faces(self, faces: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Of the faces of the given cells, those on this rank, in its node numbers."""

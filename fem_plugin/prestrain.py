@@ -22,6 +22,7 @@ from nnmat.fem_plugin.compiling import Kernel
 from nnmat.fem_plugin.elements import CellSums, CellTrace, cell_kernel, condensed, entries, stiffness
 from nnmat.fem_plugin.linear import LinearSystem
 from nnmat.fem_plugin.newton import Solver
+from nnmat.fem_plugin.ranks import together
 from nnmat.laws import Law
 from nnmat.mechanics import VOIGT, Matrix, full, inverse, product, response, strain_gain, transposed
 from nnmat.ops import Value
@@ -144,7 +145,10 @@ def prestress(solver: Solver, pressure: float, start: np.ndarray | None = None) 
     finder = Solver(imaged, solver.system, history=solver.history)
     finder.rest(Load(), start)
     if not finder.leap(load, SYMMETRIC_ITERATIONS):
-        with closing(LinearSystem(body.partition, body.held, symmetric=False)) as finder.system:
+        with (
+            closing(LinearSystem(body.partition, body.held, symmetric=False)) as finder.system,
+            together(body.partition.comm),
+        ):
             if not finder.leap(load, EXACT_ITERATIONS):
                 raise SolveError(
                     f"no strain of these materials carries {pressure:.3g} kPa on the imaged shape; "

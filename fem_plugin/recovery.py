@@ -111,7 +111,7 @@ class Recovery:
     @cached_property
     def unheld(self) -> list[Patch]:
         """What something outside the model must hold: dents and, if the wall buckles, all that is in compression."""
-        patches = compressed_patches(self.case.wall, self.solution.imaged_cauchy) if self.case.imaged_at else []
+        patches = compressed_patches(self.case.wall, self.solution.imaged_cauchy) if self.case.loading.imaged_at else []
         return [patch for patch in patches if patch.dent or self.solution.shape_kept]
 
     @cached_property
@@ -168,8 +168,8 @@ class Recovery:
     def _support_share(self) -> float:
         wall, u = self.case.wall, self.solution.displacement
         outward = np.vdot(u[wall.outer].mean(1), topology.area_vectors(wall.points, wall.outer))
-        pushed = self.case.pressure * topology.length(topology.area_vectors(wall.points + u, wall.lumen)).sum()
-        return float(self.case.support * outward / pushed) if pushed else 0.0
+        pushed = self.case.loading.pressure * topology.length(topology.area_vectors(wall.points + u, wall.lumen)).sum()
+        return float(self.case.loading.support * outward / pushed) if pushed else 0.0
 
     def summary(self) -> dict[str, Any]:
         """The figures of summary.json that follow from the fields."""
@@ -177,7 +177,7 @@ class Recovery:
         principal = self.statistics(self.stress["principal"])
         layer = np.searchsorted(case.layers, wall.depth)
         place = wall.points[wall.lumen[np.where(self.counted, self.stress["principal"], -np.inf).argmax()]].mean(0)
-        rise = (case.pressure - case.imaged_at) / units.STRESS["mmHg"]
+        rise = (case.loading.pressure - case.loading.imaged_at) / units.STRESS["mmHg"]
         sound = line.closed if line.closed.any() else ~line.closed
         widening = np.median((self.loaded_diameter[sound] / line.diameter[sound]) ** 2 - 1)
         volumes = topology.volumes(wall.points, wall.cells)

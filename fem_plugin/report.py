@@ -121,7 +121,9 @@ def _along(recovery: Recovery) -> page.Block:
         top.plot(line.distance, levels[3], "C3", lw=0.8, label="greatest")
         top.set(ylabel="principal stress (kPa)", ylim=(0, None))
         bottom.plot(line.distance, line.diameter, label="imaged")
-        bottom.plot(line.distance, recovery.loaded_diameter, label=f"at {recovery.case.pressure / MMHG:.4g} mmHg")
+        bottom.plot(
+            line.distance, recovery.loaded_diameter, label=f"at {recovery.case.loading.pressure / MMHG:.4g} mmHg"
+        )
         bottom.set(xlabel="distance from the widest end (mm)", ylabel="lumen diameter (mm)")
         bottom.sharex(top)
         for axis in (top, bottom):
@@ -223,12 +225,12 @@ def _unloaded(found: dict[str, Any]) -> list[page.Block]:
 def _assumptions(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
     case, wall = recovery.case, recovery.case.wall
     low, middle, high = np.quantile(wall.thickness, [0.01, 0.5, 0.99])
-    imaged = f"{_pressure(case.imaged_at)}, carried by the wall alone" if case.imaged_at else "unloaded"
+    imaged = f"{_pressure(case.loading.imaged_at)}, carried by the wall alone" if case.loading.imaged_at else "unloaded"
     acting = "on the imaged shape" if recovery.solution.shape_kept else "following the wall"
     rows = [
         ("Geometry", " ".join([f"{wall.source}.", *wall.notes])),
         ("Imaged state", imaged),
-        ("Pressure", f"{_pressure(case.pressure)}, uniform and static, {acting}"),
+        ("Pressure", f"{_pressure(case.loading.pressure)}, uniform and static, {acting}"),
         ("Thickness in the image", f"median {middle:.3g} mm; 98% from {low:.3g} to {high:.3g} mm"),
         *(
             (
@@ -239,9 +241,12 @@ def _assumptions(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
             )
             for p in case.parts
         ),
-        ("Bulk modulus", f"{case.bulk_modulus / 1e3:.4g} MPa"),
-        ("Ends", f"{len(wall.ends)}, {case.ends}"),
-        ("Tissue support", f"{case.support:.3g} kPa/mm, anchored at the image" if case.support else "none"),
+        ("Bulk modulus", f"{case.loading.bulk_modulus / 1e3:.4g} MPa"),
+        ("Ends", f"{len(wall.ends)}, {case.loading.ends}"),
+        (
+            "Tissue support",
+            f"{case.loading.support:.3g} kPa/mm, anchored at the image" if case.loading.support else "none",
+        ),
         ("Strength", " and ".join(f"{x:.4g} kPa" for x in recovery.strength) or "not stated"),
         ("Statistics", f"by area, over the {summary['share_counted']:.0%} of the wall that is away from the ends"),
         ("Layers", "divided at " + ", ".join(f"{depth:.0%}" for depth in case.layers) + " of the thickness"),
@@ -263,5 +268,5 @@ def write_report(path: Path, recovery: Recovery, summary: dict[str, Any]) -> Non
         "Mesh and convergence": _numerics(recovery, summary),
         "Assumptions": [_assumptions(recovery, summary)],
     }
-    title = f"Wall stress of {recovery.case.wall.source} at {recovery.case.pressure / MMHG:.4g} mmHg"
+    title = f"Wall stress of {recovery.case.wall.source} at {recovery.case.loading.pressure / MMHG:.4g} mmHg"
     page.write_page(path, title, {heading: blocks for heading, blocks in sections.items() if blocks})

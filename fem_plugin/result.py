@@ -1,6 +1,7 @@
 """A finished analysis, and its files."""
 
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,14 +11,29 @@ import numpy as np
 
 from nnmat.errors import place
 from nnmat.fem_plugin.inflation import Solution
-from nnmat.fem_plugin.partition import on_root
+from nnmat.fem_plugin.ranks import on_root
 from nnmat.fem_plugin.recovery import Recovery, measures
 from nnmat.fem_plugin.unloading import Unloaded
 from nnmat.meshes import cells as topology
 from nnmat.meshes.wall import Wall
 from nnmat.writing import write_json
 
-FILES = ("wall.vtu", "unloaded.vtu", "report.html", "summary.json")
+# The files of a result, each with words that tell it from a user's file of that name.
+FILES = {
+    "wall.vtu": b'Name="wall_mean_principal_kPa"',
+    "unloaded.vtu": b'Name="thickness_mm"',
+    "report.html": b"Made by nnmat",
+    "summary.json": b'"p99_stress_kPa"',
+}
+
+
+def remove_results(folder: Path, names: Iterable[str] = FILES, *, but: Path | None = None) -> None:
+    """Remove what an earlier run wrote into a folder, and nothing else."""
+    summary = folder / "summary.json"
+    had_unloaded = summary.is_file() and b'"return_error_mm"' in summary.read_bytes()
+    for file in (folder / name for name in names if had_unloaded or name != "unloaded.vtu"):
+        if file.is_file() and not (but and file.resolve() == but.resolve()) and FILES[file.name] in file.read_bytes():
+            file.unlink()
 
 
 def _support_warning(found: dict[str, Any]) -> str:
@@ -99,8 +115,8 @@ class Result:
             warnings.append("The vessel is so short that its held ends affect all of it.")
         return {
             "geometry": wall.source,
-            "pressure_kPa": case.pressure,
-            "imaged_at_kPa": case.imaged_at,
+            "pressure_kPa": case.loading.pressure,
+            "imaged_at_kPa": case.loading.imaged_at,
             "synthetic_material": any(part.material.provenance.synthetic for part in case.parts),
             "warnings": warnings,
             **figures,
@@ -114,9 +130,9 @@ class Result:
                 }
                 for part in case.parts
             },
-            "ends": case.ends,
-            "support_kPa_per_mm": case.support,
-            "bulk_modulus_kPa": case.bulk_modulus,
+            "ends": case.loading.ends,
+            "support_kPa_per_mm": case.loading.support,
+            "bulk_modulus_kPa": case.loading.bulk_modulus,
             "strength_kPa": list(self.recovery.strength),
             "mesh": {
                 "cells": len(wall.cells),
@@ -176,6 +192,8 @@ class Result:
                 self.unloaded.wall.write(aside / "unloaded.vtu", cell_data=marks)
             write_report(aside / "report.html", self.recovery, self.summary)
             write_json(aside / "summary.json", self.summary)
+            if not (aside / "unloaded.vtu").exists():
+                remove_results(folder, ["unloaded.vtu"], but=folder / self.wall.source)
             for file in FILES:
                 if (aside / file).exists():
                     (aside / file).replace(folder / file)

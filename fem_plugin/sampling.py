@@ -4,7 +4,7 @@ Stress is nearly pressure over thickness, and strain then follows from inverting
 model is evaluated for every sample. Up to eight solves measure its error along the inputs that matter.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,19 @@ MAX_SAMPLES = 10_000
 PROBE = 1.4  # standard deviations from the nominal case to a correcting solve
 INPUTS = ("material", "thickness", "pressure", "method")
 METHOD_ERROR = 0.03  # relative, from the mesh and the prestress, on a smooth aneurysm; next to branches it is larger
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """The number of samples, and the standard deviations of the thickness (mm) and the pressure (kPa)."""
+
+    samples: int
+    thickness_sd: float
+    pressure_sd: float
+
+    def __post_init__(self) -> None:
+        if not 10 <= self.samples <= MAX_SAMPLES:
+            raise InputError(f"intervals need --samples from 10 to {MAX_SAMPLES}")
 
 
 def draw(samples: int, count: int) -> np.ndarray:
@@ -86,7 +99,8 @@ class Inputs:
         case = self.case
         parts = [replace(part, weights=self.weights(part, normals[None])[0]) for part in case.parts]
         wall = case.wall.thickened(np.exp(self.thickness * normals[-2]))
-        return replace(case, wall=wall, parts=parts, pressure=case.pressure * np.exp(self.pressure * normals[-1]))
+        loading = replace(case.loading, pressure=case.loading.pressure * np.exp(self.pressure * normals[-1]))
+        return replace(case, wall=wall, parts=parts, loading=loading)
 
 
 def _membrane(recovery: Recovery, inputs: Inputs, normals: np.ndarray) -> dict[str, np.ndarray]:
@@ -111,7 +125,7 @@ def _membrane(recovery: Recovery, inputs: Inputs, normals: np.ndarray) -> dict[s
                 weights.reshape(-1, *weights.shape[2:]),
                 (factor[:, None, None] * tension).reshape(-1, 2),
             ).reshape(len(normals), len(rows), 2)
-            for factor in (load, thinner * case.imaged_at / case.pressure)
+            for factor in (load, thinner * case.loading.imaged_at / case.loading.pressure)
         )
         strains.append((now.max(-1) ** 2 - 1) / 2)
         widenings.append(np.log(now[..., 0] / imaged[..., 0]))
@@ -165,10 +179,10 @@ def sampled(recovery: Recovery, inputs: Inputs, normals: np.ndarray, comm: Any) 
     return {name: values.reshape(4, -1) for name, values in results.items()}
 
 
-def intervals(recovery: Recovery, samples: int, thickness_sd: float, pressure_sd: float, comm: Any) -> dict[str, Any]:
+def intervals(recovery: Recovery, sampling: Sampling, comm: Any) -> dict[str, Any]:
     """The 90% interval of each output, and each input's share of its variance."""
-    case = recovery.case
-    inputs = Inputs(case, thickness_sd / float(np.median(case.wall.thickness)), pressure_sd / case.pressure)
+    case, samples, thickness_sd, pressure_sd = recovery.case, *astuple(sampling)
+    inputs = Inputs(case, thickness_sd / float(np.median(case.wall.thickness)), pressure_sd / case.loading.pressure)
     if max(inputs.thickness, inputs.pressure) > 0.5:
         raise InputError("a standard deviation above half of the thickness or the pressure is too wide to sample")
     if not (len(inputs.spreads[0]) or thickness_sd or pressure_sd):

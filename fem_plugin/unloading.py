@@ -100,17 +100,17 @@ def unload(case: Case, comm: Any) -> Unloaded:
     gradients = (imaged.swelling / imaged.volumes[:, 1:]).reshape(*partition.cells.shape, 3)
     with solver_for(_InverseBody(**vars(body), gradients=gradients), symmetric=False) as inverse:
         inverse.tolerance = 1e-5
-        inverse.solve(Load(case.imaged_at), first_step=0.1, budget=BUDGET)
+        inverse.solve(Load(case.loading.imaged_at), first_step=0.1, budget=BUDGET)
         shift = inverse.state.u
 
     axes = _pulled_back(body.axes, shift[partition.cells], gradients)
     partition.points = partition.points - shift
     with solver_for(replace(body, axes=axes)) as forward:
-        load_to(forward, case.imaged_at)
+        load_to(forward, case.loading.imaged_at)
         error = partition.largest(length(forward.state.u - shift))
         if error > RETURN_TOLERANCE:
             raise SolveError(f"the shape found does not inflate back to the image, but {error:.2g} mm from it")
-        load_to(forward, case.pressure)
+        load_to(forward, case.loading.pressure)
         solution = solution_of(forward, wall)
     shift = partition.whole_nodes(shift)[: len(wall.points)]
     unloaded = replace(wall, points=wall.points - shift, axes=partition.whole_cells(axes))

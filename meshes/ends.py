@@ -12,7 +12,7 @@ from nnmat.meshes.cleaning import largest_piece
 from nnmat.meshes.remeshing import cut
 from nnmat.meshes.skeleton import skeleton
 from nnmat.meshes.surface import Surface, ring
-from nnmat.meshes.tips import LONG_TUBE, Tip, examined, extremities
+from nnmat.meshes.tips import LONG_TUBE, STUB, Tip, examined, extremities
 
 # Blood that enters must leave: with less than this share of the widest end's area in the others, one is missing.
 OUTFLOW = 0.25
@@ -114,7 +114,7 @@ def with_open_ends(
         if level[tip.vertex] < 0 or choices.rejects(surface.points[tip.vertex], radius):
             continue
         if not (any(rank(tip)[:3]) or (tip.could_be_end and not came_open and _lacks_an_end(radii))):
-            kept += [tip] * (tip.opens and tip.run >= 0.5 and not tip.lateral)
+            kept += [tip] * (tip.opens and tip.run >= STUB - 0.5 * (not tip.aside))
         elif (own := _level(surface, tip, rounding)) is not None and not ((own < 0) & (level < 0)).any():
             level = np.where((own < 0) | ((level >= 0) & (own < level)), own, level)
             radii.append(radius)

@@ -1,7 +1,5 @@
 """A segmentation to a lumen surface, in the image's physical coordinates."""
 
-from pathlib import Path
-
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
@@ -9,51 +7,12 @@ from scipy.interpolate import PchipInterpolator
 
 from nnmat.errors import InputError, place
 from nnmat.meshes.cleaning import STRAY
-from nnmat.meshes.sources import Selection
-from nnmat.meshes.surface import Surface
+from nnmat.meshes.io.source import Selection, Source
 
-MAX_VOXELS = 1e9
 # A twig is thinner than this radius in mm, than a tenth of the widest, or than a voxel. No wall of cells fits on it.
 TWIG = 1.5
 VESSEL = 1.3  # twigs' radii: what swells to this beyond a narrowing is a vessel, and stays
 THICK_SLICES = 1.5  # times the pixel's size: from there on, the shapes between the slices are interpolated
-
-
-def _image(path: Path) -> sitk.Image:
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    reader.ReadImageInformation()
-    if reader.GetDimension() != 3 or reader.GetNumberOfComponents() != 1:
-        raise InputError("not a 3D image with one label a voxel; export one label map")
-    if np.prod(reader.GetSize(), dtype=float) > MAX_VOXELS:
-        raise InputError(f"more than {MAX_VOXELS:.0e} voxels; crop the image around the vessel")
-    if ".nii" in path.name.lower():
-        _refuse_truncated(path, reader)
-    return reader.Execute()
-
-
-def _refuse_truncated(path: Path, reader: sitk.ImageFileReader) -> None:
-    """The NIfTI reader fills a short file with zeros, which would cut the vessel silently."""
-    import gzip
-
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        size = file.seek(0, 2)
-    needed = float(reader.GetMetaData("vox_offset")) + np.prod(reader.GetSize()) * int(reader.GetMetaData("bitpix")) / 8
-    if size < needed:
-        raise InputError("the file is truncated; copy or export it again")
-
-
-def _chosen(voxels: np.ndarray, label: int | None) -> np.ndarray:
-    labels = np.unique(voxels[voxels != 0])
-    if len(labels) > 256 or np.any(labels != np.round(labels)):
-        raise InputError("it holds grey values, not labels; segment the lumen first")
-    if not len(labels):
-        raise InputError("the segmentation is empty")
-    if label is None and len(labels) == 1:
-        label = labels[0]
-    if label not in labels:
-        raise InputError(f"it has the labels {', '.join(f'{x:g}' for x in labels[:20])}; choose the lumen with --label")
-    return voxels == label
 
 
 def _distance(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
@@ -131,20 +90,13 @@ def _without_twigs(lumen: np.ndarray, spacing: np.ndarray, scale: float, notes: 
     return kept
 
 
-def read_mask(path: Path, selection: Selection, notes: list[str]) -> tuple[Surface, float]:
-    """The closed surface of a label, without its twigs, and the size of the steps that the voxels leave on it."""
+def mask_surface(mask: np.ndarray, affine: np.ndarray, selection: Selection, notes: list[str]) -> Source:
+    """The closed surface of some voxels, without its twigs. `affine` (4, 4) takes their indices to space."""
     import pyvista
 
-    image = _image(path)
-    mask = _chosen(sitk.GetArrayViewFromImage(image), selection.label)
-    affine = np.eye(4)
-    affine[:3] = np.column_stack(
-        [(np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing())[:, ::-1], image.GetOrigin()]
-    )
-    if ".nii" in path.name.lower():
-        affine[:2] *= -1  # SimpleITK turns NIfTI's own RAS axes into LPS
+    affine = affine.copy()
     spans = [np.flatnonzero(mask.any(others)) for others in ((1, 2), (0, 2), (0, 1))]
-    mask = np.pad(mask[tuple(slice(span[0], span[-1] + 1) for span in spans)], 3)
+    mask = np.pad(np.ascontiguousarray(mask[tuple(slice(span[0], span[-1] + 1) for span in spans)]), 3)
     affine[:3, 3] += affine[:3, :3] @ [span[0] - 3 for span in spans]
     spacing = np.linalg.norm(affine[:3, :3], axis=0)
 
@@ -158,4 +110,4 @@ def read_mask(path: Path, selection: Selection, notes: list[str]) -> tuple[Surfa
     contour = grid.contour([0.0], method="flying_edges")
     points = np.array(contour.points, dtype=float)[:, ::-1] @ affine[:3, :3].T + affine[:3, 3]
     step = max(min(spacing.max(), 1.25 * np.median(spacing)), 0.3 * spacing.max())
-    return Surface(points, contour.regular_faces.astype(np.int64)), float(step)
+    return Source(points, contour.regular_faces.astype(np.int64), voxel=float(step))

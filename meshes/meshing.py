@@ -1,32 +1,30 @@
 """Any geometry that users bring, to a wall."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
 from nnmat import units
-from nnmat.errors import InputError
+from nnmat.errors import InputError, readable
 from nnmat.meshes import cells, lumen
+from nnmat.meshes.axes import with_file_axes
 from nnmat.meshes.caps import without_cap_leftovers, without_flat_caps
 from nnmat.meshes.cleaning import cleaned
-from nnmat.meshes.ends import EndChoices
-from nnmat.meshes.extrusion import fitted, layer_depths, stacked
+from nnmat.meshes.extrusion import fitted, stacked
+from nnmat.meshes.io.geometry import read_source
+from nnmat.meshes.io.source import Fields, Source
+from nnmat.meshes.settings import MeshOptions, MeshSettings
 from nnmat.meshes.solids import solid_wall
-from nnmat.meshes.sources import Selection, Source, read_source
 from nnmat.meshes.surface import Surface, ring
 from nnmat.meshes.wall import Wall, face_axes
-from nnmat.units import Quantity
 
-DEFAULT_THICKNESS = 2.0
 # The mean radius, in mm, of a human aorta with its branches or a giant sac, and of any animal's.
 HUMAN_RADIUS = (3.0, 60.0)
 ANY_RADIUS = (0.1, 60.0)
 MAIN_END = 0.4  # of the mean radius: a narrower opening is a branch's
-
-Field = Callable[[np.ndarray], np.ndarray]
-"""A function of points (n, 3) in mm."""
 
 
 def _check_size(radius: float, unit: str | None) -> None:
@@ -43,13 +41,13 @@ def _check_size(radius: float, unit: str | None) -> None:
 
 
 def _sampler(source: Source) -> Callable[[str, np.ndarray], np.ndarray]:
-    """A function that gives a surface file's field at the surface's nearest points. Tags are not interpolated."""
+    """A function that gives a surface file's field at its nearest points. Tags and axes are not interpolated."""
     surface = Surface(source.points, source.cells)
 
     def sample(name: str, points: np.ndarray) -> np.ndarray:
         if name in source.cell_data:
             return source.cell_data[name][surface.closest(points)[0]]
-        if source.point_data[name].dtype.kind == "f":
+        if source.point_data[name].dtype.kind == "f" and source.point_data[name].ndim == 1:
             return surface.interpolate(source.point_data[name], points)
         corners = surface.triangles[surface.closest(points)[0]]
         nearest = cells.length(surface.points[corners] - points[:, None]).argmin(1)
@@ -58,38 +56,29 @@ def _sampler(source: Source) -> Callable[[str, np.ndarray], np.ndarray]:
     return sample
 
 
-def _grown_wall(
-    source: Source,
-    thickness: float | str | Field,
-    size: float | None,
-    depths: np.ndarray,
-    unit: str | None,
-    box: Sequence[float] | None,
-    choices: EndChoices,
-    largest_piece: bool,
-    notes: list[str],
-) -> Wall:
-    sample = _sampler(source)
-    names = [name for name, values in (source.point_data | source.cell_data).items() if values.ndim == 1]
+def _grown_wall(source: Source, settings: MeshSettings, notes: list[str]) -> tuple[Wall, Fields]:
+    """The wall on a lumen, and the file's vector fields in its cells."""
+    sample, thickness, choices, depths = _sampler(source), settings.thickness, settings.ends, settings.depths
+    fields = source.point_data | source.cell_data
+    names = [name for name, values in fields.items() if values.ndim == 1]
     if isinstance(thickness, str) and thickness not in names:
         raise InputError(f'no scalar field "{thickness}" for the thickness; it has {", ".join(names) or "none"}')
-    surface = cleaned(
-        Surface(source.points, source.cells), notes, may_cross=not source.voxel, largest_only=largest_piece
-    )
+    surface = Surface(source.points, source.cells)
+    surface = cleaned(surface, notes, may_cross=not source.voxel, largest_only=settings.selection.largest_piece)
     rings = [ring(surface.points[loop]) for loop in surface.loops]
     came_open = sum(radius > MAIN_END * surface.radius for *_, radius in rings) >= 2
     surface = surface.capped([loop for loop, (at, _, r) in zip(surface.loops, rings) if choices.rejects(at, r)])
-    face_ids = sample("ModelFaceID", surface.points[surface.triangles].mean(1)) if "ModelFaceID" in names else None
     if not source.voxel:
+        face_ids = sample("ModelFaceID", surface.points[surface.triangles].mean(1)) if "ModelFaceID" in names else None
         surface = without_cap_leftovers(without_flat_caps(surface, face_ids, choices, notes), notes)
-    _check_size(surface.radius, unit)
+    _check_size(surface.radius, settings.unit)
     scale = lumen.relative_size(surface.radius)
-    shape = lumen.smooth_lumen(surface, source.voxel, box, choices, notes, came_open=came_open)
-    size = size or lumen.default_size(shape, scale)
+    shape = lumen.smooth_lumen(surface, source.voxel, settings.box, choices, notes, came_open=came_open)
+    size = settings.size or lumen.default_size(shape, scale)
 
     def thickness_at(points: np.ndarray) -> np.ndarray:
         if isinstance(thickness, str):
-            wall = sample(thickness, points) * units.factor(unit or "mm", units.LENGTH, "--unit")
+            wall = sample(thickness, points) * settings.selection.scale
         else:
             wall = np.broadcast_to(thickness(points) if callable(thickness) else thickness, len(points))
         if not np.all((wall > 0.005 * surface.radius) & (wall < surface.radius)):
@@ -101,61 +90,53 @@ def _grown_wall(
 
     points, quads, offset = fitted(shape, size, scale, thickness_at, notes)
     notes.append(f"Meshed with cells of up to about {size:.2g} mm, in {len(depths) - 1} layers.")
-    fields = {name: np.tile(sample(name, points[quads].mean(1)), len(depths) - 1) for name in names}
-    axes = np.tile(face_axes(points, quads), (len(depths) - 1, 1, 1))
-    return stacked(points + depths[:, None, None] * offset, quads, axes, fields=fields)
+    foot, centres = np.tile(np.arange(len(quads)), len(depths) - 1), points[quads].mean(1)
+    scalars = {name: sample(name, centres)[foot] for name in names}
+    wall = stacked(points + depths[:, None, None] * offset, quads, face_axes(points, quads)[foot], fields=scalars)
+    return wall, {name: sample(name, centres)[foot] for name, values in fields.items() if values.shape[1:] == (3,)}
 
 
-def _points(given: Sequence[Sequence[float]] | None, option: str) -> np.ndarray:
-    points = np.array([] if given is None else given, dtype=float, ndmin=2)
-    if points.size and (points.shape[1:] != (3,) or not np.isfinite(points).all()):
-        raise InputError(f"{option} takes points of three coordinates, in mm")
-    return points.reshape(-1, 3)
+def _cell_vectors(source: Source) -> Fields:
+    """A solid's vector fields by cell. An axis has no sign, so those at a cell's nodes are turned alike first."""
+    at_nodes = {name: values[source.cells] for name, values in source.point_data.items() if values.shape[1:] == (3,)}
+    means = {name: (v * np.where(v @ v[:, 0, :, None] < 0, -1, 1)).mean(1) for name, v in at_nodes.items()}
+    return means | {name: values for name, values in source.cell_data.items() if values.shape[1:] == (3,)}
 
 
-def mesh(
-    geometry: str | Path,
-    *,
-    thickness: Quantity | Field | None = None,
-    size: Quantity | None = None,
-    unit: str | None = None,
-    layers: int | Sequence[float] | None = None,
-    label: int | None = None,
-    box: Sequence[float] | None = None,
-    end: Sequence[Sequence[float]] | None = None,
-    not_end: Sequence[Sequence[float]] | None = None,
-    largest_piece: bool = False,
-) -> Wall:
-    """The wall of a lumen surface, a segmentation or a wall mesh.
-
-    `thickness` (2 mm by default) is a length, "field:NAME" for a field of the file in the file's unit, or a
-    function of points. `layers` (2 by default) counts the cells through the wall, or lists their shares.
-    `box` is a region of interest in mm: (x0, x1, y0, y1, z0, z1). `end` and `not_end` list points in mm near tips
-    that are ends of the vessel, and near tips or openings that are not. A wall mesh takes none of these, nor `size`.
-    `largest_piece` leaves out all but the largest of several large, separate pieces.
-    """
-    path, notes = Path(geometry), list[str]()
-    scale = units.factor(unit or "mm", units.LENGTH, "--unit")
-    options = {"thickness": thickness, "size": size, "layers": layers, "box": box, "end": end, "not-end": not_end}
-    if isinstance(thickness, str) and thickness.startswith("field:"):
-        thickness = thickness.removeprefix("field:")
-    elif not callable(thickness):
-        thickness = units.parse(DEFAULT_THICKNESS if thickness is None else thickness, units.LENGTH, "--thickness")
-    cell_size = None if size is None else units.parse(size, units.LENGTH, "--size")
-    depths = layer_depths(2 if layers is None else layers)
-    if box is not None and not (len(box) == 6 and all(box[i] < box[i + 1] for i in (0, 2, 4))):
-        raise InputError("--box takes x0 x1 y0 y1 z0 z1, each lower bound below its upper bound")
-    choices = EndChoices(_points(end, "--end"), _points(not_end, "--not-end"))
-    source = read_source(path, Selection(label, scale, largest_piece), notes)
+def wall_of(source: Source, settings: MeshSettings, name: str, notes: list[str]) -> Wall:
+    """The wall of a surface or a solid, which has this name in messages."""
+    scale = settings.selection.scale
     source = replace(source, points=source.points * scale, voxel=source.voxel * scale)
     try:
         if source.cells.shape[1] == 3:
-            wall = _grown_wall(source, thickness, cell_size, depths, unit, box, choices, largest_piece, notes)
-        elif given := [name for name, value in options.items() if value is not None]:
-            raise InputError(f"a wall mesh is solved on its own cells, so --{given[0]} does not apply")
+            wall, vectors = _grown_wall(source, settings, notes)
+        elif settings.for_lumens:
+            raise InputError(f"a wall mesh is solved on its own cells, so --{settings.for_lumens[0]} does not apply")
         else:
-            wall = solid_wall(source, notes)
-            _check_size(wall.lumen_surface().radius, unit)
+            wall, vectors = solid_wall(source, notes), _cell_vectors(source)
+            _check_size(wall.lumen_surface().radius, settings.unit)
+        wall = with_file_axes(wall, vectors, settings.axes, notes)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    return replace(wall, source=path.name, notes=notes)
+        filled = "it has no lumen inside, so it was taken as the blood, but " * source.filled
+        raise InputError(f"{name}: {filled}{error}") from error
+    return replace(wall, source=readable(Path(name).name), notes=notes)
+
+
+def meshed(path: Path, settings: MeshSettings) -> Wall:
+    """The wall of a file."""
+    notes: list[str] = []
+    return wall_of(read_source(path, settings.selection, notes), settings, str(path), notes)
+
+
+def mesh(geometry: str | Path, **options: Unpack[MeshOptions]) -> Wall:
+    """The wall of a lumen surface, a segmentation, a mesh of the blood or a wall mesh.
+
+    `unit` is that of the file's lengths. `label` is a segmentation's label or segment, or a mesh's tag or set.
+    `thickness` (2 mm by default) is a length, "field:NAME" for a field of the file in the file's unit, or a
+    function of points. `size` is that of the cells. `layers` (2 by default) counts the cells through the wall, or
+    lists their shares. `box` is a region of interest in mm: (x0, x1, y0, y1, z0, z1). `end` and `not_end` list
+    points in mm near tips that are ends of the vessel, and near tips or openings that are not. A wall mesh takes
+    none of those six. `largest_piece` leaves out all but the largest of several large, separate pieces.
+    `circumferential` and `axial` name the file's own fields of axes, or `fibres` those of its two fibre families.
+    """
+    return meshed(Path(geometry), MeshSettings.parse(**options))

@@ -7,10 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from nnmat.errors import InputError
-from nnmat.material import orthonormal_axes
 from nnmat.meshes import cells as topology
 from nnmat.meshes.cells import length
-from nnmat.meshes.sources import Source
+from nnmat.meshes.io.source import Source
 from nnmat.meshes.surface import Surface, creases, groups
 from nnmat.meshes.wall import Wall, face_axes
 
@@ -110,7 +109,7 @@ def _wall(points: np.ndarray, cells: np.ndarray, faces: np.ndarray, owners: np.n
 
 
 def solid_wall(source: Source, notes: list[str]) -> Wall:
-    """The wall on the source's own cells. One that nnmat wrote keeps its marked surfaces and its axes."""
+    """The wall on the source's own cells. One that nnmat wrote keeps its marked surfaces."""
     points, cells = source.points, source.cells
     cells = np.where(topology.volumes(points, cells)[:, None] < 0, cells[:, _MIRRORED[cells.shape[1]]], cells)
     if inverted := (topology.quality(points, cells) <= 0).sum():
@@ -125,9 +124,6 @@ def solid_wall(source: Source, notes: list[str]) -> Wall:
         side = _sides(points, faces)
     wall = _wall(points, cells, faces, owners, side)
     notes.append(f"Solved on the file's own cells, with {len(wall.ends)} ends.")
-    if {"circumferential", "axial"} <= set(source.cell_data):
-        notes.append("Took the wall's axes from the file.")
-        wall = replace(wall, axes=orthonormal_axes(source.cell_data["circumferential"], source.cell_data["axial"]))
     fields = {name: values[cells].mean(1) for name, values in source.point_data.items() if values.ndim == 1}
     fields |= {name: values for name, values in source.cell_data.items() if values.ndim == 1}
     return replace(wall, fields={k: v for k, v in fields.items() if k not in ("lumen", "outer", "end")})

@@ -17,10 +17,13 @@ CORNER = 0.35  # the slope of the radius above which a path is still leaving a c
 # A tube ends where it opens into something this much wider within two radii, or narrows to a neck.
 OPENS, NECK = 1.3, 0.8
 LONG_TUBE = 4.0  # no sac is even for so long: an oval of 3 to 1 reaches about 3.5
-STUB = 1.2  # a branch that is even for this long is no dome, which reaches under 1
+# A limb that is even for the first length is no dome, which reaches under 1. At the side of a vessel, where sacs
+# grow, it takes the second.
+STUB, SIDE_STUB = 1.2, 2.5
+SLENDER = (0.45, 5.0)  # a limb under this share of the mean radius, and so many mm, is a tube however uneven it is
 # A stub swells no more than noise does, and its tip is about as deep as a hemisphere. An oval of 2 to 1 fails both.
 BULGE, TAPER = 0.9, 1.25
-PEER = (0.6, 1.3)  # the radii of a vessel that rivals the tip's own as the trunk
+PEER = (0.6, 1.6)  # the radii of a vessel that rivals the tip's own as the trunk
 # Of a flat face: the share of the section behind it that it covers (a dome's top covers a quarter), and the
 # flare of the wall behind it, as radius gained over depth.
 FLAT_SHARE, STEEP = 0.55, 0.45
@@ -43,7 +46,8 @@ class Tip:
     """A vertex, the ball behind it, and the `axis` along which the vessel points out through it.
 
     `run` is the length of the even tube behind the ball. `opens` says that it then opens into something wider,
-    `bulges` that it is wider than its own neck, and `lateral` that a vessel of its own width passes by.
+    `bulges` that it is wider than its own neck, `aside` that it sits at the side of a vessel, and `lateral`
+    that this vessel is about as wide as the tip itself.
     """
 
     vertex: int
@@ -53,6 +57,7 @@ class Tip:
     run: float
     opens: bool
     bulges: bool
+    aside: bool
     lateral: bool
     face: Face | None
 
@@ -64,7 +69,7 @@ class Tip:
     @property
     def is_stub(self) -> bool:
         """Whether it is a short, even branch of something wider."""
-        return self.run >= STUB and self.opens and not (self.bulges or self.lateral)
+        return self.run >= (SIDE_STUB if self.aside else STUB) and self.opens and not (self.bulges or self.lateral)
 
     @property
     def could_be_end(self) -> bool:
@@ -123,11 +128,11 @@ def _run(path: Path) -> tuple[int, bool]:
     return min(stop, len(opens) - 1), bool(np.append(opens, False)[stop])
 
 
-def _is_lateral(paths: list[Path], radius: float) -> bool:
+def _passed_by(paths: list[Path], radius: float, widest: float, reaches: tuple[float, ...]) -> bool:
     """Whether two of the paths part, near the tip, to form one fairly straight vessel with the tip at its side."""
-    for reach in 1.5 * radius, 3 * radius, 5 * radius:
+    for reach in radius * np.array(reaches):
         ends = [(path, path.station(reach)) for path in paths]
-        peers = {tuple(p.centres[i].round(1)): (p, i) for p, i in ends if PEER[0] < p.radii[i] / radius < PEER[1]}
+        peers = {tuple(p.centres[i].round(1)): (p, i) for p, i in ends if PEER[0] < p.radii[i] / radius < widest}
         for (one, i), (other, j) in combinations(peers.values(), 2):
             shared = min(i, j) + 1
             fork = np.argmax(np.append(length(one.centres[:shared] - other.centres[:shared]) > 0.3 * radius, True))
@@ -148,7 +153,7 @@ def examined(surface: Surface, skeleton: Skeleton, vertex: int, goals: np.ndarra
     face = _face(surface, vertex, surface.calibre[vertex], rounding)
     if not paths:
         radius, normal = surface.calibre[vertex], surface.normals[vertex]
-        return Tip(vertex, point - radius * normal, radius, normal, 0.0, False, False, False, face)
+        return Tip(vertex, point - radius * normal, radius, normal, 0.0, False, False, False, False, face)
     paths = [_past_the_corner(path) for path in paths]
     path = max(paths, key=lambda one: (_run(one)[0], len(one.radii)))
     (stop, opens), centre, radius = _run(path), path.centres[0], float(path.radii[0])
@@ -157,4 +162,8 @@ def examined(surface: Surface, skeleton: Skeleton, vertex: int, goals: np.ndarra
     run = float(path.step * (1 / even[1:]).sum())
     bulges = (even < BULGE * np.maximum.accumulate(even)).any() or length(point - centre) > TAPER * radius
     axis = axis if run >= 0.5 else unit(point - centre)
-    return Tip(vertex, centre, radius, axis, run, opens, bool(bulges), _is_lateral(paths, radius), face)
+    thin = np.logical_and.accumulate(path.radii < min(SLENDER[0] * surface.radius, SLENDER[1]))
+    if (slender := float(path.step * (1 / path.radii[thin]).sum())) > max(run, LONG_TUBE):
+        run, axis = slender, unit(centre - path.centres[path.station(1.5 * radius)])
+    aside, lateral = _passed_by(paths, radius, np.inf, (3, 5, 8)), _passed_by(paths, radius, PEER[1], (1.5, 3, 5))
+    return Tip(vertex, centre, radius, axis, run, opens, bool(bulges), aside, lateral, face)

@@ -12,8 +12,8 @@ from nnmat.errors import InputError
 from nnmat.material import orthonormal_axes
 from nnmat.meshes import cells as topology
 from nnmat.meshes.cells import length, unit
+from nnmat.meshes.io.source import TAG_FIELDS
 from nnmat.meshes.surface import Surface, ring, solver
-from nnmat.writing import replacing
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,29 +68,41 @@ class Wall:
             near = np.maximum(near, 2 - np.minimum(surface.distance_from(loop, limit=2 * reach) / reach, 2))
         return near[surface.triangles].reshape(-1, len(self.lumen), 3).mean((0, 2)) < 1
 
+    @property
+    def cell_tags(self) -> np.ndarray:
+        """Each cell's number: the input's tag, or 1 throughout."""
+        tags = next((self.fields[name] for name in TAG_FIELDS if name in self.fields), np.ones(len(self.cells)))
+        return tags.astype(np.int32)
+
+    @property
+    def sets(self) -> dict[str, np.ndarray]:
+        """The fields that only mark some cells."""
+        marks = {name: values for name, values in self.fields.items() if np.isin(values, (0, 1)).all()}
+        return {name: values != 0 for name, values in marks.items() if values.any() and name not in TAG_FIELDS}
+
+    @property
+    def face_tags(self) -> dict[str, int]:
+        """The numbers of the surfaces "lumen", "outer", "end_1", "end_2" and so on."""
+        return {"lumen": 1, "outer": 2} | {f"end_{i}": 2 + i for i in range(1, len(self.ends) + 1)}
+
+    def tagged_faces(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The boundary's faces, their cells, and their `face_tags`."""
+        faces, owners = topology.boundary_faces(self.cells)
+        known = np.vstack([self.lumen, self.outer])
+        twin = topology.twins(np.vstack([known, faces]))[len(known) :]
+        ends = 3 + np.argmax([np.isin(faces, end).sum(1) for end in self.ends], axis=0)
+        return faces, owners, np.select([twin < 0, twin < len(self.lumen)], [ends, 1], 2).astype(np.int32)
+
     def write(
         self,
         path: str | Path,
         point_data: dict[str, np.ndarray] | None = None,
         cell_data: dict[str, np.ndarray] | None = None,
     ) -> None:
-        """Write a VTU file for ParaView, with the axes, and with the surfaces marked so that it reads back."""
-        import meshio
+        """Write the wall with its axes, tags and surfaces: .vtu for ParaView, .xdmf for dolfinx, or .inp for Abaqus."""
+        from nnmat.meshes.io.writers import write_wall
 
-        if Path(path).suffix.lower() != ".vtu":
-            raise InputError(f"{path}: a wall is written as VTU; end the name in .vtu")
-        marks = {name: np.zeros(len(self.points), dtype=np.int32) for name in ("lumen", "outer", "end")}
-        marks["lumen"][self.lumen], marks["outer"][self.outer] = 1, 1
-        for number, nodes in enumerate(self.ends, 1):
-            marks["end"][nodes] = number
-        # The writer does not escape names, and the input's are the user's own text.
-        arrays = {name.translate(dict.fromkeys(b'<>&"', "_")): values for name, values in self.fields.items()}
-        arrays |= dict(zip(("circumferential", "axial", "radial"), np.moveaxis(self.axes, -1, 0)))
-        arrays |= {"depth": self.depth, "thickness_mm": self.thickness[self.foot], **(cell_data or {})}
-        block = ("hexahedron" if self.cells.shape[1] == 8 else "tetra", self.cells)
-        mesh = meshio.Mesh(self.points, [block], marks | (point_data or {}), {k: [v] for k, v in arrays.items()})
-        with replacing(path) as temporary:
-            meshio.write(temporary, mesh, file_format="vtu", compression=None)
+        write_wall(Path(path), self, point_data or {}, cell_data or {})
 
 
 def flow_potential(surface: Surface, outflow: dict[int, float]) -> np.ndarray:

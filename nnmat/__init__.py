@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
-    "errors": ["NNMatError", "InputError", "SolveError"],
+    "errors": ["NNMatError", "InputError", "SolveError", "SetupError"],
     "material": ["Material", "Model"],
     "files": ["load_material", "load_model", "save"],
     "exporting": ["export"],

@@ -4,18 +4,27 @@ import inspect
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import nnmat
-from nnmat.errors import InputError, NNMatError
+from nnmat.errors import InputError, NNMatError, exit_code, readable
 from nnmat.options import parser
+from nnmat.writing import check_writable
 
 
-def _say(message: object, file: Any = None) -> None:
-    """Print once, however many MPI ranks there are."""
-    if os.environ.get("PMI_RANK", os.environ.get("PMIX_RANK", "0")) == "0":
-        print(message, file=file, flush=True)
+def _rank() -> str | None:
+    """This process's rank, if an MPI launcher started it. Asking MPI would load it for every command."""
+    return os.environ.get("PMI_RANK", os.environ.get("PMIX_RANK"))
+
+
+def _say(message: object, file: TextIO | None = None) -> None:
+    """Print once, however many MPI ranks there are, and whatever the terminal can show."""
+    if _rank() in (None, "0"):
+        encoding = (file or sys.stdout).encoding or "utf-8"
+        print(readable(str(message)).encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)
 
 
 def _read(paths: list[str], options: dict[str, Any], **fixed: Any) -> Any:
@@ -113,6 +122,7 @@ def _check_output(output: Path, options: dict[str, Any], *, folder: bool) -> Non
     """Refuse, before the work, an output that cannot be written or that would replace an input."""
     if output.exists() and output.is_dir() != folder:
         raise InputError(f"-o {output} is a {'file' if folder else 'folder'}; name a {'folder' if folder else 'file'}")
+    check_writable(output if folder else output.parent)
     written = {path.resolve() for path in (output, output / "wall.vtu")}
     for key in ("tests", "geometry", "model", "material", "diastole", "systole"):
         given = options.get(key, [])
@@ -121,15 +131,27 @@ def _check_output(output: Path, options: dict[str, Any], *, folder: bool) -> Non
                 raise InputError(f"-o {output} would replace the input {name}; choose another output")
 
 
+def _in_step(command: str) -> AbstractContextManager[None]:
+    """Under an MPI launcher, an error on one rank must not leave the others waiting."""
+    if command not in ("stress", "demo") or _rank() is None:
+        return nullcontext()
+    ranks = import_module("nnmat.fem_plugin.ranks")
+    return ranks.together(ranks.MPI.COMM_WORLD)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The exit code is 2 for bad input, and 1 for a solve or a check that failed."""
     try:
         options = vars(parser().parse_args(arguments))
+        sys.argv[:] = map(readable, sys.argv)  # dolfinx hands these to C++ as it loads
         command, output = options.pop("command"), Path(options.pop("output"))
-        _check_output(output, options, folder=command in ("demo", "evaluate", "stress", "verify"))
-        return globals()[f"_{command}"](output, **options) or 0
-    except (NNMatError, OSError) as error:
-        _say(f"nnmat: {error}", sys.stderr)
-        return 2 if isinstance(error, InputError | OSError) else 1
+        options |= {name: readable(options[name]) for name in ("subject", "test_subjects", "label") if name in options}
+        with _in_step(command):
+            _check_output(output, options, folder=command in ("demo", "evaluate", "stress", "verify"))
+            return globals()[f"_{command}"](output, **options) or 0
+    except (NNMatError, OSError, MemoryError) as error:
+        memory = "out of memory; use larger cells with --size, less data, or more memory"
+        _say(f"nnmat: {memory if isinstance(error, MemoryError) else error}", sys.stderr)
+        return exit_code(error)
     except KeyboardInterrupt:
         return 130

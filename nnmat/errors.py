@@ -1,6 +1,6 @@
 """The errors that nnmat raises on purpose. Each message names a cause and a cure."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,6 +17,25 @@ class SolveError(NNMatError, RuntimeError):
     """No converged solution was found."""
 
 
+class SetupError(NNMatError, RuntimeError):
+    """The machine or its libraries failed, or do not suit: nothing is wrong with the input."""
+
+
+def exit_code(error: BaseException) -> int:
+    """2 for bad input, and 1 for any other failure."""
+    return 2 if isinstance(error, InputError | OSError) else 1
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """The first few names, for a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def readable(name: str) -> str:
+    """A name from the file system or the command line as text that can be written, whatever the locale made of it."""
+    return name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+
+
 def place(point: Iterable[float]) -> str:
     """A point in a message."""
     return f"({', '.join(f'{x:.4g}' for x in point)})"
@@ -31,6 +50,8 @@ def reading(path: Path, expected: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+    except (MemoryError, ImportError):
+        raise
     except (Exception, SystemExit) as error:
         reason = (str(error).strip().splitlines() or [type(error).__name__])[-1]
         raise InputError(f"{path}: cannot be read as {expected} ({reason}); save it again") from error

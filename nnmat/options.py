@@ -20,6 +20,7 @@ def _table_options(parser: argparse.ArgumentParser) -> None:
     add("--strain-measure", metavar="NAME", help="engineering or green")
     add("--thickness", metavar="LENGTH", help="of the unloaded sample, such as 1.5mm")
     add("--width", metavar="LENGTH", nargs="+", help="of the unloaded sample: one, or one along each axis")
+    add("--length", metavar="LENGTH", help="of the unloaded strip, between the grips")
     add("--outer-diameter", metavar="LENGTH", help="of the unloaded tube")
     add("--inner-diameter", metavar="LENGTH", help="of the unloaded tube")
 
@@ -30,7 +31,10 @@ def _mesh_options(parser: argparse.ArgumentParser) -> None:
     add("--size", metavar="LENGTH", help="of the cells (default 2mm, less in narrow or short vessels)")
     add("--unit", help="of the file's lengths: um, mm (default), cm or m")
     add("--layers", type=int, metavar="N", help="cells through the wall (default 2)")
-    add("--label", type=int, help="of the lumen, in a segmentation with several")
+    add("--label", help="the lumen's label or segment in a segmentation; tags or sets of a mesh, comma-separated")
+    add("--circumferential", metavar="FIELD", help="the file's own field of circumferential directions")
+    add("--axial", metavar="FIELD", help="the file's own field of axial directions")
+    add("--fibres", nargs=2, metavar="FIELD", help="the file's own fields of two fibre families, which give the axes")
     add("--box", type=float, nargs=6, metavar=("X0", "X1", "Y0", "Y1", "Z0", "Z1"), help="region of interest, in mm")
     point: dict[str, Any] = {"type": float, "nargs": 3, "action": "append", "metavar": ("X", "Y", "Z")}
     add("--end", **point, help="a point, in mm, near a closed tip that is an end of the vessel; may be repeated")
@@ -105,7 +109,7 @@ def parser() -> argparse.ArgumentParser:
     for sub in train, evaluate, fit, predict:
         _table_options(sub)
 
-    mesh = command("mesh", "mesh a wall and give it axes", "WALL.vtu", geometry=(None, geometry))
+    mesh = command("mesh", "mesh a wall and give it axes", "WALL.{vtu,xdmf,inp}", geometry=(None, geometry))
     stress = command("stress", "the wall stress of one vessel or of several", "DIR", geometry=("+", geometry))
     _stress_options(stress)
     scan = "a geometry, or a lumen diameter such as 40mm"

@@ -29,7 +29,10 @@ def material(request):
 def data():
     folder = Path(os.environ.get("NNMAT_DATA", ROOT.parent / "shared/data"))
     if not folder.is_dir():
-        pytest.skip("the public data are absent; set NNMAT_DATA")
+        expected = os.environ.get("NNMAT_DATA", os.environ.get("CI", "none")) != "none"
+        (pytest.fail if expected else pytest.skip)(
+            "the public data are absent; set NNMAT_DATA to their folder, or to none"
+        )
     return folder.resolve()
 
 

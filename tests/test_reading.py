@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import openpyxl
 import pytest
@@ -167,3 +169,107 @@ def test_a_header_behind_a_hash_is_read(data):
     tests = nnmat.read_tests(data / "lab_files/comment_header_nominal.csv", stress_unit="MPa")
     raw = np.loadtxt(data / "lab_files/comment_header_nominal.csv", delimiter=",")
     assert tests.cauchy[:, :2] == pytest.approx(1e3 * raw[:, [0, 2]] * raw[:, [1, 3]])
+
+
+def workbook(path, rows, percent=()):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for column, style in percent:
+        for cell in book.active[column][1:]:
+            cell.number_format = style
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize("unit", [" (%)", ""])
+def test_a_percentage_is_read_as_it_is_shown(unit, tmp_path):
+    header = [f"eng strain 1{unit}", "eng strain 2 (%)", *HEADER[4:]]
+    rows = np.hstack([(STRETCH - 1) * (1, 100), CAUCHY]).tolist()
+    assert_sample(nnmat.read_tests(workbook(tmp_path / "t.xlsx", [header, *rows], [("A", "0.0%"), ("B", '0.0"%"')])))
+    typed = [f"{100 * a:g}%;{b:g} %;{c};{d}".replace(".", ",") for a, b, c, d in rows]
+    assert_sample(read(tmp_path, "\n".join([";".join(header), *typed])))
+    with pytest.raises(nnmat.InputError, match='"cauchy_1_kPa" is in percent'):
+        nnmat.read_tests(workbook(tmp_path / "t.xlsx", [header, *rows], [("C", "0%")]))
+
+
+@pytest.mark.parametrize("gap", [[], [None]])
+def test_protocols_side_by_side_keep_their_titles_and_their_own_lengths(gap, tmp_path):
+    rows = np.hstack([STRETCH, CAUCHY]).tolist()
+    lines = [["short", None, None, None, *gap, None, "long"], HEADER[2:] + gap + HEADER[2:]]
+    lines += [left + gap + right for left, right in zip([*rows[:2], [None] * 4], rows)]
+    tests = nnmat.read_tests(workbook(tmp_path / "t.xlsx", lines))
+    assert tests.protocol.tolist() == ["short"] * 2 + ["long"] * 3
+    assert_sample(tests[2:])
+
+
+@pytest.mark.parametrize(("name", "value"), [("radius_external_mm", 6), ("Inner radius (mm)", 5), ("radius_mm", 6)])
+def test_a_radius_serves_for_a_diameter(name, value, tmp_path):
+    content = table(f"pressure_kPa,{name},force_mN,axial_stretch", np.array([[10, value, 100, 16 / 11]]))
+    assert read(tmp_path, content, thickness="2mm", outer_diameter="10mm").cauchy[0, 0] == pytest.approx(50)
+
+
+@pytest.mark.parametrize(
+    ("column", "start", "options"),
+    [
+        ("displacement", 0, {"length": 30, "width": 5}),
+        ("displacement", 0, {"width": (30, 5)}),
+        ("Position", 152.5, {"length": 30, "width": 5}),
+        ("length", 30, {"width": 5}),
+    ],
+)
+def test_a_strip_has_a_length_and_a_width(column, start, options, tmp_path):
+    content = table(f"{column}_mm,force_N", np.array([[start, 0], [start + 9, 2]]))
+    tests = read(tmp_path, content, thickness=2, **options)
+    assert (tests.F[1, 0, 0], tests.cauchy[1, 0]) == pytest.approx((1.3, 260))
+
+
+@pytest.mark.parametrize(
+    ("column", "options", "message"),
+    [
+        ("displacement", {"width": 5}, "--length"),
+        ("displacement", {"length": 30}, "--width"),
+        ("length", {}, "--width"),
+    ],
+)
+def test_neither_size_of_a_strip_is_taken_for_the_other(column, options, message, tmp_path):
+    with pytest.raises(nnmat.InputError, match=message):
+        read(tmp_path, table(f"{column}_mm,force_N", np.array([[1, 0], [9, 2]])), thickness=2, **options)
+
+
+def test_a_column_that_only_sounds_like_a_length_is_left_out(tmp_path):
+    assert_sample(read(tmp_path, CLEAN.replace("protocol", "position")))
+
+
+def test_a_header_that_is_not_understood_is_called_that(tmp_path):
+    with pytest.raises(nnmat.InputError, match='header\'s "Weg", "Kraft" is not understood'):
+        read(tmp_path, "Probe 7\nWeg,Kraft\n0,0\n1,2\n")
+
+
+def test_a_biotester_folder_is_read_as_the_machine_leaves_it(tmp_path):
+    for name in "Sample1", "Sample2":
+        for folder in "Logs", "Tracking":
+            (tmp_path / name / folder).mkdir(parents=True)
+        rows = [f"Equi,1-Stretch,{5000 * s},{5000 * s},{f},{f}" for s, f in ((1, 0), (1.2, 50))]
+        files = {
+            f"{name}Data.csv": "\n".join(["SetName,Cycle,XSize_um,YSize_um,XForce_mN,YForce_mN", *rows]),
+            f"{name}.tst": "settings",
+            f"{name}.000010.3.jpg": "",
+            f"{name}Points.csv": "Time,Point1X,Point1Y\n0,1,2\n",
+            "Logs/log.txt": "Test started\n",
+        }
+        for file, text in files.items():
+            (tmp_path / name / file).write_text(text)
+    tests = nnmat.read_tests(tmp_path, thickness="1mm")
+    assert tests.subjects == ["Sample1", "Sample2"] and tests.cauchy[1, :2] == pytest.approx([12, 12])
+
+
+def test_a_fit_to_densely_sampled_curves_needs_little_memory(patient):
+    dense = patient[np.repeat(np.arange(len(patient)), 1000)]
+    tracemalloc.start()
+    material = nnmat.fit(dense, "human-aorta-synthetic")
+    nnmat.predictive_band(material, dense[:30000])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6
+    assert material.parameters == pytest.approx(nnmat.fit(patient, "human-aorta-synthetic").parameters, abs=0.05)

@@ -28,7 +28,7 @@ addEventListener("load", () => {
 def test_the_report_draws_turns_and_keeps_names_as_text(tmp_path):
     browser = shutil.which("chromium") or shutil.which("google-chrome")
     if not browser:
-        pytest.skip("no Chromium on the PATH")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium on the PATH")
     name = "</script><script>window.hacked = 1</script>$x_$"
     report = nnmat.wall_stress(replace(nnmat.aneurysm(around=24, along=32), source=name), samples=20).write(tmp_path)
     html = report.read_text()

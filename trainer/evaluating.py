@@ -11,14 +11,14 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 import nnmat
-from nnmat.errors import InputError
+from nnmat.errors import InputError, listed
 from nnmat.laws import EXPERT_LAWS
 from nnmat.material import Material, Model
 from nnmat.planar import stretched
 from nnmat.trainer.fitting import fit
 from nnmat.trainer.loading import Loading, check_fittable
 from nnmat.trainer.predicting import predictive_band, score
-from nnmat.trainer.tissue import Tests, listed
+from nnmat.trainer.tissue import Tests
 from nnmat.writing import write_csv, write_json
 
 LAWS = ("nnmat", "nnmat-refined", "paper", *EXPERT_LAWS)
@@ -214,6 +214,7 @@ def evaluate(
     laws = [name.lower().replace("fibre", "fiber") for name in _names(laws)]
     if not laws or set(laws) - set(LAWS):
         raise InputError(f'--laws has "{listed(sorted(set(laws) - set(LAWS)))}"; choose from {", ".join(LAWS)}')
+    cohort = cohort.for_fitting()
     subjects = cohort.by_subject()
     for tests in subjects.values():
         check_fittable(tests)

@@ -41,7 +41,7 @@ def fit_expert(tests: Tests, law: Law) -> Material:
         try:
             options = {"bounds": bounds, "ftol": 1e-6, "max_nfev": 200}
             found.append(posterior.minimise(lambda raw: problem.linearise(law, raw[None]), start, **options))
-        except (SolveError, np.linalg.LinAlgError):
+        except ValueError:
             continue  # a wild trial left the free side of a uniaxial test with no stretch; other starts remain
     if not found:
         raise SolveError(f"{law.name} cannot be fitted to {tests.source}; check its stretches and stresses")

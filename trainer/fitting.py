@@ -56,7 +56,7 @@ def _fit_class(tests: Tests, model: Model, refine: bool) -> Material:
 
 def fit(tests: Tests, model: Model | Law | str | Path, *, subject: str | None = None, refine: bool = False) -> Material:
     """Fit one subject's parameters. With `refine`, its energy weights move too, shrunk toward the class."""
-    model, tests = load_model(model), tests.one(subject)
+    model, tests = load_model(model), tests.one(subject).for_fitting()
     check_fittable(tests)
     if isinstance(model, Law) and refine:
         raise InputError(f"--refine needs a trained model; a fit of {model.name} already frees every weight")

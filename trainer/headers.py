@@ -7,6 +7,7 @@ from typing import NamedTuple
 from nnmat import units
 
 _PLAIN = {"%": 0.01, "percent": 0.01, "pct": 0.01}
+_OUTER, _INNER = "(outer|external|outside|ext)", "(inner|internal|inside|int|lumen|luminal)"
 STRESSES = ("cauchy", "nominal", "pk2")
 STRAINS = ("engineering", "green")
 
@@ -23,15 +24,20 @@ QUANTITIES: dict[str, tuple[str, dict[str, float]]] = {
     "strain": ("strain|e|eps|epsilon|\N{GREEK SMALL LETTER EPSILON}", _PLAIN),
     "size": ("size|length", units.LENGTH),
     "displacement": ("displacement|disp", units.LENGTH),
+    "position": ("(crosshead|actuator|grip)?(position|pos)", units.LENGTH),
     "cauchy": ("cauchy(stress)?|truestress|sigma|\N{GREEK SMALL LETTER SIGMA}", units.STRESS),
     "nominal": ("(nominal|pk1|1stpk|firstpiola(kirchhoff)?)(stress)?|(engineering|eng)stress|p", units.STRESS),
     "pk2": ("(pk2|2ndpk|secondpiola(kirchhoff)?|secondpk)(stress)?|s", units.STRESS),
     "stress": ("stress", units.STRESS),
     "force": ("force|load", units.FORCE),
     "pressure": ("pressure", units.STRESS),
-    "outer_diameter": ("outerdiameter|od", units.LENGTH),
-    "inner_diameter": ("innerdiameter", units.LENGTH),
+    "outer_diameter": (f"{_OUTER}diameter|diameter{_OUTER}|od", units.LENGTH),
+    "inner_diameter": (f"{_INNER}diameter|diameter{_INNER}", units.LENGTH),
     "diameter": ("diameter", units.LENGTH),
+    "outer_radius": (f"{_OUTER}radius|radius{_OUTER}", units.LENGTH),
+    "inner_radius": (f"{_INNER}radius|radius{_INNER}", units.LENGTH),
+    "radius": ("radius", units.LENGTH),
+    "gauge_length": ("(gauge|gage|initial)length", units.LENGTH),
     "thickness": ("thickness", units.LENGTH),
     "width": ("width", units.LENGTH),
 }
@@ -69,6 +75,8 @@ def _match(name: str, words: list[str], unit: str) -> Column | None:
                 quantity = "force"
             elif quantity == "nominal" and compact == "p":
                 quantity = "pressure"
+            elif quantity in ("position", "radius") and not unit:
+                return None  # more likely a place on the aorta, or a remark
             elif quantity in ("F", "pk2") and len(compact) == 1:
                 return None
             return Column(name, quantity, component, unit)

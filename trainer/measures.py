@@ -1,5 +1,6 @@
 """From the measures that a lab records to the deformation gradient and the Cauchy stress."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,12 +16,13 @@ WORDS = {
     "engineering": "engineering strain",
     "size": "sample size",
     "displacement": "displacement",
+    "position": "position",
     "cauchy": "Cauchy stress",
     "nominal": "nominal stress",
     "pk2": "second Piola-Kirchhoff stress",
     "force": "force",
 }
-DEFORMATIONS = ("F", "stretch", "green", "engineering", "size", "displacement")
+DEFORMATIONS = ("F", "stretch", "green", "engineering", "size", "displacement", "position")
 LOADS = ("cauchy", "nominal", "pk2", "force")
 
 
@@ -36,6 +38,8 @@ class Record:
     """For each row, the index of its subject and protocol."""
     dimensions: dict[tuple[str, str], np.ndarray | float]
     used: dict[tuple[str, str], None] = field(default_factory=dict)
+    started: dict[tuple[str, str], None] = field(default_factory=dict)
+    """The columns whose first value was taken as the unloaded one."""
 
     def refuse(self, bad: np.ndarray, cause: str) -> None:
         """Raise for the first bad row."""
@@ -68,20 +72,36 @@ class Record:
             return np.stack([self.get(quantity, ""), np.full(len(self.rows), np.nan)], axis=1)
         return np.stack([self.get(quantity, axis, np.nan, gaps=True) for axis in AXES], axis=1)
 
-    def dimension(self, quantity: str, component: str, option: str) -> np.ndarray:
-        """An unloaded dimension, from an option or else from a column."""
-        for key in (quantity, component), (quantity, ""):
+    def dimension(self, keys: Sequence[tuple[str, str]], what: str, option: str) -> np.ndarray:
+        """An unloaded dimension by the first of its keys that an option, a column or a first value gives."""
+        stated = [key for key in keys if key in self.dimensions and not key[0].startswith("first_")]
+        for key in [*stated, *keys]:
             if key in self.dimensions:
+                self.started |= {(key[0].removeprefix("first_"), key[1]): None} if key[0].startswith("first_") else {}
                 return np.broadcast_to(self.dimensions[key], len(self.rows))
-        for key in (quantity, component), (quantity, ""):
             if key in self.values:
-                self.refuse(self.get(*key) <= 0, f"the {quantity} must be positive")
+                self.refuse(self.get(*key) <= 0, f"the {what} must be positive")
                 return self.get(*key)
-        raise InputError(f"{self.place}: these columns need the unloaded sample's {quantity}; pass {option}")
+        raise InputError(f"{self.place}: these columns need the unloaded sample's {what}; pass {option}")
 
-    def widths(self) -> np.ndarray:
-        """The unloaded sample's extent along each axis (n, 2)."""
-        return np.stack([self.dimension("width", axis, "--width 10mm") for axis in AXES], axis=1)
+    def thickness(self) -> np.ndarray:
+        """The unloaded sample's."""
+        return self.dimension([("thickness", "")], "thickness", "--thickness, such as 2mm")
+
+    def extents(self, loaded: np.ndarray, *, across: bool) -> np.ndarray:
+        """The unloaded sample's extent (n, 2) along each `loaded` axis (n, 2), or across it.
+
+        One width serves both sides of a biaxial sample. It is never a strip's length.
+        """
+        extents, strip = np.full(loaded.shape, np.nan), ~loaded.all(1)
+        for i, axis in enumerate(AXES[::-1] if across else AXES):
+            own, first = [("gauge_length", "")] * (not across) + [("width", axis)], ("first_size", axis)
+            if (rows := loaded[:, i] & (across | ~strip)).any():
+                extents[rows, i] = self.dimension([*own, ("width", ""), first], "width", "--width, such as 10mm")[rows]
+            if not across and (rows := loaded[:, i] & strip).any():
+                keys = [*own, first, ("first_size", "")]
+                extents[rows, i] = self.dimension(keys, "length between the grips", "--length, such as 30mm")[rows]
+        return extents
 
 
 def _deformation(record: Record) -> np.ndarray:
@@ -89,8 +109,12 @@ def _deformation(record: Record) -> np.ndarray:
     if measure is None:
         raise InputError(f"{record.place}: no column of stretch, strain or F; name one stretch_1, or pass --columns")
     normal = record.axes(measure)
-    if measure in ("size", "displacement"):
-        normal = normal / record.widths() + (measure == "displacement")
+    if measure == "position":
+        starts = [[("first_position", axis), ("first_position", "")] for axis in AXES]
+        for i in np.flatnonzero(np.isfinite(normal).any(0)):
+            normal[:, i] -= record.dimension(starts[i], "position", "a column of displacement")
+    if measure in ("size", "displacement", "position"):
+        normal = normal / record.extents(np.isfinite(normal), across=False) + (measure != "size")
     elif measure in ("green", "engineering"):
         normal = 1 + normal * (2 if measure == "green" else 1)
     record.refuse(np.isnan(normal).all(1), f"no {WORDS[measure]}; fill it in or delete the row")
@@ -119,7 +143,7 @@ def _planar(record: Record, stress_needed: bool) -> tuple[np.ndarray, np.ndarray
     record.refuse((free & (np.nan_to_num(normal) != 0)).any(1), "an axis has a stress but no stretch")
     record.refuse((~free & np.isnan(normal)).any(1), "an axis has a stretch but no stress; give a free side 0")
     if measure == "force":
-        normal = normal / (record.dimension("thickness", "", "--thickness 2mm")[:, None] * record.widths()[:, ::-1])
+        normal = normal / (record.thickness()[:, None] * record.extents(~free, across=True))
     tensor, known = stretched(np.nan_to_num(normal)), np.nan_to_num(F)
     upper, lower = (record.get(measure, component, np.nan, gaps=True) for component in ("12", "21"))
     if measure in ("cauchy", "pk2"):
@@ -134,7 +158,7 @@ def _planar(record: Record, stress_needed: bool) -> tuple[np.ndarray, np.ndarray
 
 def _tube(record: Record) -> tuple[np.ndarray, np.ndarray]:
     """Wall-mean stresses of a closed, incompressible tube, with the stretch at mid-wall."""
-    wall = record.dimension("thickness", "", "--thickness 0.1mm")
+    wall = record.thickness()
     stated = [side for side in ("outer_diameter", "inner_diameter") if (side, "") in record.dimensions]
     if len(stated) != 1:
         raise InputError(f"{record.place}: a tube test needs one of --outer-diameter and --inner-diameter, unloaded")
@@ -143,9 +167,11 @@ def _tube(record: Record) -> tuple[np.ndarray, np.ndarray]:
     if not any((measure, "22") in record.values for measure in DEFORMATIONS):
         raise InputError(f"{record.place}: a tube test needs a column axial_stretch")
     axial = _deformation(record)[:, 1, 1]
-    column = record.first(("outer_diameter", "inner_diameter", "diameter")) or "diameter"
-    radius, ring = record.get(column, "") / 2, 2 * middle * wall / axial
-    squared = radius**2 - ring * ((stated[0] if column == "diameter" else column) == "outer_diameter")
+    measures = [side + size for side in ("outer_", "inner_", "") for size in ("diameter", "radius")]
+    if (column := record.first(tuple(measures))) is None:
+        raise InputError(f"{record.place}: a tube test needs a column such as outer_diameter_mm or inner_radius_mm")
+    radius, ring = record.get(column, "") / (2 if column.endswith("diameter") else 1), 2 * middle * wall / axial
+    squared = radius**2 - ring * (column if "_" in column else stated[0]).startswith("outer")
     record.refuse(~((squared > 0) & (radius > 0)), "this diameter leaves no lumen; check the unloaded dimensions")
     inner, outer = np.sqrt(squared), np.sqrt(squared + ring)
     pressure = record.get("pressure", "")

@@ -52,7 +52,7 @@ def _cohort(axes: Any, model: Model, subjects: Mapping[str, Tests]) -> str:
 
 def plot_fit(fitted: MaterialLike, tests: Tests, path: str | Path, *, subject: str | None = None) -> None:
     """Plot one subject's tests against a material, with its 90% band, or a training cohort against its model."""
-    material = load_material(fitted)
+    material, tests = load_material(fitted), tests.for_fitting()
     with page.figure(1, 2, width=5, height=4) as (figure, (axes,)):
         if subject is None and isinstance(fitted, Model) and set(tests.subjects) <= set(fitted.subjects):
             title = _cohort(axes, fitted, tests.by_subject())

@@ -10,15 +10,23 @@ from nnmat.files import MaterialLike, load_material
 from nnmat.trainer.loading import Loading
 from nnmat.trainer.tissue import Tests
 
+CHUNK = 4096  # points at a time, so that memory does not grow with the table
+
+
+def _chunks(tests: Tests) -> list[slice]:
+    return [slice(start, start + CHUNK) for start in range(0, len(tests), CHUNK)]
+
 
 def predict(material: MaterialLike, tests: Tests) -> Tests:
     """The same tests with the material's stresses, and with the free stretch of uniaxial tests filled in."""
     material = load_material(material)
-    F = Loading(tests.F).settled(material.law, material.weights)
-    cauchy = np.full((len(tests), 3), np.nan)
-    with np.errstate(over="ignore", invalid="ignore"):
-        stress = Loading(F).stress(material.law, material.weights)
-    cauchy[:, : stress.shape[1]] = stress
+    F, cauchy = np.empty_like(tests.F), np.full((len(tests), 3), np.nan)
+    cauchy[:, 2] = 0.0 if tests.F[:, [0, 1], [1, 0]].any() else np.nan
+    for rows in _chunks(tests):
+        F[rows] = Loading(tests.F[rows]).settled(material.law, material.weights)
+        with np.errstate(over="ignore", invalid="ignore"):
+            stress = Loading(F[rows]).stress(material.law, material.weights)
+        cauchy[rows, : stress.shape[1]] = stress
     return replace(tests, F=F, cauchy=cauchy, synthetic=tests.synthetic or material.provenance.synthetic)
 
 
@@ -27,9 +35,12 @@ def predictive_band(material: MaterialLike, tests: Tests, level: float = 0.9) ->
     material = load_material(material)
     if not (known := material.uncertainty):
         raise InputError("this material has no uncertainty, so no band; fit it to tests first")
-    stress, slope = Loading(tests.F).linearise(material.law, material.law.to_raw(material.weights))
-    variance = ((slope @ known.spread) ** 2).sum(-1) + known.scatter_kPa**2 + (known.scatter_share * stress) ** 2
-    return ndtri((1 + level) / 2) * np.sqrt(variance[:, :2])
+    variance = np.empty((len(tests), 2))
+    for rows in _chunks(tests):
+        stress, slope = Loading(tests.F[rows]).linearise(material.law, material.law.to_raw(material.weights))
+        own = ((slope @ known.spread) ** 2).sum(-1) + known.scatter_kPa**2 + (known.scatter_share * stress) ** 2
+        variance[rows] = own[:, :2]
+    return ndtri((1 + level) / 2) * np.sqrt(variance)
 
 
 def score(predicted: np.ndarray, measured: np.ndarray) -> float:

@@ -10,15 +10,15 @@ from unicodedata import normalize
 import numpy as np
 
 from nnmat import units
-from nnmat.errors import InputError
+from nnmat.errors import InputError, listed, readable
 from nnmat.trainer import headers
 from nnmat.trainer.datasets import mouse_cohort
 from nnmat.trainer.headers import Column, understand
+from nnmat.trainer.layouts import headless, sections, text_of
 from nnmat.trainer.measures import AXES, WORDS, Record, convert
 from nnmat.trainer.tables import SUFFIXES, Row, Table, is_number, numbers, read_tables
-from nnmat.trainer.tissue import Tests, joined, listed
+from nnmat.trainer.tissue import Tests, joined
 from nnmat.units import Quantity
-from nnmat.writing import FORMULA_STARTS
 
 
 @dataclass(frozen=True)
@@ -28,41 +28,6 @@ class _Options:
     measures: dict[str, str | None]
     dimensions: dict[tuple[str, str], Any]
     stress_needed: bool
-
-
-def _text(cell: Any) -> str:
-    text = f"{cell:.15g}" if isinstance(cell, float) else str(cell)
-    return text[1:] if text[:1] == "'" and text[1:].startswith(FORMULA_STARTS) else text
-
-
-def _split(table: Table, given: list[str] | None) -> tuple[list[str], list[Row]]:
-    """The column names, and the rows below them."""
-    if given:
-        for i, name in enumerate(given):
-            if name not in ("", "-", "skip") and not understand(name):
-                raise InputError(f'--columns: "{name}" (column {i + 1}) is unknown; write - to skip a column')
-        counts = [sum(map(is_number, cells)) for _, cells in table.rows]
-        start = next((i for i, count in enumerate(counts) if count >= 2), len(counts))
-        if start < len(counts) and any(cell != "" for cell in table.rows[start][1][len(given) :]):
-            width = len(table.rows[start][1])
-            raise InputError(
-                f"{table.place} has {width} columns, but --columns names {len(given)}; write - to skip one"
-            )
-        return given, table.rows[start:]
-    scores = [
-        sum(bool(understand(cell)) for cell in cells if isinstance(cell, str) and not is_number(cell))
-        for _, cells in table.rows[:100]
-    ]
-    if max(scores, default=0) < 2:
-        return [], table.rows
-    start = scores.index(max(scores))
-    names = [_text(cell) for cell in table.rows[start][1]]
-    rows = table.rows[start + 1 :]
-    if rows and not any(map(is_number, rows[0][1])):
-        below = [f"{name} ({unit.strip('()[]')})" if unit else name for name, unit in zip(names, rows[0][1])]
-        if any((column := understand(name)) and column.unit for name in set(below) - set(names)):
-            return below + names[len(below) :], rows[1:]
-    return names, rows
 
 
 def _resolved(place: str, column: Column, others: list[Column], options: _Options) -> tuple[Column, float]:
@@ -100,9 +65,9 @@ def _labels(place: str, rows: list[Row], index: int, name: str) -> np.ndarray:
     for number, cells in rows:
         if cells[index] == "":
             raise InputError(f'{place}, row {number}: no value in column "{name}"; fill it in or delete the row')
-    return np.array(
-        [spellings.setdefault(normalize("NFKC", text := _text(cells[index])).casefold(), text) for _, cells in rows]
-    )
+    texts = {cell: text_of(cell) for cell in dict.fromkeys(cells[index] for _, cells in rows)}
+    names = {cell: spellings.setdefault(normalize("NFKC", text).casefold(), text) for cell, text in texts.items()}
+    return np.array([names[cells[index]] for _, cells in rows])
 
 
 def _last_loading(curves: np.ndarray, protocol: np.ndarray, cycle: np.ndarray) -> np.ndarray:
@@ -128,16 +93,17 @@ def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[s
         columns[key] = index, column, scale
 
     width = max((i + 1 for i, name in enumerate(names) if name), default=0)
-    data = []
+    data, lowered = [], [name.lower() for name in names[:width]]
     for number, cells in rows:
         filled = [cell for cell in cells if cell != ""]
         remark = (len(filled) == 1 or str(cells[0]).startswith("# ")) and not is_number(filled[0])
-        if remark or [_text(cell).lower() for cell in cells[:width]] == [name.lower() for name in names[:width]]:
+        if remark or all(str(cell).lower() == name for cell, name in zip(cells, lowered)):
             left_out.append(f"row {number} (text)")
         elif sum(cell != "" for cell in cells[len(names) :]) and is_number(filled[-1]):
             raise InputError(f"{place}, row {number}: more values than columns; quote or replace decimal commas")
         else:
-            data.append((number, cells + [""] * (len(names) - len(cells))))
+            cells += [""] * (len(names) - len(cells))
+            data.append((number, cells))
     if not data:
         raise InputError(f"{place}: no rows of data below the header")
 
@@ -145,15 +111,19 @@ def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[s
     labels |= {q: _labels(place, data, i, c.name) for (q, _), (i, c, _) in columns.items() if q in headers.TEXT}
     numeric = {key: value for key, value in columns.items() if key[0] not in headers.TEXT}
     parsed = numbers(place, data, {index: column.name for index, column, _ in numeric.values()})
-    values = {key: parsed[index] * scale for key, (index, _, scale) in numeric.items()}
+    values = {}
+    for key, (index, column, scale) in numeric.items():
+        shown, percent = parsed[index]
+        if percent.any() and key[0] not in (*headers.STRAINS, "stretch", "F"):
+            row = data[percent.argmax()][0]
+            raise InputError(f'{place}, row {row}: column "{column.name}" is in percent; format it as a number')
+        values[key] = shown * np.where(percent, 0.01, scale)
     curves = np.unique(labels["subject"] + "\n" + labels["protocol"], return_inverse=True)[1]
 
-    dimensions, understood = dict(options.dimensions), []
-    if not any(key[0] == "width" for key in (*dimensions, *values)):
-        _, first, subject = np.unique(labels["subject"], return_index=True, return_inverse=True)
-        for key in [key for key in values if key[0] == "size"]:
-            dimensions["width", key[1]] = values[key][first][subject]
-            understood.append(f"the first {columns[key][1].name} as unloaded")
+    dimensions = dict(options.dimensions)
+    _, first, subject = np.unique(labels["subject"], return_index=True, return_inverse=True)
+    for key in [key for key in values if key[0] in ("size", "position")]:
+        dimensions[f"first_{key[0]}", key[1]] = values[key][first][subject]
     keep = np.ones(len(data), dtype=bool)
     if "cycle" in labels and np.char.endswith(np.char.lower(labels["cycle"]), "-stretch").any():
         keep = _last_loading(curves, labels["protocol"], labels["cycle"])
@@ -172,10 +142,11 @@ def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[s
     for key, value in record.values.items():
         record.refuse(np.isinf(value), f'the value in column "{record.names[key]}" is too large')
     F, cauchy = convert(record, stress_needed=options.stress_needed)
-    understood[:0] = [
+    understood = [
         f"{c.name} as {WORDS.get(c.quantity, c.quantity)} {c.component}".rstrip() + (f" [{c.unit}]" if c.unit else "")
         for c in (columns[key][1] for key in record.used)
     ]
+    understood += [f"the first {columns[key][1].name} as unloaded" for key in record.started]
     taken = {columns[key][0] for key in columns if key in record.used or key[0] in headers.TEXT}
     if unused := [name for i, name in enumerate(names) if i not in taken and name not in ("", "-", "skip")]:
         left_out.insert(0, f"the columns {', '.join(unused)}")
@@ -184,7 +155,14 @@ def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[s
     synthetic = any("synthetic" in mark.lower() for mark in marks)
     by_file = ("subject", "") not in columns
     return Tests(
-        labels["subject"][keep], labels["protocol"][keep], F, cauchy, table.path.name, synthetic, (note,), by_file
+        labels["subject"][keep],
+        labels["protocol"][keep],
+        F,
+        cauchy,
+        readable(table.path.name),
+        synthetic,
+        (note,),
+        by_file,
     )
 
 
@@ -192,38 +170,44 @@ def _read_file(path: Path, subject: str | None, options: _Options) -> Tests:
     if path.suffix.lower() == ".mat":
         return mouse_cohort(path)
     tables = [table for table in read_tables(path) if table.rows]
-    parts, notes = [], []
+    parts, notes, stem = [], [], readable(path.stem)
     for table in tables:
-        names, rows = _split(table, options.columns)
-        if names and (rows or len(tables) == 1):
-            protocol = path.stem
-            if len(tables) > 1:
-                protocol = table.sheet if subject is None else f"{path.stem}/{table.sheet}"
-            parts.append(
-                _read_table(table, names, rows, {"subject": subject or path.stem, "protocol": protocol}, options)
-            )
-        elif sum(sum(map(is_number, cells)) >= 2 for _, cells in rows) >= 5 or len(tables) == 1:
-            raise InputError(
-                f"{table.place}: no header names its columns; add one, such as "
-                "stretch_1,stretch_2,cauchy_1_kPa,cauchy_2_kPa, or pass the names with --columns"
-            )
-        else:
-            notes.append(f"{table.place}: left out, as it holds no test")
+        found = [one for one in sections(table, options.columns) if one.rows or len(tables) == 1]
+        for names, rows, title in found:
+            own = [stem] * bool((len(tables) == 1 and not title) or subject) + [table.sheet] * (len(tables) > 1)
+            default = {"subject": readable(subject or stem), "protocol": "/".join(filter(None, [*own, title]))}
+            parts.append(_read_table(table, names, rows, default, options))
+        if found:
+            continue
+        if sum(sum(map(is_number, cells)) >= 2 for _, cells in table.rows) >= 5 or len(tables) == 1:
+            raise headless(table)
+        notes.append(f"{table.place}: left out, as it holds no test")
     if not parts:
         raise InputError(f"{path}: it holds no tests")
     tests = joined(parts)
     return replace(tests, notes=tests.notes + tuple(notes), named_by_file=tests.named_by_file and not subject)
 
 
-def _read_folder(folder: Path, options: _Options) -> Tests:
+def _entries(folder: Path) -> tuple[list[Path], list[Path]]:
+    """A folder's tables and folders of tables, and what else it holds."""
     entries = [path for path in sorted(folder.iterdir()) if not path.name.startswith((".", "~$"))]
-    wanted = [path for path in entries if path.is_dir() or path.suffix.lower() in SUFFIXES]
+    # A BioTester leaves its settings, images, logs and tracked points beside the one table of forces.
+    forces = [path for path in entries if path.name.lower().endswith("data.csv")]
+    if forces and any(path.suffix.lower() == ".tst" or path.name in ("Logs", "Tracking") for path in entries):
+        wanted = forces
+    else:
+        wanted = [path for path in entries if (_entries(path)[0] if path.is_dir() else path.suffix.lower() in SUFFIXES)]
+    return wanted, [path for path in entries if path not in set(wanted)]
+
+
+def _read_folder(folder: Path, options: _Options) -> Tests:
+    wanted, others = _entries(folder)
     if not wanted:
         raise InputError(f"{folder}: no {', '.join(SUFFIXES)} file in this folder")
-    name = folder.resolve().name
+    name = readable(folder.resolve().name)
     tests = joined([_read_folder(p, options) if p.is_dir() else _read_file(p, name, options) for p in wanted])
-    skipped = tuple(f"{path}: left out, as it is not a table" for path in entries if path not in wanted)
-    return replace(tests, source=name, notes=tests.notes + skipped)
+    skipped = f"{folder}: left out {listed([path.name for path in others])}, as no table of a test is there"
+    return replace(tests, source=name, notes=tests.notes + (skipped,) * bool(others))
 
 
 def read_tests(
@@ -234,6 +218,7 @@ def read_tests(
     strain_measure: str | None = None,
     thickness: Quantity | None = None,
     width: Quantity | Sequence[Quantity] | None = None,
+    length: Quantity | None = None,
     outer_diameter: Quantity | None = None,
     inner_diameter: Quantity | None = None,
     stress_needed: bool = True,
@@ -242,18 +227,20 @@ def read_tests(
 
     `columns` names the columns in place of a header. The unit and the measures apply to columns whose
     names give none. The dimensions are the unloaded sample's; `width` is one value, or one for each axis.
+    `length` is a strip's, between the grips.
     """
     if not paths:
         raise InputError("no files of tests were given")
     stated = {
         ("thickness", ""): thickness,
+        ("gauge_length", ""): length,
         ("outer_diameter", ""): outer_diameter,
         ("inner_diameter", ""): inner_diameter,
     }
     widths = [] if width is None else [width] if isinstance(width, str | float | int) else list(width)
     if len(widths) > 2:
         raise InputError("--width takes one length, or one for each of the two axes")
-    stated |= {("width", axis): value for axis, value in zip(AXES, widths * 2)}
+    stated |= {("width", axis): value for axis, value in zip(AXES if len(widths) == 2 else [""], widths)}
     dimensions = {key: units.parse(value, units.LENGTH, key[0]) for key, value in stated.items() if value is not None}
     names = [name.strip() for name in (columns.split(",") if isinstance(columns, str) else columns or [])]
     measures = {

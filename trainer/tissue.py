@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from nnmat.errors import InputError
+from nnmat.errors import InputError, listed
 from nnmat.material import Provenance
 from nnmat.writing import write_csv
+
+CURVE_POINTS = 400  # a protocol counts as about seven independent points, however finely it is sampled
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +94,19 @@ class Tests:
         """At most `limit` points, evenly spread."""
         return self if len(self) <= limit else self[np.linspace(0, len(self) - 1, limit).round().astype(int)]
 
+    def for_fitting(self) -> Tests:
+        """At most `CURVE_POINTS` evenly spread points of each curve: more would change no fit."""
+        if len(self) <= CURVE_POINTS:
+            return self
+        subject, protocol = (np.unique(names, return_inverse=True)[1] for names in (self.subject, self.protocol))
+        curve = subject * len(self) + protocol
+        order = np.argsort(curve, kind="stable")
+        curves = np.split(order, np.flatnonzero(np.diff(curve[order])) + 1)
+        kept = [
+            rows[np.linspace(0, len(rows) - 1, min(len(rows), CURVE_POINTS)).round().astype(int)] for rows in curves
+        ]
+        return self[np.sort(np.concatenate(kept))]
+
     def write(self, path: str | Path, extra: dict[str, np.ndarray] | None = None) -> None:
         """Write the plain table, with further columns only for shear, synthetic origin or `extra`."""
         columns = {"subject": self.subject, "protocol": self.protocol}
@@ -102,11 +117,6 @@ class Tests:
             columns |= {"cauchy_12_kPa": self.cauchy[:, 2]} if np.isfinite(self.cauchy[:, 2]).any() else {}
         columns |= (extra or {}) | ({"origin": np.full(len(self), "synthetic")} if self.synthetic else {})
         write_csv(path, list(columns), zip(*(column.tolist() for column in columns.values())))
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    """The first few names, for a message."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def joined(parts: Sequence[Tests]) -> Tests:

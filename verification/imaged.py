@@ -46,11 +46,11 @@ def known_truth(name: str, wall: Wall, layers: Layers, top: float = 120 * units.
     for truth in truths:
         case = truth.recovery.case
         outermost = np.isin(np.arange(len(wall.cells)), case.parts[-1].cells)
-        found = _solve(scan, layers, case.pressure, low).recovery
+        found = _solve(scan, layers, case.loading.pressure, low).recovery
         expected, result = (
             found.statistics(r.stresses(outermost)["principal"])["p99"] for r in (truth.recovery, found)
         )
-        at = f"{case.pressure / units.STRESS['mmHg']:.3g} mmHg"
+        at = f"{case.loading.pressure / units.STRESS['mmHg']:.3g} mmHg"
         yield compared(
             f"known truth, {name}: 99th-percentile stress at {at} (kPa)", "the forward solve", expected, result, 0.02
         )

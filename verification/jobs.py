@@ -97,7 +97,7 @@ def assembly(material: str, how: str) -> float:
     """Microseconds a cell to assemble the tangent into PETSc: by our kernel, or by `ufl.derivative` twice."""
     from dolfinx.fem.petsc import assemble_matrix
 
-    from nnmat.fem_plugin.case import Case, whole
+    from nnmat.fem_plugin.case import Case, Loading, whole
     from nnmat.fem_plugin.inflation import body_of, solver_for
 
     wall, times = _wall("64"), []
@@ -110,7 +110,7 @@ def assembly(material: str, how: str) -> float:
             assemble_matrix(matrix, form).assemble()
             times.append(time.perf_counter() - start)
     else:
-        with solver_for(body_of(Case(wall, whole(wall, material), 0.0), MPI.COMM_WORLD)) as solver:
+        with solver_for(body_of(Case(wall, whole(wall, material), Loading(0.0)), MPI.COMM_WORLD)) as solver:
             u = solver.body.partition.points * (0.1, 0.05, -0.13)
             for _ in range(4):
                 start = time.perf_counter()

@@ -11,7 +11,8 @@ from scipy.spatial.transform import Rotation
 import nnmat
 from nnmat.files import DEFAULT_MATERIAL
 from nnmat.laws import EXPERT_LAWS
-from nnmat.meshes.sources import Selection, read_source
+from nnmat.meshes.io.geometry import read_source
+from nnmat.meshes.io.source import Selection
 from nnmat.verification.aneurysms import aneurysm
 from nnmat.verification.vessels import REFERENCE_HGO
 

@@ -1,0 +1,84 @@
+"""Any geometry file, by its suffix. Each reader is loaded only when it is needed."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from nnmat.errors import InputError, reading
+from nnmat.meshes.io.source import Content, Selection, Source, assembled
+
+MASKS = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
+VTK = (".stl", ".obj", ".vtp", ".pvtp", ".vtu", ".pvtu", ".vtk", ".pvd")
+SUFFIXES = (*VTK, ".ply", ".msh", ".xdmf", ".xmf", ".inp", *MASKS)
+REFERRING = (".inp", ".pvtp", ".pvtu", ".pvd", ".xdmf", ".xmf", ".nhdr", ".mhd")
+DATA = (".h5", ".raw", ".zraw", ".gz", ".vtu", ".vtp")
+_REFERENCE = re.compile(
+    r'(?i)input\s*=\s*"?([^,"\n]+)|(?:source|file)="([^"]+)|>\s*([^<>:\n]+):/|data ?file\s*[:=](.+)'
+)
+MAX_BYTES = 2e9
+
+
+@contextmanager
+def _in_ascii(path: Path) -> Iterator[Path]:
+    """The file under a name that C++ libraries take in any locale, beside links to the files that it may refer to."""
+    if str(path).isascii():
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as name:
+        alias = Path(name) / ("geometry" + next(suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)))
+        for entry in path.absolute().parent.iterdir():
+            if entry.name != alias.name:
+                os.symlink(entry, alias.with_name(entry.name))
+        alias.symlink_to(path.absolute())
+        yield alias
+
+
+def files_of(path: Path) -> list[Path]:
+    """A file, if it exists, and those that it refers to: includes, pieces and data files."""
+    found = [path] if path.is_file() else []
+    for file in found:
+        if file == path and not path.name.lower().endswith(REFERRING):
+            break
+        text = "" if file.suffix.lower() in DATA else file.read_text(encoding="utf-8", errors="replace")
+        named = [file.parent / "".join(groups).strip() for groups in _REFERENCE.findall(text)]
+        found += [one for one in dict.fromkeys(map(Path.resolve, named)) if os.path.isfile(one) and one not in found]
+    return found
+
+
+def _content(path: Path, notes: list[str]) -> Content:
+    suffix = path.suffix.lower()
+    if suffix == ".inp":
+        from nnmat.meshes.io.abaqus import read_abaqus
+
+        return read_abaqus(path, notes)
+    if suffix == ".msh":
+        from nnmat.meshes.io.gmsh_files import read_gmsh
+
+        return read_gmsh(path)
+    if suffix in (".xdmf", ".xmf"):
+        from nnmat.meshes.io.xdmf import read_xdmf
+
+        return read_xdmf(path)
+    from nnmat.meshes.io.vtk_files import read_ply, read_vtk
+
+    return read_ply(path) if suffix == ".ply" else read_vtk(path)
+
+
+def read_source(path: Path, selection: Selection, notes: list[str]) -> Source:
+    """Read any supported geometry, in the file's own unit."""
+    with reading(path, "a geometry"):
+        if not path.name.lower().endswith(SUFFIXES):
+            raise InputError(f"not a known kind of geometry; use one of {', '.join(SUFFIXES)}")
+        if not 0 < path.stat().st_size <= MAX_BYTES:
+            raise InputError(f"the file is empty, or larger than {MAX_BYTES / 1e9:.0f} GB")
+        with _in_ascii(path) as plain:
+            if not path.name.lower().endswith(MASKS):
+                return assembled(_content(plain, notes), selection, notes)
+            from nnmat.meshes.io.images import read_image
+            from nnmat.meshes.masks import mask_surface
+
+            image = read_image(plain)
+        return mask_surface(image.mask(selection.label), image.affine, selection, notes)

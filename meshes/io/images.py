@@ -1,0 +1,100 @@
+"""Segmentations: one label of an image, and where its voxels lie."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from nnmat.errors import InputError, listed
+
+MAX_VOXELS = 1e9
+_NIFTI_UNITS = {"meter": 1e3, "micron": 1e-3}
+
+
+class _Segment(NamedTuple):
+    name: str
+    layer: int
+    value: int
+
+
+class Image(NamedTuple):
+    """Labels (i, j, k, layers), the matrix (4, 4) from (i, j, k, 1) to space, and the segments that have names."""
+
+    voxels: np.ndarray
+    affine: np.ndarray
+    segments: list[_Segment]
+
+    def mask(self, label: int | str | None) -> np.ndarray:
+        """The voxels of a segment, by its name or number. With no label, of the only one."""
+        segments = self.segments or self._numbered()
+        word = str(label).strip().casefold()
+        chosen = [one for one in segments if one.name.casefold() == word]
+        chosen = segments if label is None else chosen or [one for one in segments if str(one.value) == word]
+        if len(chosen) != 1:
+            kind = "segments" if self.segments else "labels"
+            raise InputError(
+                f"it has the {kind} {listed([one.name for one in segments], 20)}; choose the lumen with --label"
+            )
+        mask = self.voxels[..., chosen[0].layer] == chosen[0].value
+        if not mask.any():
+            raise InputError(f'the segment "{chosen[0].name}" is empty')
+        return mask
+
+    def _numbered(self) -> list[_Segment]:
+        if self.voxels.shape[3] != 1:
+            raise InputError("not a 3D image with one label a voxel; export one label map")
+        labels = np.unique(self.voxels[self.voxels != 0])
+        if len(labels) > 256 or np.any(labels != np.round(labels)):
+            raise InputError("it holds grey values, not labels; segment the lumen first")
+        if not len(labels):
+            raise InputError("the segmentation is empty")
+        return [_Segment(str(int(value)), 0, int(value)) for value in labels]
+
+
+def _check_shape(shape: tuple[int, ...], layers: int = 1) -> None:
+    if len(shape) < 3 or np.prod(shape[3:]) != 1:
+        raise InputError("not a 3D image with one label a voxel; export one label map")
+    if np.prod(shape, dtype=float) * layers > MAX_VOXELS:
+        raise InputError(f"more than {MAX_VOXELS:.0e} voxels; crop the image around the vessel")
+
+
+def _nifti(path: Path) -> Image:
+    """By nibabel, which keeps a sheared sform, as a tilted gantry gives."""
+    import nibabel
+
+    image = nibabel.load(path)
+    header = image.header
+    _check_shape(image.shape)
+    affine = (
+        image.affine.copy() if header["sform_code"] or header["qform_code"] else np.diag([*header.get_zooms()[:3], 1.0])
+    )
+    affine[:3] *= _NIFTI_UNITS.get(header.get_xyzt_units()[0], 1.0)
+    return Image(np.asanyarray(image.dataobj).reshape(*image.shape[:3], 1), affine, [])
+
+
+def _itk(path: Path) -> Image:
+    """NRRD, with 3D Slicer's segments, and MetaImage."""
+    import SimpleITK as sitk
+
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO("NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    _check_shape(reader.GetSize(), layers := reader.GetNumberOfComponents())
+    notes = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    # Before version 4.11, Slicer gave each segment a layer of its own and stated neither.
+    segments = [
+        _Segment(name, int(notes.get(f"{found[1]}_Layer", found[2])), int(notes.get(f"{found[1]}_LabelValue", 1)))
+        for key, name in notes.items()
+        if (found := re.fullmatch(r"(Segment(\d+))_Name", key))
+    ]
+    image, affine, size = reader.Execute(), np.eye(4), reader.GetDimension()
+    affine[:3, :3] = (np.reshape(image.GetDirection(), (size, size)) * image.GetSpacing())[:3, 2::-1]
+    affine[:3, 3] = image.GetOrigin()[:3]
+    return Image(sitk.GetArrayFromImage(image).reshape(*image.GetSize()[2::-1], layers), affine, segments)
+
+
+def read_image(path: Path) -> Image:
+    """A segmentation in the file's own axes: RAS for NIfTI, and LPS for the others."""
+    return _nifti(path) if path.name.lower().endswith((".nii", ".nii.gz")) else _itk(path)

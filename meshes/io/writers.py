@@ -1,0 +1,110 @@
+"""A wall as a file for ParaView, dolfinx or Abaqus, with its axes, tags and surfaces."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+from nnmat.errors import InputError
+from nnmat.meshes import cells as topology
+from nnmat.meshes.io.source import Fields
+from nnmat.meshes.wall import Wall
+from nnmat.writing import replacing, write_text
+
+
+def _marks(wall: Wall) -> Fields:
+    marks = {name: np.zeros(len(wall.points), dtype=np.int32) for name in ("lumen", "outer", "end")}
+    marks["lumen"][wall.lumen], marks["outer"][wall.outer] = 1, 1
+    for number, nodes in enumerate(wall.ends, 1):
+        marks["end"][nodes] = number
+    return marks
+
+
+def _vtu(path: Path, wall: Wall, point_data: Fields, cell_data: Fields) -> None:
+    """By meshio, which loads in a fifth of VTK's time."""
+    import meshio
+
+    # The writer does not escape names, and the input's are the user's own text.
+    arrays = {name.translate(dict.fromkeys(b'<>&"', "_")): [values] for name, values in cell_data.items()}
+    block = ("hexahedron" if wall.cells.shape[1] == 8 else "tetra", wall.cells)
+    with replacing(path) as temporary:
+        meshio.write(temporary, meshio.Mesh(wall.points, [block], point_data, arrays), "vtu", compression=None)
+
+
+def _xdmf(path: Path, wall: Wall, point_data: Fields, cell_data: Fields) -> None:
+    """The grids "mesh", "cell_tags" and "facet_tags", as dolfinx's XDMFFile reads them."""
+    import h5py
+
+    root, data = ElementTree.Element("Xdmf", Version="3.0"), path.with_suffix(".h5")
+    domain, (faces, _, tags) = ElementTree.SubElement(root, "Domain"), wall.tagged_faces()
+    solid, face = ("Hexahedron", "Quadrilateral") if wall.cells.shape[1] == 8 else ("Tetrahedron", "Triangle")
+    with replacing(data) as temporary, h5py.File(temporary, "w") as file:
+
+        def add(grid: ElementTree.Element, tag: str, values: np.ndarray, **details: str) -> None:
+            key, values = f"data{len(file)}", values.reshape(len(values), -1)
+            whole = values.dtype.kind != "f"
+            file[key] = values.astype(np.int64 if whole else float)
+            kind = {"NumberType": "Int" if whole else "Float", "Precision": "8", "Format": "HDF"}
+            item = ElementTree.SubElement(ElementTree.SubElement(grid, tag, details), "DataItem", kind)
+            item.set("Dimensions", "{} {}".format(*values.shape))
+            item.text = f"{data.name}:/{key}"
+
+        for name, kind, rows, by_node, by_cell in (
+            ("mesh", solid, wall.cells, point_data, cell_data),
+            ("cell_tags", solid, wall.cells, {}, {"cell_tags": wall.cell_tags}),
+            ("facet_tags", face, faces, {}, {"facet_tags": tags}),
+        ):
+            grid = ElementTree.SubElement(domain, "Grid", Name=name, GridType="Uniform")
+            add(grid, "Topology", rows, TopologyType=kind, NumberOfElements=str(len(rows)))
+            if name == "mesh":
+                add(grid, "Geometry", wall.points, GeometryType="XYZ")
+            else:
+                grid.append(domain[0][1])
+            for centre, fields in ("Node", by_node), ("Cell", by_cell):
+                for key, values in fields.items():
+                    shape = {3: "Vector", 9: "Tensor"}.get(values[0].size, "Scalar")
+                    add(grid, "Attribute", values, Name=key, AttributeType=shape, Center=centre)
+    ElementTree.indent(root)
+    write_text(path, ElementTree.tostring(root, "unicode", xml_declaration=True) + "\n")
+
+
+def _abaqus(wall: Wall) -> Iterator[str]:
+    def numbered(table: np.ndarray) -> Iterator[str]:
+        return (", ".join([str(i), *(f"{x:.14g}" for x in row)]) for i, row in enumerate(table.tolist(), 1))
+
+    def listing(keyword: str, name: str, rows: np.ndarray) -> Iterator[str]:
+        yield f"*{keyword}, {keyword}={re.sub(r'[^A-Za-z0-9_-]', '_', name)[:80]}"
+        yield from (", ".join(map(str, rows[i : i + 16] + 1)) for i in range(0, len(rows), 16))
+
+    yield "** A wall in mm, from nnmat. Its local axes are 1 circumferential, 2 axial and 3 radial."
+    yield from ("*NODE", *numbered(wall.points))
+    yield from (f"*ELEMENT, TYPE=C3D{wall.cells.shape[1]}H, ELSET=wall", *numbered(wall.cells + 1))
+    for tag in np.unique(wall.cell_tags):
+        yield from listing("ELSET", f"region_{tag}", np.flatnonzero(wall.cell_tags == tag))
+    for name, members in wall.sets.items():
+        yield from listing("ELSET", name, np.flatnonzero(members))
+    faces, owners, tags = wall.tagged_faces()
+    own = np.sort(wall.cells[owners][:, topology.CELL_FACES[wall.cells.shape[1]]], axis=2)
+    sides = (own == np.sort(faces, axis=1)[:, None]).all(2).argmax(1) + 1  # our order of faces is Abaqus's
+    for name, tag in wall.face_tags.items():
+        yield from listing("NSET", name, np.unique(faces[tags == tag]))
+        yield f"*SURFACE, NAME={name}, TYPE=ELEMENT"
+        yield from (f"{cell + 1}, S{side}" for cell, side in zip(owners[tags == tag], sides[tags == tag]))
+    yield "*DISTRIBUTION TABLE, NAME=nnmat_table\nCOORD3D, COORD3D"
+    yield "*DISTRIBUTION, NAME=nnmat_axes, LOCATION=ELEMENT, TABLE=nnmat_table\n, 1, 0, 0, 0, 1, 0"
+    yield from numbered(np.hstack([wall.axes[..., 0], wall.axes[..., 1]]))
+    yield "*ORIENTATION, NAME=wall_axes, SYSTEM=RECTANGULAR\nnnmat_axes\n3, 0."
+
+
+def write_wall(path: Path, wall: Wall, point_data: Fields, cell_data: Fields) -> None:
+    """See `Wall.write`."""
+    own = dict(zip(("circumferential", "axial", "radial"), np.moveaxis(wall.axes, -1, 0)))
+    own |= {"depth": wall.depth, "thickness_mm": wall.thickness[wall.foot]}
+    if writer := {".vtu": _vtu, ".xdmf": _xdmf}.get(path.suffix.lower()):
+        writer(path, wall, _marks(wall) | point_data, wall.fields | own | cell_data)
+    elif path.suffix.lower() == ".inp" and not (point_data or cell_data):
+        write_text(path, "\n".join(_abaqus(wall)) + "\n")
+    else:
+        raise InputError(f"{path}: a wall is written as .vtu, .xdmf or, without further fields, .inp")
