@@ -9,8 +9,9 @@ from nnmat.material import orthonormal_axes
 from nnmat.meshes.cells import length, unit
 from nnmat.meshes.wall import Wall
 
-# Vector fields that are no axes of a material. The INP that nnmat writes has its axes in a distribution.
-NOT_AXES = ("radial", "normal", "normals", "displacement_mm", "displacement", "velocity", "rgb")
+# How the names of vector fields begin that are no axes of a material.
+# The INP that nnmat writes has its axes in a distribution.
+NOT_AXES = ("radial", "normal", "displacement", "velocity", "rgb")
 OWN_NAMES = (("circumferential", "axial"), ("nnmat_axes_1", "nnmat_axes_2"))
 IN_WALL = 0.5  # the least part of a unit axis that lies in the wall's plane, on average: less is a radial field
 
@@ -57,7 +58,11 @@ def with_file_axes(wall: Wall, vectors: dict[str, np.ndarray], names: AxisNames,
         )
     if used:
         notes.append(f"Took the wall's axes from the file's {' and '.join(used)}.")
-    if unused := [name for name in vectors if name.casefold() not in (*NOT_AXES, *map(str.casefold, used))]:
+    if unused := [
+        name
+        for name in vectors
+        if name.casefold() not in map(str.casefold, used) and not name.casefold().startswith(NOT_AXES)
+    ]:
         notes.append(
             f"The file's vector field(s) {listed(unused)} went unused; "
             "name axes with --circumferential and --axial, or fibres with --fibres."

@@ -114,7 +114,8 @@ def with_open_ends(
         if level[tip.vertex] < 0 or choices.rejects(surface.points[tip.vertex], radius):
             continue
         if not (any(rank(tip)[:3]) or (tip.could_be_end and not came_open and _lacks_an_end(radii))):
-            kept += [tip] * (tip.opens and tip.run >= STUB - 0.5 * (not tip.aside))
+            doubtful = tip.opens and tip.run >= (STUB if tip.aside else STUB / 2)
+            kept += [tip] * (doubtful and _level(surface, tip, rounding) is not None)
         elif (own := _level(surface, tip, rounding)) is not None and not ((own < 0) & (level < 0)).any():
             level = np.where((own < 0) | ((level >= 0) & (own < level)), own, level)
             radii.append(radius)
