@@ -21,12 +21,12 @@ verify: $(READY)
 	.conda/bin/nnmat verify -o out/verify
 
 bench: $(READY)
-	.conda/bin/python -m nnmat.verification.bench $(ONLY)
+	.conda/bin/python -m nnmat.verification.benchmarks $(ONLY)
 
 models: model-human-aorta-synthetic model-mouse-aorta
 
 model-%: $(READY)
-	.conda/bin/python -m nnmat.trainer.shipped $* $(MOUSE)
+	.conda/bin/python -m nnmat.trainer.train.shipped $* $(MOUSE)
 
 env: $(READY)
 

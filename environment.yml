@@ -29,6 +29,7 @@ dependencies:
   # Output
   - matplotlib-base
   - jinja2
+  - lazy-loader
   - tqdm
   - threadpoolctl
   # Verification and tests

@@ -6,7 +6,7 @@ import pyvista
 import SimpleITK as sitk
 
 import nnmat
-from nnmat.meshes.surface import Surface
+from nnmat.meshes.surface.triangles import Surface
 
 
 def open_tube(radius=12.0, length=80.0):

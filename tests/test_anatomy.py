@@ -6,9 +6,9 @@ from shapes import capsule, lofted, mask, open_tube, save, union
 
 import nnmat
 from nnmat.cli import main
-from nnmat.meshes.centreline import centreline
-from nnmat.meshes.surface import Surface
-from nnmat.verification.aneurysms import aneurysm
+from nnmat.meshes.coordinates.centreline import centreline
+from nnmat.meshes.surface.triangles import Surface
+from nnmat.verification.references.aneurysms import aneurysm
 
 
 def extent(wall):

@@ -5,8 +5,8 @@ import pytest
 from conftest import HGO
 
 import nnmat
-from nnmat.trainer.datasets import synthetic_humans
-from nnmat.verification import patients
+from nnmat.trainer.data.cohorts import synthetic_humans
+from nnmat.verification.benchmarks import patients
 
 MODEL, PRESSURES = "human-aorta-synthetic", ("80mmHg", "120mmHg")
 

@@ -9,7 +9,7 @@ from shapes import save
 
 import nnmat
 from nnmat.cli import main
-from nnmat.planar import Sheet, stretched, stretches_at
+from nnmat.mechanics.sheet import Sheet, stretched, stretches_at
 
 
 def test_the_plain_dolfinx_program_is_short_and_pulls_like_a_uniaxial_test():

@@ -11,7 +11,7 @@ from scipy.linalg import polar
 from scipy.spatial.transform import Rotation
 
 import nnmat
-from nnmat.verification.calculix import program
+from nnmat.verification.references.calculix import program
 
 ORDER = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 TURN = Rotation.from_rotvec([1.0, -2.0, 0.7]).as_matrix()

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import nnmat
-from nnmat.files import record
+from nnmat.io.materials import record
 
 
 @pytest.mark.parametrize("kind", ["model", "plain", "refined", "goh"])

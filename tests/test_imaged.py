@@ -7,8 +7,9 @@ from conftest import HGO
 from shapes import lofted, open_tube, save, tetrahedral_tube
 
 import nnmat
-from nnmat.verification import imaged, reference
-from nnmat.verification.check import tissue
+from nnmat.verification.cases import imaged
+from nnmat.verification.cases.check import tissue
+from nnmat.verification.references import closed_forms
 
 SOFT, STIFF = (f"hgo:c10={c10}kPa,k1=0,k2=1,angle=0" for c10 in (100, 500))
 
@@ -72,7 +73,7 @@ def test_a_meshed_wall_gets_the_shares_of_its_layers(share):
     result = nnmat.wall_stress(
         nnmat.tube(along=4), layers, pressure=16.0, imaged_at=0, ends="sliding", bulk_modulus=5e6
     )
-    exact = reference.tube(12, [(2 * s, tissue(nnmat.load_material(m))) for s, m in layers], 16.0, 1.0)
+    exact = closed_forms.tube(12, [(2 * s, tissue(nnmat.load_material(m))) for s, m in layers], 16.0, 1.0)
     assert result.summary["max_displacement_mm"] == pytest.approx(exact.radius - 12, rel=0.01)
 
 

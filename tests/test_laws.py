@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import nnmat
-from nnmat.laws import NNMAT
-from nnmat.material import Material, Provenance
-from nnmat.ops import NUMPY, torch_ops
-from nnmat.planar import Sheet, stretched, stretches_at
-from nnmat.verification import reference
-from nnmat.verification.check import tissue
+from nnmat.laws.law import NNMAT
+from nnmat.laws.material import Material, Provenance
+from nnmat.laws.ops import NUMPY, torch_ops
+from nnmat.mechanics.sheet import Sheet, stretched, stretches_at
+from nnmat.verification.cases.check import tissue
+from nnmat.verification.references import closed_forms
 
 seeds = st.integers(0, 10**6).map(np.random.default_rng)
 
@@ -33,7 +33,7 @@ def any_deformation(random, spread=0.35):
 
 
 def test_stress_is_the_closed_form(material, deformations):
-    expected = reference.cauchy(tissue(material), deformations, 500.0)
+    expected = closed_forms.cauchy(tissue(material), deformations, 500.0)
     assert material.response(deformations, bulk_modulus=500.0).cauchy == pytest.approx(expected, rel=1e-10, abs=1e-10)
 
 
@@ -58,7 +58,7 @@ def test_a_sheet_with_shear_is_in_plane_stress(material, deformations):
     F = np.zeros_like(deformations)
     F[:, :2, :2] = deformations[:, :2, :2]
     F[:, 2, 2] = 1 / np.linalg.det(F[:, :2, :2])
-    stress = reference.cauchy(tissue(material), F)
+    stress = closed_forms.cauchy(tissue(material), F)
     expected = np.column_stack([stress[:, 0, 0] - stress[:, 2, 2], stress[:, 1, 1] - stress[:, 2, 2], stress[:, 0, 1]])
     assert Sheet(F[:, :2, :2]).stress(material.law, material.weights) == pytest.approx(expected, rel=1e-10)
 
@@ -146,5 +146,5 @@ def test_an_overflow_is_never_taken_for_a_uniaxial_state(stiffening):
     known = np.column_stack([pulled, np.nan * pulled])
     found = stretches_at(material.law, material.weights, np.zeros((4, 2)), known)
     F = np.column_stack([found, 1 / found.prod(1)])[..., None] * np.eye(3)
-    stress = np.einsum("nii->ni", reference.cauchy(tissue(material), F))
+    stress = np.einsum("nii->ni", closed_forms.cauchy(tissue(material), F))
     assert found[:, 0] == pytest.approx(pulled) and stress[:, 1] == pytest.approx(stress[:, 2], abs=1e-4)

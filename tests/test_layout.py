@@ -28,7 +28,7 @@ def imports(node):
 @pytest.mark.parametrize("folder", FORBIDDEN)
 def test_imports_point_down(folder):
     found = [
-        (path.name, name) for path in (ROOT / folder).glob("*.py") for name in imports(ast.parse(path.read_text()))
+        (path.name, name) for path in (ROOT / folder).rglob("*.py") for name in imports(ast.parse(path.read_text()))
     ]
     assert found
     assert [
@@ -38,5 +38,6 @@ def test_imports_point_down(folder):
 
 def test_the_references_share_no_code_with_the_product():
     assert not any(
-        name.startswith("nnmat") for name in imports(ast.parse((ROOT / "verification/reference.py").read_text()))
+        name.startswith("nnmat")
+        for name in imports(ast.parse((ROOT / "verification/references/closed_forms.py").read_text()))
     )

@@ -8,10 +8,10 @@ from conftest import HGO
 
 import nnmat
 from nnmat.cli import main
-from nnmat.trainer import paper
-from nnmat.trainer.datasets import biaxial_tests, synthetic_humans
-from nnmat.trainer.evaluating import convexity
-from nnmat.trainer.tissue import joined
+from nnmat.trainer.data.cohorts import biaxial_tests, synthetic_humans
+from nnmat.trainer.data.tests import joined
+from nnmat.trainer.evaluate.scores import convexity
+from nnmat.trainer.train import paper
 
 
 def test_three_parameters_predict_an_unseen_subject_on_unseen_protocols(model, patient):

@@ -9,9 +9,9 @@ from shapes import capsule, open_tube, save, union, untagged
 
 import nnmat
 from nnmat.meshes import cells
-from nnmat.meshes.centreline import centreline
-from nnmat.meshes.remeshing import cut
-from nnmat.meshes.surface import Surface
+from nnmat.meshes.coordinates.centreline import centreline
+from nnmat.meshes.surface.remesh import cut
+from nnmat.meshes.surface.triangles import Surface
 
 
 def radii(wall, faces):

@@ -12,7 +12,7 @@ from petsc4py import PETSc
 
 import nnmat
 from nnmat.cli import main
-from nnmat.fem_plugin import linear
+from nnmat.fem_plugin.solver import linear
 
 BIN = Path(sys.executable).parent
 SOLVE = f"import nnmat; print(nnmat.wall_stress(nnmat.tube(around=8, along=4), {HGO!r}, imaged_at=0).solution.F.max())"
@@ -32,7 +32,7 @@ def wall(tmp_path):
 
 @pytest.mark.parametrize("rank", [0, 1])
 def test_an_error_on_one_rank_ends_the_job_with_its_message(rank):
-    fault = "from nnmat.fem_plugin import body, ranks; ranks.PATIENCE = 1\n"
+    fault = "from nnmat.fem_plugin.model import body; from nnmat.fem_plugin.solver import ranks; ranks.PATIENCE = 1\n"
     fault += f"if ranks.MPI.COMM_WORLD.rank == {rank}: body.Body.assemble = lambda *_: open('/no/such/disk')\n"
     done = python(fault + SOLVE, ranks=2)
     assert done.returncode and f"rank {rank}: [Errno 2]".encode() in done.stderr
@@ -130,7 +130,7 @@ def test_a_linear_solver_that_runs_out_of_memory_says_so(monkeypatch):
 
 def test_parmetis_is_not_demanded():
     hidden = """
-from nnmat.fem_plugin import linear
+from nnmat.fem_plugin.solver import linear
 linear.has_package, linear.LARGE = lambda name: False, 10
 set_up, asked = linear.LinearSystem._configure, set()
 def watched(system):

@@ -10,13 +10,13 @@ from dolfinx import fem
 from mpi4py import MPI
 
 import nnmat
-from nnmat.fem_plugin.body import Load
-from nnmat.fem_plugin.partition import dolfinx_mesh
-from nnmat.material import orthonormal_axes
+from nnmat.fem_plugin.model.body import Load
+from nnmat.fem_plugin.model.partition import dolfinx_mesh
+from nnmat.laws.material import orthonormal_axes
 from nnmat.meshes import cells as topology
-from nnmat.verification.calculix import program
-from nnmat.verification.check import faces_where, solving, tetrahedra
-from nnmat.verification.exact import distorted_cube
+from nnmat.verification.cases.check import faces_where, solving, tetrahedra
+from nnmat.verification.cases.exact import distorted_cube
+from nnmat.verification.references.calculix import program
 
 AXES = {"circumferential": (2.0, 1.0, 0.5), "axial": (-1.0, 2.0, 1.0)}
 
@@ -67,13 +67,15 @@ def test_the_kernel_gives_the_forces_of_the_ufl_energy(material):
 def test_the_tangent_matches_differences_on_distorted_cells(kind, material):
     points, cells, surface = distorted_cube(2)
     cells = cells if kind == "hexahedra" else tetrahedra(cells)
-    pressed = faces_where(cells, surface)
+    loaded_faces = faces_where(cells, surface)
     if kind == "tetrahedra":
-        points, cells, pressed = topology.quadratic(points, cells, pressed)
+        points, cells, loaded_faces = topology.quadratic(points, cells, loaded_faces)
     random = np.random.default_rng(0)
     load = Load(30.0)
     free = np.zeros((len(points), 3, 3))
-    with solving(points, cells, [(np.arange(len(cells)), material)], free, bulk=900.0, pressed=pressed) as solver:
+    with solving(
+        points, cells, [(np.arange(len(cells)), material)], free, bulk=900.0, loaded_faces=loaded_faces
+    ) as solver:
         body, system = solver.body, solver.system
         u = body.partition.points * (0.15, 0.1, -0.2) + 0.004 * random.normal(size=points.shape)
         step = random.normal(size=points.shape)
@@ -125,5 +127,5 @@ def test_rival_and_killed_runs_do_not_spoil_the_cache(tmp_path):
 
 def test_a_large_wall_on_two_ranks_gives_the_reference_displacement():
     """Past 100,000 unknowns the factor is ordered in parallel and compressed. Tutorial dolfinx gives 2.420 mm."""
-    job = [program("mpiexec"), "-n", "2", sys.executable, "-m", "nnmat.verification.jobs", "ours", "88", HGO]
+    job = [program("mpiexec"), "-n", "2", sys.executable, "-m", "nnmat.verification.benchmarks.jobs", "ours", "88", HGO]
     assert float(subprocess.check_output(job, timeout=300)) == pytest.approx(2.420, rel=2e-3)

@@ -16,18 +16,18 @@ from shapes import open_tube, save, tetrahedral_tube, untagged
 
 import nnmat
 from nnmat.cli import main
-from nnmat.fem_plugin.equilibrium import equilibrium_error
-from nnmat.files import record
-from nnmat.meshes.surface import Surface
-from nnmat.verification import reference
-from nnmat.verification.check import tissue
+from nnmat.fem_plugin.post.equilibrium import equilibrium_error
+from nnmat.io.materials import record
+from nnmat.meshes.surface.triangles import Surface
+from nnmat.verification.cases.check import tissue
+from nnmat.verification.references import closed_forms
 
 BIN = Path(sys.executable).parent
 SOFT = "hgo:c10=20kPa,k1=100kPa,k2=5,angle=50"
 
 
 def exact_tube(*layers, pressure=16.0):
-    state = reference.tube(12, [(t, tissue(nnmat.load_material(m))) for t, m in layers], pressure, 1.0)
+    state = closed_forms.tube(12, [(t, tissue(nnmat.load_material(m))) for t, m in layers], pressure, 1.0)
     return state.radius, pressure * state.radius / (state.deformed[-1] - state.radius)
 
 

@@ -5,8 +5,8 @@ import pytest
 
 import nnmat
 from nnmat.cli import main
-from nnmat.fem_plugin import body
-from nnmat.verification import exact, vessels
+from nnmat.fem_plugin.model import body
+from nnmat.verification.cases import exact, vessels
 
 
 def test_the_quick_suite_passes(tmp_path):
@@ -24,7 +24,7 @@ FAULTS = {
     "flipped fibre angle": lambda patch: with_weights(patch, lambda w: w * [1, 1, 1, -1] + [0, 0, 0, 90]),
     "stiffness 5% off": lambda patch: with_weights(patch, lambda w: w * [1.05, 1.05, 1, 1]),
     "dead pressure": lambda patch: (
-        patch.setattr(body.Body, "_pressed_points", lambda self, u: self.partition.points[self.pressed]),
+        patch.setattr(body.Body, "_loaded_points", lambda self, u: self.partition.points[self.loaded_faces]),
         patch.setattr(body, "pressure_stiffness", lambda x, original=body.pressure_stiffness: 0 * original(x)),
     ),
 }

@@ -10,13 +10,13 @@ from pathlib import Path
 from mpi4py import MPI
 
 import nnmat
-from nnmat import page
 from nnmat.errors import InputError, NNMatError
-from nnmat.files import DEFAULT_MATERIAL, MaterialLike, load_material
-from nnmat.material import Material
-from nnmat.verification import exact, imaged, vessels
-from nnmat.verification.check import Check
-from nnmat.writing import write_json
+from nnmat.io import page
+from nnmat.io.materials import DEFAULT_MATERIAL, MaterialLike, load_material
+from nnmat.io.output import write_json
+from nnmat.laws.material import Material
+from nnmat.verification.cases import exact, imaged, vessels
+from nnmat.verification.cases.check import Check
 
 GOH = "goh:c10=30kPa,k1=250kPa,k2=12,angle=38,kappa=0.2"
 FOUR_FIBER = "four-fiber:c10=30kPa,k1=200kPa,k2=8,angle=42,k1_circ=90kPa,k2_circ=3,k1_axial=50kPa,k2_axial=5"

@@ -78,7 +78,7 @@ def read_source(path: Path, selection: Selection, notes: list[str]) -> Source:
             if not path.name.lower().endswith(MASKS):
                 return assembled(_content(plain, notes), selection, notes)
             from nnmat.meshes.io.images import read_image
-            from nnmat.meshes.masks import mask_surface
+            from nnmat.meshes.surface.masks import mask_surface
 
             image = read_image(plain)
         return mask_surface(image.mask(selection.label), image.affine, selection, notes)

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnmat.errors import InputError, listed, place
 from nnmat.meshes import cells as topology
-from nnmat.meshes.surface import groups
+from nnmat.meshes.surface.triangles import groups
 
 MAX_CELLS = 5_000_000
 COINCIDENT = 1e-7  # of the mesh's extent: the rounding of single precision

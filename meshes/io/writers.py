@@ -8,10 +8,10 @@ from xml.etree import ElementTree
 import numpy as np
 
 from nnmat.errors import InputError
+from nnmat.io.output import replacing, write_text
 from nnmat.meshes import cells as topology
 from nnmat.meshes.io.source import Fields
-from nnmat.meshes.wall import Wall
-from nnmat.writing import replacing, write_text
+from nnmat.meshes.wall.wall import Wall
 
 
 def _marks(wall: Wall) -> Fields:

@@ -1,0 +1,1 @@
+"""The weak form in UFL, and the compiled kernels that are its fast twin."""

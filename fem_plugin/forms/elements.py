@@ -1,0 +1,191 @@
+"""The cells: trilinear hexahedra and quadratic tetrahedra, each with one pressure, so that neither locks.
+
+Nodes are in VTK's order. The cell's kernel is traced from the law's one definition and compiled.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import basix
+import numpy as np
+
+from nnmat.codegen.trace import C, Trace, unit_loop
+from nnmat.fem_plugin.forms.compiler import Kernel, compile_kernel
+from nnmat.laws.law import Law
+from nnmat.laws.ops import Value
+from nnmat.mechanics.response import SLOT, Matrix, full, inverse, product, response, transposed
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A Lagrange element. `order[i]` is the basix number of VTK's node i."""
+
+    cell: basix.CellType
+    degree: int
+    order: tuple[int, ...]
+    quadrature_degree: int
+
+    @cached_property
+    def points(self) -> int:
+        """The number of quadrature points."""
+        return len(basix.make_quadrature(self.cell, self.quadrature_degree)[1])
+
+    def tabulate(self, degree: int | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Quadrature weights (q,), shape functions (q, nodes) and their slopes (q, nodes, dimension)."""
+        points, weights = basix.make_quadrature(self.cell, degree or self.quadrature_degree)
+        element = basix.create_element(basix.ElementFamily.P, self.cell, self.degree)
+        table = element.tabulate(1, points)[:, :, self.order, 0]
+        return weights, table[0], np.moveaxis(table[1:], 0, -1)
+
+
+CELLS = {
+    8: Shape(basix.CellType.hexahedron, 1, (0, 1, 3, 2, 4, 5, 7, 6), 3),
+    10: Shape(basix.CellType.tetrahedron, 2, (0, 1, 2, 3, 9, 6, 8, 7, 5, 4), 2),
+}
+FACES = {
+    4: Shape(basix.CellType.quadrilateral, 1, (0, 1, 3, 2), 3),
+    6: Shape(basix.CellType.triangle, 2, (0, 1, 2, 5, 3, 4), 4),
+}
+
+
+class CellSums(NamedTuple):
+    """Integrals over each cell: of the isochoric nodal forces, of d(volume)/du, and of 1 before and after."""
+
+    force: np.ndarray
+    volume_gradient: np.ndarray
+    volumes: np.ndarray
+    extra: np.ndarray
+    """The stiffness matrix, or else the integrals of the isochoric Kirchhoff stress (6) and of F (9)."""
+
+
+def at_points(values: np.ndarray, nodes: int) -> np.ndarray:
+    """Each cell's values (cells, ...), repeated for its quadrature points."""
+    return np.repeat(values[:, None], CELLS[nodes].points, axis=1)
+
+
+def entries(size: int, *, symmetric: bool) -> list[tuple[int, int]]:
+    """The places in a cell's matrix that must be computed."""
+    return [(i, j) for i in range(size) for j in range(i * symmetric, size)]
+
+
+def stiffness(g: Matrix, tangent: Matrix, kirchhoff: list[Value], places: list[tuple[int, int]]) -> list[Value]:
+    """Entries of B^T c B for spatial gradients g (nodes, 3), with the geometric stiffness of a stress."""
+    dofs = [(a, i) for a in range(len(g)) for i in range(3)]
+    loaded = [[sum(row[SLOT[i][k]] * g[a][k] for k in range(3)) for row in tangent] for a, i in dofs]
+    pulled = product(g, full(kirchhoff))
+
+    def entry(row: int, column: int) -> Value:
+        (a, i), (b, j) = dofs[row], dofs[column]
+        geometric = sum(g[a][k] * pulled[b][k] for k in range(3)) if i == j else 0.0
+        return sum(g[a][k] * loaded[column][SLOT[i][k]] for k in range(3)) + geometric
+
+    return [entry(*place) for place in places]
+
+
+def condensed(
+    isochoric: list[Value], places: list[tuple[int, int]], volume_gradient: list[Value], penalty: Value
+) -> list[Value]:
+    """A cell's whole matrix, with its pressure condensed out. An entry that is not given is its mirror's."""
+    known = {
+        (i, j): entry + penalty * volume_gradient[i] * volume_gradient[j] for (i, j), entry in zip(places, isochoric)
+    }
+    return [known[(i, j) if (i, j) in known else (j, i)] for i, j in entries(len(volume_gradient), symmetric=False)]
+
+
+class CellTrace(Trace):
+    """The trace of a kernel on one cell, whose inputs begin with its nodes' positions X and displacements u."""
+
+    def __init__(self, nodes: int) -> None:
+        super().__init__(C)
+        self.nodes = nodes
+        self.weights, _, self.slopes = CELLS[nodes].tabulate()
+
+    def matrix(self, name: str, rows: int, offset: str = "0") -> Matrix:
+        """Rows of three from an input."""
+        return [[self.element(name, f"{offset} + {3 * a + i}") for i in range(3)] for a in range(rows)]
+
+    def at_point(self) -> tuple[Matrix, Matrix, Matrix]:
+        """At quadrature point q, the slopes in the cell's own coordinates of the shape functions, of X and of u."""
+        dN = self.matrix("slopes", self.nodes, f"{3 * self.nodes} * q")
+        dX, du = (product(transposed(self.matrix(name, self.nodes)), dN) for name in ("X", "u"))
+        return dN, dX, du
+
+    def integral(self, terms: Callable[[], list[Value]]) -> list[Value]:
+        """The sums of some terms over the quadrature points."""
+        return self.sum("q", len(self.weights), terms)
+
+    def compiled(self, inputs: dict[str, int], outputs: dict[str, list[Value] | int]) -> Kernel:
+        """The kernel of X, u and further inputs of these sizes. An output that the trace has filled gives its size."""
+        for name, values in outputs.items():
+            for i, value in enumerate([] if isinstance(values, int) else values):
+                self.assign(self.element(name, i), value)
+        inputs = {"X": 3 * self.nodes, "u": 3 * self.nodes, **inputs}
+        inputs |= {"slopes": self.slopes.size, "weights": len(self.weights)}
+        sizes = {name: values if isinstance(values, int) else len(values) for name, values in outputs.items()}
+        kernel, tables = compile_kernel(self, inputs, sizes), (self.slopes, self.weights)
+        return lambda *arguments: kernel(*arguments, *tables)
+
+
+@cache
+def cell_kernel(law: Law, units: int, nodes: int, order: int) -> Kernel:
+    """The compiled map (X, u, axes, pressure, bulk modulus, constants) -> the arrays of `CellSums`.
+
+    `axes` (points, 3, 3) takes the material's axes to the mesh; a prestrain is part of it. With `order` 2 the
+    stiffness is that of the mixed problem at the given pressure, with the pressure condensed out.
+    """
+    trace, size = CellTrace(nodes), 3 * nodes
+    over_units, constants = unit_loop(trace, law, units)
+    places = entries(size, symmetric=True)
+
+    def at_point() -> list[Value]:
+        dN, before, shift = trace.at_point()
+        after = [[a + b for a, b in zip(*rows)] for rows in zip(before, shift)]
+        (undo, dV), (spatial, dv) = inverse(before), inverse(after)
+        F = product(product(after, undo), trace.matrix("axes", 3, "9 * q"))
+        g = product(dN, spatial)
+        state = response(law, trace.ops, F, over_units, trace.element("p", 0) * (dv / dV) if order == 2 else 0.0, order)
+        dV, dv = (volume * trace.element("weights", "q") for volume in (dV, dv))
+        tau = [part * dV for part in state.kirchhoff]
+        force = [sum(tau[SLOT[i][k]] * row[k] for k in range(3)) for row in g for i in range(3)]
+        if order == 2:
+            extra = stiffness(g, [[entry * dV for entry in row] for row in state.tangent], tau, places)
+        else:
+            extra = tau + [entry * dV for row in F for entry in row]
+        return [*force, *(entry * dv for row in g for entry in row), dV, dv, *extra]
+
+    sums = trace.integral(at_point)
+    force = sums[:size]
+    volume_gradient = sums[size : 2 * size]
+    volumes = sums[2 * size :][:2]
+    extra = sums[2 * size + 2 :]
+    if order == 2:
+        force = [f - trace.element("p", 0) * b for f, b in zip(force, volume_gradient)]
+        extra = condensed(extra, places, volume_gradient, trace.element("bulk", 0) / volumes[0])
+    inputs = {"axes": 9 * len(trace.weights), "p": 1, "bulk": 1, "w": constants}
+    return trace.compiled(inputs, dict(zip(CellSums._fields, (force, volume_gradient, volumes, extra))))
+
+
+@cache
+def _face_moments(nodes: int) -> np.ndarray:
+    """T[a, b, c], the integral of N_a (grad N_b x grad N_c) over the reference face."""
+    weights, N, dN = FACES[nodes].tabulate()
+    moments = np.einsum("q,qa,qb,qc->abc", weights, N, dN[..., 0], dN[..., 1])
+    return moments - moments.mT
+
+
+def pressure_force(x: np.ndarray) -> np.ndarray:
+    """The nodal forces (faces, nodes, 3) of a unit pressure along the normals of faces x (faces, nodes, 3)."""
+    b, c = np.triu_indices(x.shape[1], 1)
+    x = x - x[:, :1]
+    return _face_moments(x.shape[1])[:, b, c] @ np.cross(x[:, b], x[:, c])
+
+
+def pressure_stiffness(x: np.ndarray) -> np.ndarray:
+    """The symmetric part of -d(pressure_force)/dx. The rest cancels wherever edges are held or slide in a plane."""
+    count, nodes = x.shape[:2]
+    moments = _face_moments(nodes)
+    symbol = -np.cross(np.eye(3)[:, None], np.eye(3))  # [i, j, k]: the matrix of v x, per component k of v
+    table = np.einsum("abc,ijk->ckaibj", (moments - moments.swapaxes(0, 1)) / 2, symbol)
+    return (x.reshape(count, 3 * nodes) @ table.reshape(3 * nodes, -1)).reshape(count, 3 * nodes, 3 * nodes)

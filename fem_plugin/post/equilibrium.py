@@ -1,0 +1,41 @@
+"""A check of the written fields that uses nothing of the solver: do they balance the pressure on cuts?"""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from nnmat.fem_plugin.model.case import Case
+from nnmat.meshes import cells as topology
+
+CUTS = 32
+BAND = 0.4  # of a patch's radius
+
+
+def equilibrium_error(case: Case, displacement: np.ndarray, cauchy: np.ndarray) -> float | None:
+    """The worst |force across the cut + force on the patch| / |force of the pressure|, over patches of the wall.
+
+    Each patch is about as wide as the vessel. A cut runs through the wall, across the middle of a ring of
+    cells. It zigzags with them, so the forces are averaged over the parallel cuts within a narrow band.
+    None if no patch could be checked, as on a wall with too few cells.
+    """
+    wall, lumen = case.wall, case.wall.lumen_surface()
+    x = wall.points + displacement
+    foot = KDTree(lumen.points).query(wall.roots)[1]
+    free = ~np.isin(np.arange(len(x)), np.concatenate(wall.ends))
+    faces = wall.cells[:, topology.CELL_FACES[wall.cells.shape[1]]]
+    pushed = (case.loading.pressure or case.loading.imaged_at) * topology.area_vectors(x, wall.lumen)
+    springs = case.loading.support * topology.length(topology.area_vectors(wall.points, wall.outer))
+    uncovered, errors = lumen.distance_from(lumen.border[:, 0]), []
+    for _ in range(CUTS):
+        distance = lumen.distance_from(int(uncovered.argmax()))
+        uncovered = np.minimum(uncovered, distance)
+        inside = np.clip(0.5 + (1 - distance / lumen.radius) / BAND, 0, 1)[foot] * free
+        covered = inside[wall.lumen].mean(1)
+        pressure = covered @ pushed
+        if topology.length(pressure) <= 0.5 * covered @ topology.length(pushed):
+            continue  # wrapped around a narrow branch, the patch has almost no net force to compare with
+        ring = np.flatnonzero(np.ptp(inside[wall.cells], axis=1))
+        sections = np.einsum("cf,cfi->ci", inside[faces[ring]].mean(2), topology.area_vectors(x, faces[ring]))
+        support = springs @ (inside[wall.outer, None] * displacement[wall.outer]).mean(1)
+        imbalance = np.einsum("cij,cj->i", cauchy[ring], sections) - pressure * (case.loading.pressure > 0) + support
+        errors.append(topology.length(imbalance) / topology.length(pressure))
+    return float(np.max(errors)) if errors else None

@@ -1,0 +1,207 @@
+"""From a solution to what is reported: wall means, percentiles, diameters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nnmat import units
+from nnmat.fem_plugin.model.case import Case
+from nnmat.fem_plugin.post.equilibrium import equilibrium_error
+from nnmat.fem_plugin.prestress.dents import Patch, compressed_patches
+from nnmat.fem_plugin.prestress.inflation import Solution
+from nnmat.laws.material import orthonormal_axes
+from nnmat.meshes import cells as topology
+from nnmat.meshes.coordinates.centreline import Centreline, centreline, equivalent_diameter
+
+STRETCH_MARGIN = 0.01
+
+
+def quantile(values: np.ndarray, weights: np.ndarray, share: float) -> float:
+    """A weighted quantile, continuous in the values."""
+    order = np.argsort(values)
+    return float(np.interp(share * weights.sum(), np.cumsum(weights[order]) - weights[order] / 2, values[order]))
+
+
+def measures(cauchy: np.ndarray, F: np.ndarray) -> dict[str, np.ndarray]:
+    """Scalar stresses in kPa. The circumferential and axial directions are those that F (n, 3, 3) leads to."""
+    axes = orthonormal_axes(F[..., 0], F[..., 1])
+    principal = np.linalg.eigvalsh(cauchy)
+    normal = np.einsum("nia,nij,nja->an", axes, cauchy, axes, optimize=True)
+    mises = np.sqrt(((principal - np.roll(principal, 1, axis=1)) ** 2).sum(1) / 2)
+    return {"principal": principal[:, 2], "circumferential": normal[0], "axial": normal[1], "von_mises": mises}
+
+
+@dataclass(frozen=True, eq=False)
+class Recovery:
+    """The fields of a solved case. Those of the lumen's faces are means through the wall."""
+
+    case: Case
+    solution: Solution
+    strength: Sequence[float] = ()
+    """None, one for the largest principal stress, or a circumferential and an axial one, in kPa."""
+
+    def through_wall(self, values: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
+        """The mean of a field of cells (cells, ...) under each lumen face; NaN where none of `cells` lies."""
+        columns, flat = self.case.wall.columns, values.reshape(len(values), -1)
+        weight = np.ones((len(flat), 1)) if cells is None else cells[:, None].astype(float)
+        with np.errstate(invalid="ignore"):
+            return (columns @ (flat * weight) / (columns @ weight)).reshape(-1, *values.shape[1:])
+
+    def stresses(self, cells: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        """The measures of the stress averaged through the wall, or through some of its cells."""
+        cauchy = self.through_wall(self.solution.cauchy, cells)
+        F = self.solution.F[self.case.wall.lumen_cells]
+        return {
+            name: np.where(np.isnan(cauchy[:, 0, 0]), np.nan, v)
+            for name, v in measures(np.nan_to_num(cauchy), F).items()
+        }
+
+    @cached_property
+    def stress(self) -> dict[str, np.ndarray]:
+        """The wall-mean stresses."""
+        return self.stresses()
+
+    @cached_property
+    def cell_strain(self) -> dict[str, np.ndarray]:
+        """The largest principal Green strain in the wall's plane, from the stress-free state and from the image."""
+        plane = self.solution.F[..., :2]
+        from_image = plane @ np.linalg.inv(np.linalg.qr(self.solution.imaged_F[..., :2], mode="r"))
+        return {
+            name: (np.linalg.eigvalsh(F.mT @ F)[:, 1] - 1) / 2
+            for name, F in (("strain", plane), ("strain_from_image", from_image))
+        }
+
+    @cached_property
+    def strain(self) -> dict[str, np.ndarray]:
+        """The wall means of `cell_strain`."""
+        return {name: self.through_wall(values) for name, values in self.cell_strain.items()}
+
+    @cached_property
+    def stretches(self) -> np.ndarray:
+        """Each cell's circumferential and axial stretch from the stress-free state (cells, 2)."""
+        return np.linalg.norm(self.solution.F[..., :2], axis=1)
+
+    @cached_property
+    def beyond_data(self) -> np.ndarray | None:
+        """Whether each cell is stretched outside its material's data. None if no material came from data."""
+        tested = [(p.cells, np.array(r)) for p in self.case.parts if (r := p.material.provenance.stretch_range)]
+        beyond = np.zeros(len(self.stretches), dtype=bool)
+        for cells, limits in tested:
+            beyond[cells] = (
+                abs(self.stretches[cells] - np.clip(self.stretches[cells], *limits.T)) > STRETCH_MARGIN
+            ).any(1)
+        return beyond if tested else None
+
+    @cached_property
+    def over_strength(self) -> np.ndarray | None:
+        """Wall-mean stress over strength; with two strengths, the larger of the two ratios."""
+        names = ["principal"] if len(self.strength) == 1 else ["circumferential", "axial"]
+        ratios = [self.stress[name] / strength for name, strength in zip(names, self.strength)]
+        return np.max(ratios, axis=0) if ratios else None
+
+    @cached_property
+    def counted(self) -> np.ndarray:
+        """The lumen faces that statistics cover: all but the zones at the ends, unless nothing else is left."""
+        interior = self.case.wall.interior
+        return interior if interior.any() else ~interior
+
+    @cached_property
+    def unheld(self) -> list[Patch]:
+        """What something outside the model must hold: dents and, if the wall buckles, all that is in compression."""
+        patches = compressed_patches(self.case.wall, self.solution.imaged_cauchy) if self.case.loading.imaged_at else []
+        return [patch for patch in patches if patch.dent or self.solution.shape_kept]
+
+    @cached_property
+    def needs_support(self) -> np.ndarray:
+        """The lumen faces of those patches, and of the zones that they disturb."""
+        return np.any([np.zeros_like(self.counted), *(patch.faces for patch in self.unheld)], axis=0)
+
+    def statistics(self, values: np.ndarray) -> dict[str, float]:
+        """The median and the 99th percentile, by area, and the peak of a field of lumen faces. NaN is left out."""
+        counted = self.counted & np.isfinite(values)
+        if not counted.any():
+            return {}
+        values, areas = values[counted], self.case.wall.areas[counted]
+        return {
+            "median": quantile(values, areas, 0.5),
+            "p99": quantile(values, areas, 0.99),
+            "peak": float(values.max()),
+        }
+
+    @cached_property
+    def centreline(self) -> Centreline:
+        """The centreline of the imaged lumen."""
+        return centreline(self.case.wall.lumen_surface())
+
+    @cached_property
+    def loaded_diameter(self) -> np.ndarray:
+        """The diameter of each imaged cross-section, at the case's pressure.
+
+        Where the shape is kept, it follows from the rise in circumferential strain.
+        """
+        wall, outlines = self.case.wall, self.centreline.outlines
+        lumen, points = wall.lumen_surface(), outlines.reshape(-1, 3)
+        if self.solution.shape_kept:
+            gain = self.through_wall(self.stretches[:, 0] / topology.length(self.solution.imaged_F[..., 0]))
+            around = gain[lumen.closest(points)[0] % len(gain)].reshape(len(outlines), -1)
+            return self.centreline.diameter * np.median(around, axis=1)
+        moved = lumen.interpolate(self.solution.displacement[np.unique(wall.lumen)], points)
+        return equivalent_diameter(outlines + moved.reshape(outlines.shape))
+
+    def _outside_support(self) -> dict[str, Any] | None:
+        if not (self.unheld or self.solution.shape_kept):
+            return None
+        return {
+            "shape_kept": self.solution.shape_kept,
+            "share": float(np.average(self.needs_support, weights=self.case.wall.areas)),
+            "places": [
+                {"kind": "dent" if p.dent else "compression", "location_mm": p.location.tolist(), "area_mm2": p.area}
+                for p in self.unheld
+            ],
+            "stress_kPa_with": self.statistics(self.stress["principal"]),
+            "stress_kPa_without": self.statistics(np.where(self.needs_support, np.nan, self.stress["principal"])),
+        }
+
+    def _support_share(self) -> float:
+        wall, u = self.case.wall, self.solution.displacement
+        outward = np.vdot(u[wall.outer].mean(1), topology.area_vectors(wall.points, wall.outer))
+        pushed = self.case.loading.pressure * topology.length(topology.area_vectors(wall.points + u, wall.lumen)).sum()
+        return float(self.case.loading.support * outward / pushed) if pushed else 0.0
+
+    def summary(self) -> dict[str, Any]:
+        """The figures of summary.json that follow from the fields."""
+        case, wall, line = self.case, self.case.wall, self.centreline
+        principal = self.statistics(self.stress["principal"])
+        layer = np.searchsorted(case.layers, wall.depth)
+        place = wall.points[wall.lumen[np.where(self.counted, self.stress["principal"], -np.inf).argmax()]].mean(0)
+        rise = (case.loading.pressure - case.loading.imaged_at) / units.STRESS["mmHg"]
+        sound = line.closed if line.closed.any() else ~line.closed
+        widening = np.median((self.loaded_diameter[sound] / line.diameter[sound]) ** 2 - 1)
+        volumes = topology.volumes(wall.points, wall.cells)
+        by_layer = [self.stresses(layer == i) for i in range(len(case.layers) + 1)]
+        return {
+            **{f"{name}_stress_kPa": principal[name] for name in ("p99", "peak", "median")},
+            "peak_location_mm": place.tolist(),
+            "max_displacement_mm": float(topology.length(self.solution.displacement).max()),
+            "equilibrium_error": equilibrium_error(case, self.solution.displacement, self.solution.cauchy),
+            "outside_support": self._outside_support(),
+            "stress_kPa": {name: self.statistics(values) for name, values in self.stress.items()},
+            "layer_stress_kPa": [{name: self.statistics(v) for name, v in stress.items()} for stress in by_layer],
+            **{name: self.statistics(values) for name, values in self.strain.items()},
+            "stress_over_strength": None if self.over_strength is None else self.statistics(self.over_strength),
+            "share_beyond_data": None
+            if self.beyond_data is None
+            else float(np.average(self.beyond_data, weights=volumes)),
+            "share_counted": float(np.average(self.counted, weights=wall.areas)),
+            "support_share": self._support_share(),
+            "max_diameter_mm": float(line.diameter[sound].max()),
+            "distensibility_per_mmHg": float(widening / rise) if rise and not self.solution.shape_kept else None,
+            "centreline": {
+                "distance_mm": line.distance.round(3).tolist(),
+                "imaged_diameter_mm": line.diameter.round(4).tolist(),
+                "loaded_diameter_mm": self.loaded_diameter.round(4).tolist(),
+            },
+        }

@@ -1,0 +1,1 @@
+"""The imaged state, and loading on from it."""

@@ -1,0 +1,162 @@
+"""The imaged state: the prestrain at which the wall's own materials carry a pressure on the imaged shape.
+
+The problem is linear in geometry and nonlinear in material. On the imaged mesh, find u with
+
+    e = dev sym grad u,   F = exp(g(|e|) e),   sigma = dev sigma_law(F) + K mean(div u) I,
+    div sigma = 0,   sigma n = -p n on the lumen.
+
+F, a pure stretch, is the prestrain. Nothing moves, so nothing buckles. The gain g = 1 + |e| + ... makes the strain
+through a thick tube right to second order, which matters where a soft layer shares the load with a stiff one.
+"""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from nnmat.codegen.trace import unit_loop
+from nnmat.errors import SolveError
+from nnmat.fem_plugin.forms.compiler import Kernel
+from nnmat.fem_plugin.forms.elements import CellSums, CellTrace, cell_kernel, condensed, entries, stiffness
+from nnmat.fem_plugin.model.body import CHUNK, Body, Load, Region
+from nnmat.fem_plugin.solver.linear import LinearSystem
+from nnmat.fem_plugin.solver.newton import Solver
+from nnmat.fem_plugin.solver.ranks import together
+from nnmat.laws.law import Law
+from nnmat.laws.ops import Value
+from nnmat.mechanics.response import VOIGT, Matrix, full, inverse, product, response, strain_gain, transposed
+
+SQUARINGS = 5  # of a second-order series: the exponential is then within 0.002% up to a strain of 0.5
+NUDGE = 1e-7  # of strain, for the slope of F: about the root of the rounding error
+# The tangent's symmetric part factorises twice as fast, and converges in under 15 iterations unless the wall bends
+# far. The whole tangent then takes over.
+SYMMETRIC_ITERATIONS, EXACT_ITERATIONS = 20, 60
+
+
+def _stretch(trace: CellTrace, strain: Sequence[Value], axes: Matrix) -> Matrix:
+    """F, from the material's axes to the mesh, for the six components of a strain in those axes."""
+    mean = sum(strain[:3]) / 3
+    e = [part - mean * (v < 3) for v, part in enumerate(strain)]
+    squared = sum(part * part * (0.5 if v < 3 else 1) for v, part in enumerate(e))
+    gain = strain_gain(trace.sqrt(squared))
+    small = full([part * (gain / 2**SQUARINGS) for part in e])
+    square = product(small, small)
+    U = full([small[i][j] + 0.5 * square[i][j] + (i == j) for i, j in VOIGT])
+    for _ in range(SQUARINGS):
+        U = full([sum(U[i][k] * U[j][k] for k in range(3)) for i, j in VOIGT])
+    return product(axes, U)
+
+
+def _in_axes(gradient: Matrix, axes: Matrix) -> list[Value]:
+    """The six components of a gradient's symmetric part, in the wall's axes."""
+    local = product(transposed(axes), product(gradient, axes))
+    return [(local[i][j] + local[j][i]) * 0.5 for i, j in VOIGT]
+
+
+@cache
+def _prestrain_kernel(nodes: int) -> Kernel:
+    """The compiled map (X, u, axes) -> F at each quadrature point."""
+    trace = CellTrace(nodes)
+
+    def at_point() -> list[Value]:
+        (_, dX, du), axes = trace.at_point(), trace.matrix("axes", 3)
+        F = _stretch(trace, _in_axes(product(du, inverse(dX)[0]), axes), axes)
+        for i, j in np.ndindex(3, 3):
+            trace.assign(trace.element("F", f"9 * q + {3 * i + j}"), F[i][j])
+        return []
+
+    trace.integral(at_point)
+    return trace.compiled({"axes": 9}, {"F": 9 * len(trace.weights)})
+
+
+@cache
+def _stiffness_kernel(law: Law, units: int, nodes: int, symmetric: bool) -> Kernel:
+    """The compiled map (X, u, axes, bulk modulus, constants) -> the cell's stiffness, or its symmetric part."""
+    trace, size = CellTrace(nodes), 3 * nodes
+    over_units, constants = unit_loop(trace, law, units)
+    places = entries(size, symmetric=symmetric)
+
+    def at_point() -> list[Value]:
+        (dN, dX, du), axes = trace.at_point(), trace.matrix("axes", 3)
+        undo, dV = inverse(dX)
+        strain = _in_axes(product(du, undo), axes)
+        F = _stretch(trace, strain, axes)
+        back, state = inverse(F)[0], response(law, trace.ops, F, over_units, 0.0, 2)
+        columns = []
+        for i, j in VOIGT[:2] + VOIGT[3:]:
+            mode = [(axes[i][a] * axes[j][b] + axes[j][a] * axes[i][b]) * (NUDGE / 2) for a, b in VOIGT]
+            nudged = _stretch(trace, [a + b for a, b in zip(strain, mode)], axes)
+            L = product([[(a - b) / NUDGE for a, b in zip(*rows)] for rows in zip(nudged, F)], back)
+            rate = [L[a][b] if a == b else L[a][b] + L[b][a] for a, b in VOIGT]
+            carried = product(L, full(state.kirchhoff))
+            columns.append(
+                [
+                    sum(c * r for c, r in zip(row, rate)) + carried[a][b] + carried[b][a]
+                    for row, (a, b) in zip(state.tangent, VOIGT)
+                ]
+            )
+        columns.insert(2, [-(a + b) for a, b in zip(*columns[:2])])  # a change of volume changes no F
+        dV, g = dV * trace.element("weights", "q"), product(dN, undo)
+        tangent = transposed(columns)
+        if symmetric:
+            tangent = [[(a + b) * 0.5 for a, b in zip(*pair)] for pair in zip(tangent, columns)]
+        tangent = [[entry * dV for entry in row] for row in tangent]
+        return [dV, *(entry * dV for row in g for entry in row), *stiffness(g, tangent, [0.0] * 6, places)]
+
+    volume, *sums = trace.integral(at_point)
+    matrix = condensed(sums[size:], places, sums[:size], trace.element("bulk", 0) / volume)
+    return trace.compiled({"axes": 9, "bulk": 1, "w": constants}, {"K": matrix})
+
+
+@dataclass(frozen=True, eq=False)
+class _ImagedBody(Body):
+    """A body that keeps its shape. The unknown is the field whose gradient gives the prestrain."""
+
+    def integrate(
+        self, region: Region, cells: np.ndarray, constants: np.ndarray, u: np.ndarray, p: np.ndarray | None
+    ) -> CellSums:
+        nodes = self.partition.cells[cells]
+        X, u = self.partition.points.take(nodes, axis=0), u.take(nodes, axis=0)
+        (F,) = _prestrain_kernel(nodes.shape[1])(X, u, self.axes[cells])
+        kernel = cell_kernel(region.law, constants.shape[1], nodes.shape[1], 1)
+        sums = CellSums(*kernel(X, np.zeros_like(u[0]), F, np.zeros(1), np.zeros(1), constants))
+        sums.volumes[:, 1] += np.einsum("ci,ci->c", sums.volume_gradient, u.reshape(len(u), -1))
+        return sums
+
+    def external(self, u: np.ndarray, load: Load) -> np.ndarray:
+        return super().external(np.zeros_like(u), load)
+
+    def assemble(self, system: LinearSystem, u: np.ndarray, p: np.ndarray, load: Load) -> None:
+        for region, cells, constants in self.chunks(CHUNK):
+            nodes = self.partition.cells[cells]
+            kernel = _stiffness_kernel(region.law, constants.shape[1], nodes.shape[1], system.symmetric)
+            X = self.partition.points.take(nodes, axis=0)
+            system.add(
+                nodes, *kernel(X, u.take(nodes, axis=0), self.axes[cells], np.array(self.bulk_modulus), constants)
+            )
+
+
+def prestress(solver: Solver, pressure: float, start: np.ndarray | None = None) -> np.ndarray:
+    """Put the solver at rest on the imaged shape, under a pressure. Return u, which may `start` another pressure."""
+    body, load = solver.body, Load(pressure)
+    imaged = _ImagedBody(**vars(replace(body, prestrain=None, mean_stress=0.0, springs=None)))
+    finder = Solver(imaged, solver.system, history=solver.history)
+    finder.rest(Load(), start)
+    if not finder.leap(load, SYMMETRIC_ITERATIONS):
+        with (
+            closing(LinearSystem(body.partition, body.constrained, symmetric=False)) as finder.system,
+            together(body.partition.comm),
+        ):
+            if not finder.leap(load, EXACT_ITERATIONS):
+                raise SolveError(
+                    f"no strain of these materials carries {pressure:.3g} kPa on the imaged shape; "
+                    "check their stiffness and the wall's thickness"
+                )
+    u, nodes = finder.state.u, body.partition.cells
+    (F,) = _prestrain_kernel(nodes.shape[1])(body.partition.points[nodes], u[nodes], body.axes)
+    mean_stress = imaged.volumetric_stress(finder.state.forces)
+    solver.body = replace(body, prestrain=F.reshape(len(nodes), -1, 3, 3), mean_stress=mean_stress)
+    solver.rest(load)
+    return u

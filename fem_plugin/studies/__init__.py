@@ -1,0 +1,1 @@
+"""Whole jobs: one analysis, a batch, calibration and sampling."""

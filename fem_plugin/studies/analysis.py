@@ -1,0 +1,62 @@
+"""The whole analysis in one call: geometry and material in, wall stress out."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from mpi4py import MPI
+
+from nnmat.errors import InputError, SolveError
+from nnmat.fem_plugin.model.case import Case, assign
+from nnmat.fem_plugin.model.settings import Materials, StressOptions, StressSettings
+from nnmat.fem_plugin.post.recovery import Recovery
+from nnmat.fem_plugin.post.result import Result
+from nnmat.fem_plugin.prestress.inflation import inflate
+from nnmat.fem_plugin.prestress.unloaded import unload
+from nnmat.fem_plugin.solver.libraries import check_libraries
+from nnmat.fem_plugin.solver.ranks import on_root, together
+from nnmat.fem_plugin.studies.sampling import intervals
+from nnmat.io.materials import DEFAULT_MATERIAL
+from nnmat.meshes.wall.layers import with_interfaces
+from nnmat.meshes.wall.mesher import meshed
+from nnmat.meshes.wall.wall import Wall
+
+
+def analyse(geometry: str | Path | Wall, settings: StressSettings, comm: MPI.Comm) -> Result:
+    """Mesh on one rank, and solve on all."""
+    check_libraries()
+    if isinstance(geometry, Wall) and settings.mesh_options:
+        raise InputError(f"{settings.mesh_options[0]} is no option for a wall that is already meshed")
+    with together(comm):
+        wall = geometry if isinstance(geometry, Wall) else on_root(comm, lambda: meshed(Path(geometry), settings.mesh))
+        wall = with_interfaces(wall, settings.interfaces)
+        parts = assign(wall, settings.layers, settings.regions, settings.vary)
+        case = Case(wall, parts, settings.loading, tuple(settings.interfaces) or (0.5,))
+        try:
+            recovery = Recovery(case, inflate(case, comm), settings.strength)
+        except SolveError as error:
+            raise SolveError(f"{wall.source}: {error}") from error
+        result = Result(recovery, comm, uncertainty=settings.sampling and intervals(recovery, settings.sampling, comm))
+        try:
+            return replace(result, unloaded=unload(case, comm)) if settings.unloaded else result
+        except SolveError as error:
+            return replace(result, unloaded=str(error))
+
+
+def wall_stress(
+    geometry: str | Path | Wall,
+    material: Materials = DEFAULT_MATERIAL,
+    *,
+    comm: MPI.Comm = MPI.COMM_WORLD,
+    **options: Unpack[StressOptions],
+) -> Result:
+    """The wall stress at `pressure` (120 mmHg) of a vessel that was imaged under `imaged_at` (80 mmHg; 0 if unloaded).
+
+    `material` is one material, or (share of the thickness, material) for each layer from the lumen outward.
+    `regions` gives tagged cells materials of their own, and `vary` makes subject parameters fields.
+    `ends` are "clamped" or "sliding", `support` is the stiffness of the tissue around, and `bulk_modulus` is 50 MPa.
+    `strength` is one stress, or a circumferential and an axial one. `unloaded` also seeks the stress-free shape.
+    `samples` carries the uncertainty of the material, `thickness_sd` and `pressure_sd` to intervals.
+    Other options are those of `nnmat.mesh`. Under MPI, call it on every rank.
+    """
+    return analyse(geometry, StressSettings.parse(material, **options), comm)

@@ -1,0 +1,220 @@
+"""A living patient's parameters, from how much the aorta widens between two pressures.
+
+The search runs on a straight tube. For scans, two
+finite-element solves then measure the tube's error, ring by ring.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.optimize import least_squares
+
+import nnmat
+from nnmat import units
+from nnmat.errors import InputError
+from nnmat.io.materials import load_model
+from nnmat.laws.law import NNMAT
+from nnmat.laws.material import Material, Model, Uncertainty
+from nnmat.mechanics.response import strain_gain
+from nnmat.mechanics.sheet import Sheet, rising_root, stretched
+from nnmat.meshes.coordinates.centreline import centreline
+from nnmat.meshes.coordinates.widening import widening
+from nnmat.meshes.wall.settings import DEFAULT_THICKNESS
+from nnmat.meshes.wall.wall import Wall
+from nnmat.units import Quantity
+
+RINGS = 4
+MODEL_ERROR = 0.03  # of the widening: once for all rings together, and once more for each
+RING_ERROR = 0.03  # mm of diameter, for each ring alone
+LARGEST_WIDENING = 0.4  # of ln(diameter): twice what a young aorta does
+DEPTHS = np.array([-1, 1]) / np.sqrt(3)  # Gauss points through the wall
+# A material that misses the measured widening by more standard deviations than this does not describe the patient.
+MISS = 2.0
+
+
+@dataclass(frozen=True)
+class _Rings:
+    """Stretches of the vessel: diastolic diameter and thickness (mm), and ln(systolic / diastolic diameter).
+
+    `solved` gives that widening for a material, from a solve; there is none for bare diameters.
+    """
+
+    diameter: np.ndarray
+    thickness: np.ndarray
+    widening: np.ndarray
+    solved: Callable[[Material], np.ndarray] | None = None
+
+
+def _tube(weights: np.ndarray, rings: _Rings, low: float, high: float) -> np.ndarray:
+    """The widening of incompressible, thick tubes whose ends are held, with the solver's own imaged state."""
+    inner = rings.diameter[:, None] / 2
+    radii = inner + rings.thickness[:, None] * (1 + DEPTHS) / 2
+
+    def carried(strain: np.ndarray, swelling: np.ndarray) -> np.ndarray:
+        """The pressure at a prestrain of the lumen, once the square of every radius has grown by `swelling`."""
+        squares, hoop = radii**2 + swelling[:, None], strain[:, None] * (inner / radii) ** 2
+        stretch = np.exp(hoop * strain_gain(hoop)) * np.sqrt(squares) / radii
+        stress = Sheet(stretched(np.stack([stretch, np.ones_like(stretch)], axis=-1))).stress(NNMAT, weights)
+        return (stress[:, 0].reshape(radii.shape) * radii / squares).mean(1) * rings.thickness
+
+    none, area = np.zeros(len(radii)), inner[:, 0] ** 2
+    strain = rising_root(lambda x: carried(np.exp(x), none) - low, none - 2)
+    swelling = rising_root(lambda x: carried(np.exp(strain), area * np.exp(x)) - high, none - 3.5, reach=4.5)
+    return np.log1p(np.exp(np.nan_to_num(swelling, nan=1.0))) / 2
+
+
+def _from_scans(diastole: Any, systole: Any, low: float, high: float, mesh_options: dict[str, Any]) -> _Rings:
+    wall_stress = nnmat.wall_stress  # without dolfinx, fail before the meshing
+    first, second = (
+        scan if isinstance(scan, Wall) else nnmat.mesh(scan, **mesh_options) for scan in (diastole, systole)
+    )
+    lumen = first.lumen_surface()
+    line = centreline(lumen)
+    station = line.stations(first.points[first.lumen].mean(1))
+    measured = widening(lumen, line, second.lumen_surface())
+    usable = np.setdiff1d(np.flatnonzero(np.isfinite(measured)), station[~first.interior])
+    usable = np.intersect1d(usable, station)
+    if len(usable) < RINGS:
+        raise InputError("the two geometries share too little unbranched vessel away from their ends")
+    rings = np.array_split(usable, RINGS)
+
+    def means(values: np.ndarray) -> np.ndarray:
+        return np.array([np.nanmean(values[ring]) for ring in rings])
+
+    def solved(material: Material) -> np.ndarray:
+        recovery = wall_stress(first, material, pressure=high, imaged_at=low).recovery
+        if recovery.solution.shape_kept:
+            return means(np.log(recovery.loaded_diameter / line.diameter))
+        return means(widening(lumen, line, first.lumen_surface(recovery.solution.displacement)))
+
+    thickness = np.array([np.median(first.thickness[np.isin(station, ring)]) for ring in rings])
+    return _Rings(means(line.diameter), thickness, means(measured), solved)
+
+
+def _diameter(value: Any) -> float | None:
+    """A lumen diameter in mm, or None for a geometry."""
+    if isinstance(value, Wall | Path) or (
+        isinstance(value, str) and (Path(value).is_file() or Path(value).suffix[1:2].isalpha())
+    ):
+        return None
+    return units.parse(value, units.LENGTH, "the diameter")
+
+
+def _from_diameters(first: float, second: float, thickness: Quantity = DEFAULT_THICKNESS, **others: Any) -> _Rings:
+    if others:
+        raise InputError(f"--{min(others)} is for geometries; two diameters take only --thickness")
+    wall = units.parse(thickness, units.LENGTH, "--thickness")
+    if not 0.01 < wall / first < 0.25:
+        raise InputError(
+            f"a wall of {wall:.3g} mm does not suit a lumen {first:.3g} mm wide; check the units and --thickness"
+        )
+    return _Rings(np.array([first]), np.array([wall]), np.log([second / first]))
+
+
+def _directions(model: Model, covariance: np.ndarray) -> list[str]:
+    """How much of the cohort's spread is left along each principal direction of the posterior."""
+    root = np.linalg.cholesky(model.covariance)
+    spread = np.sqrt(np.diag(model.covariance))
+    shares, vectors = np.linalg.eigh(covariance)
+    notes = []
+    for share, vector in zip(np.sqrt(shares), vectors.T):
+        weights = np.linalg.solve(root.T, vector) * spread
+        weights /= weights[np.abs(weights).argmax()]
+        words = " ".join(f"{weight:+.2f} {name}" for weight, name in zip(weights, model.network.names))
+        verdict = (
+            "constrained by the data" if share < 0.5 else "partly constrained" if share < 0.9 else "left at the prior"
+        )
+        notes.append(
+            f"Direction {words} (in standard deviations) is {verdict}: {share:.0%} of the cohort's spread remains."
+        )
+    return notes
+
+
+def calibrate(
+    diastole: str | Path | Wall | float,
+    systole: str | Path | Wall | float,
+    model: Model | str | Path,
+    *,
+    pressures: Sequence[Quantity],
+    diameter_sd: Quantity | None = None,
+    **mesh_options: Any,
+) -> Material:
+    """The posterior of a patient's parameters, from two geometries or two lumen diameters at two pressures.
+
+    `diameter_sd` is the error of the change in diameter: by default 0.05 mm for geometries and 0.1 mm for
+    diameters. Other options go to `nnmat.mesh`; the thickness is the diastolic one.
+    """
+    cohort = load_model(model)
+    if not isinstance(cohort, Model):
+        raise InputError(f"{cohort.name} has no cohort to start from; give a trained or a shipped model")
+    levels = [units.parse(pressure, units.STRESS, "--pressures") for pressure in pressures]
+    if len(levels) != 2 or not levels[0] < levels[1]:
+        raise InputError("--pressures takes two, the diastolic one first and the higher, systolic one second")
+    low, high = levels
+    first = _diameter(diastole)
+    second = _diameter(systole)
+    if (first is None) != (second is None):
+        raise InputError("give two geometries or two diameters, not one of each")
+    error = units.parse(diameter_sd or (0.1 if first else 0.05), units.LENGTH, "--diameter-sd")
+    rings = (
+        _from_diameters(first, second, **mesh_options)
+        if first and second
+        else _from_scans(diastole, systole, low, high, mesh_options)
+    )
+    change = float(np.mean(rings.diameter * np.expm1(rings.widening)))
+    mean = rings.widening.mean()
+    if mean < 1e-3:
+        raise InputError(
+            f"the lumen is no wider at the higher pressure ({change:+.2f} mm); are the two in the right order?"
+        )
+    if mean > LARGEST_WIDENING:
+        raise InputError(
+            f"the lumen widens by {np.expm1(mean):.0%}, which no heartbeat does; are the two of one aorta?"
+        )
+
+    shared = np.outer(error / rings.diameter, error / rings.diameter) + (MODEL_ERROR * mean) ** 2
+    noise = np.linalg.cholesky(shared + np.diag((RING_ERROR / rings.diameter) ** 2 + (MODEL_ERROR * mean) ** 2))
+    root = np.linalg.cholesky(cohort.covariance)
+    q = np.zeros(len(cohort.mean))
+    correction = np.ones(len(rings.diameter))
+
+    def subject(q: np.ndarray) -> Material:
+        return cohort.material(**dict(zip(cohort.network.names, (cohort.mean + root @ q).tolist())))
+
+    def residuals(q: np.ndarray) -> np.ndarray:
+        weights = NNMAT.from_raw(cohort.network.raw(cohort.mean + root @ q))
+        return np.append(np.linalg.solve(noise, correction * _tube(weights, rings, low, high) - rings.widening), q)
+
+    found = least_squares(residuals, q, bounds=(-8, 8), xtol=1e-4)
+    for _ in range(2):
+        if rings.solved:
+            correction = rings.solved(subject(found.x)) / _tube(subject(found.x).weights, rings, low, high)
+            found = least_squares(residuals, found.x, bounds=(-8, 8), xtol=1e-4)
+    reached = rings.widening + noise @ found.fun[: len(noise)]
+    own_change = float(np.mean(rings.diameter * np.expm1(reached)))
+    if abs(reached.mean() - mean) > MISS * np.sqrt((noise @ noise.T).mean()):
+        raise InputError(
+            f"no likely subject of this model widens by {change:.2f} mm: the most probable one widens by "
+            f"{own_change:.2f} mm; check the thickness and the pressures, or use a model of this kind of tissue"
+        )
+
+    # Rings that disagree by more than the errors allow show that the errors are larger.
+    excess = max(1.0, np.sum(found.fun[: len(noise)] ** 2) / len(noise))
+    slope = found.jac[: len(noise)]
+    covariance = np.linalg.inv(slope.T @ slope / excess + np.eye(len(q)))
+    material, parameters = subject(found.x), cohort.mean + root @ found.x
+    spread = cohort.network.linearise(parameters)[1] @ root @ np.linalg.cholesky(covariance)
+    source = f"calibrated to widen by {own_change:.2f} mm from {low:.3g} to {high:.3g} kPa (measured: {change:.2f} mm)"
+    source += f", in the class of {cohort.provenance.source}"
+    notes = [
+        *cohort.outside(parameters),
+        *_directions(cohort, covariance),
+        "Calibration is verified on synthetic patients only.",
+    ]
+    uncertainty = Uncertainty(root @ covariance @ root.T, spread)
+    return replace(
+        material, provenance=replace(material.provenance, source=source), uncertainty=uncertainty, notes=notes
+    )

@@ -1,0 +1,1 @@
+"""Directions and positions along a vessel."""

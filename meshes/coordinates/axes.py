@@ -1,0 +1,70 @@
+"""A file's own axes or fibres, in place of the axes that follow the vessel."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nnmat.errors import InputError, listed
+from nnmat.laws.material import orthonormal_axes
+from nnmat.meshes.cells import length, unit
+from nnmat.meshes.wall.wall import Wall
+
+# How the names of vector fields begin that are no axes of a material.
+# The INP that nnmat writes has its axes in a distribution.
+NOT_AXES = ("radial", "normal", "displacement", "velocity", "rgb")
+OWN_NAMES = (("circumferential", "axial"), ("nnmat_axes_1", "nnmat_axes_2"))
+IN_WALL = 0.5  # the least part of a unit axis that lies in the wall's plane, on average: less is a radial field
+
+
+@dataclass(frozen=True)
+class AxisNames:
+    """The fields that hold the circumferential and the axial direction, or else the two families of fibres."""
+
+    circumferential: str | None = None
+    axial: str | None = None
+    fibres: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.fibres and (len(self.fibres) != 2 or self.circumferential or self.axial):
+            raise InputError("--fibres takes the fields of two families, in place of --circumferential and --axial")
+
+
+def with_file_axes(wall: Wall, vectors: dict[str, np.ndarray], names: AxisNames, notes: list[str]) -> Wall:
+    """The wall with the axes that the file's vector fields (cells, 3) give. Notes say which fields go unused."""
+    known = {name.casefold(): values for name, values in vectors.items()}
+    if not (stated := names != AxisNames()):
+        names = next((AxisNames(*pair) for pair in OWN_NAMES if set(pair) <= set(known)), names)
+    used = [name for name in (names.circumferential, names.axial, *names.fibres) if name]
+    around, radial = wall.axes[..., 0], wall.axes[..., 2]
+
+    def field(name: str) -> np.ndarray:
+        if name.casefold() not in known:
+            raise InputError(f'no vector field "{name}"; it has {listed(list(vectors)) or "none"}')
+        values = known[name.casefold()]
+        if not (length(values) > 0).all() or (stated and length(np.cross(unit(values), radial)).mean() < IN_WALL):
+            raise InputError(f'the field "{name}" is zero in places, or points through the wall and not along it')
+        return unit(values)
+
+    if names.fibres:
+        # The axes bisect the two families. Fibres have no sign, so the bisector nearer to the circumference is that.
+        one, other = map(field, names.fibres)
+        a, b = unit(one + other), unit(one - other)
+        first = np.where(np.abs((a * around).sum(1, keepdims=True)) >= np.abs((b * around).sum(1, keepdims=True)), a, b)
+        wall = replace(wall, axes=orthonormal_axes(first, np.cross(radial, first)))
+    elif used:
+        first = field(names.circumferential) if names.circumferential else np.cross(field(used[0]), radial)
+        wall = replace(
+            wall, axes=orthonormal_axes(first, field(names.axial) if names.axial else np.cross(radial, first))
+        )
+    if used:
+        notes.append(f"Took the wall's axes from the file's {' and '.join(used)}.")
+    if unused := [
+        name
+        for name in vectors
+        if name.casefold() not in map(str.casefold, used) and not name.casefold().startswith(NOT_AXES)
+    ]:
+        notes.append(
+            f"The file's vector field(s) {listed(unused)} went unused; "
+            "name axes with --circumferential and --axial, or fibres with --fibres."
+        )
+    return wall

@@ -1,0 +1,1 @@
+"""From raw triangles or voxels to a smooth lumen with open ends."""

@@ -1,0 +1,142 @@
+"""From a clean lumen surface to a smooth, open one, and on to quadrilaterals."""
+
+from collections.abc import Sequence
+
+import igl
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from nnmat.errors import InputError
+from nnmat.meshes import cells
+from nnmat.meshes.surface import remesh as remeshing
+from nnmat.meshes.surface.ends import EndChoices, with_open_ends
+from nnmat.meshes.surface.repair import largest_piece
+from nnmat.meshes.surface.triangles import Surface, ring, solver
+
+# Lengths in mm for a vessel of `FULL_RADIUS` or more. They shrink in proportion for a narrower one.
+FULL_RADIUS = 12.0
+DEFAULT_SIZE = 2.0
+SMOOTHING = 1.5
+ROUNDING = 1.5  # smoothing lengths, the depth to which a sharp edge is rounded
+FILLET = 1.5
+SPACING = 1.3  # of the triangles that carry the smooth shape
+TIGHT_BEND = 8.0  # where the radius of curvature is below this, cells shrink with it
+ENOUGH_FACES = 5000
+MAX_FACES = 500_000
+TRIANGLE_EDGE = (12 / np.sqrt(3)) ** 0.5  # of the triangle whose three quadrilaterals have unit area
+
+
+def relative_size(radius: float) -> float:
+    """The factor on the default lengths for a vessel of this radius."""
+    return min(1.0, radius / FULL_RADIUS)
+
+
+def default_size(shape: Surface, scale: float) -> float:
+    """The size of the cells. A short vessel gets up to twice as many, or its 99th percentile would rest on too few."""
+    usual = DEFAULT_SIZE * scale
+    return float(np.clip(np.sqrt(shape.areas.sum() / ENOUGH_FACES), 0.7 * usual, usual))
+
+
+def _smoothed(surface: Surface, lengths: np.ndarray) -> Surface:
+    """Remove ripples shorter than about 5 `lengths`, with the boundary fixed.
+
+    The filter S = 1 / (1 + (l^2 Laplacian)^2) is the real part of one complex solve. Applied as
+    2 S - S^2, it shrinks a tube of radius r by only (l / r)^8.
+    """
+    laplacian = -igl.intrinsic_delaunay_cotmatrix(surface.points, surface.triangles)[0].tocsr()
+    free = np.setdiff1d(np.arange(len(lengths)), surface.border)
+    mass = sparse.diags_array((surface.vertex_areas / lengths**2)[free])
+    solve = solver(mass + 1j * laplacian[free][:, free])
+    ripples = surface.points
+    for _ in range(2):
+        bent, ripples = 1j * (laplacian @ ripples)[free], np.zeros_like(ripples)
+        ripples[free] = solve(bent).real
+    return Surface(surface.points - ripples, surface.triangles)
+
+
+def filleted(surface: Surface, radius: float) -> Surface:
+    """Round off the folds between branches that are tighter than `radius`: no wall could lie in them."""
+    points = surface.points.copy()
+    triangles = surface.triangles
+    count = len(surface.points)
+    fixed = np.isin(np.arange(count), surface.border)
+    watched = np.ones(count, dtype=bool)
+    shortest = 0.6 * np.median(surface.lengths)  # a shorter edge exaggerates the curvature
+    for _ in range(150):
+        nearby = triangles[watched[triangles].any(1)]
+        edges = cells.half_edges(nearby[watched[nearby].all(1)])
+        sides, turns = (np.diff(x[edges], axis=1)[:, 0] for x in (points, cells.vertex_normals(points, nearby)))
+        tight = edges[(sides * turns).sum(1) < -np.maximum((sides**2).sum(1), shortest**2) / radius]
+        if not len(tight):
+            break
+        moving = np.isin(np.arange(count), tight)
+        moving[nearby[moving[nearby].any(1)]] = True
+        around = triangles[moving[triangles].any(1)]
+        points[moving & ~fixed] = cells.mean_at(around, points[around].mean(1), count)[moving & ~fixed]
+        watched = np.isin(np.arange(count), around)
+    return Surface(points, triangles)
+
+
+def _cropped(surface: Surface, box: Sequence[float]) -> Surface:
+    for axis, side in np.ndindex(3, 2):
+        level = (surface.points[:, axis] - box[2 * axis + side]) * (1 - 2 * side)
+        if not (level > 0).any():
+            raise InputError("the region of interest holds none of the vessel; give it in mm, in the file's axes")
+        if (level <= 0).any():
+            divided, keep = remeshing.cut(surface, level)
+            surface = divided.only(keep)
+    return largest_piece(surface)
+
+
+def smooth_lumen(
+    surface: Surface,
+    voxel: float,
+    box: Sequence[float] | None,
+    choices: EndChoices,
+    notes: list[str],
+    *,
+    came_open: bool,
+) -> Surface:
+    """The shape to be meshed: smooth and open at its ends. It does not depend on the size of the cells."""
+    scale = relative_size(surface.radius)
+    if surface.areas.sum() > MAX_FACES * (SPACING * scale) ** 2:
+        raise InputError("the surface is far too long for its width to be an aorta; crop it")
+    spacing = np.clip(0.6 * surface.calibre, 0.3 * SPACING * scale, SPACING * scale)
+    surface = remeshing.remesh(surface, spacing, rounds=1)
+    smoothing = max(SMOOTHING * scale, 2 * voxel)
+    surface = _smoothed(surface, np.minimum(smoothing, 0.6 * surface.calibre))
+    surface = filleted(surface, FILLET * scale)
+    notes.append(
+        f"Smoothed ripples shorter than about {5 * smoothing:.2g} mm, and folds tighter than {FILLET * scale:.2g} mm."
+    )
+    surface = with_open_ends(surface, ROUNDING * smoothing, choices, notes, came_open=came_open)
+    if box is not None:
+        surface = _cropped(surface, box)
+        if len(surface.loops) < 2:
+            raise InputError("the region of interest cuts the vessel lengthwise; widen it")
+    return surface
+
+
+def _graded(surface: Surface, sizes: np.ndarray, slope: float) -> np.ndarray:
+    """The largest sizes below the given ones that change by at most `slope` per unit of distance."""
+    graph = sparse.block_array(
+        [[surface.graph * slope, None], [sparse.csr_array(sizes[None]), sparse.csr_array((1, 1))]]
+    )
+    return csgraph.dijkstra(graph.tocsr(), indices=len(sizes))[:-1]
+
+
+def quadrilaterals(shape: Surface, size: float, scale: float) -> tuple[np.ndarray, np.ndarray]:
+    """Points and quadrilaterals of about this size, smaller where the shape bends tightly."""
+    turning = cells.length(np.diff(shape.normals[shape.edges], axis=1))[:, 0]
+    bend = np.zeros(len(shape.points))
+    np.maximum.at(bend, shape.edges.ravel(), np.repeat(turning / np.maximum(shape.lengths, 0.5 * SPACING * scale), 2))
+    share = np.clip(1 / (TIGHT_BEND * scale * shape.averaged(bend, 2) + 1e-9), 0.4, 1)
+    # However large the cells asked for, a tube needs a few of them around it.
+    sizes = np.minimum(size * share, 0.4 * shape.calibre)
+    for loop in shape.loops:
+        sizes[loop] = np.minimum(sizes[loop], 0.35 * ring(shape.points[loop])[2])
+    sizes = _graded(shape, sizes, 0.06 * size / scale)
+    if (count := (shape.vertex_areas / sizes**2).sum()) > MAX_FACES:
+        raise InputError(f"--size gives {count:,.0f} faces, above the limit of {MAX_FACES:,}; choose a larger one")
+    return remeshing.quadrangulate(remeshing.remesh(shape, TRIANGLE_EDGE * sizes, rounds=8), shape)

@@ -1,0 +1,113 @@
+"""A segmentation to a lumen surface, in the image's physical coordinates."""
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+from scipy.interpolate import PchipInterpolator
+
+from nnmat.errors import InputError, place
+from nnmat.meshes.io.source import Selection, Source
+from nnmat.meshes.surface.repair import STRAY
+
+# A twig is thinner than this radius in mm, than a tenth of the widest, or than a voxel. No wall of cells fits on it.
+TWIG = 1.5
+VESSEL = 1.3  # twigs' radii: what swells to this beyond a narrowing is a vessel, and stays
+THICK_SLICES = 1.5  # times the pixel's size: from there on, the shapes between the slices are interpolated
+
+
+def _distance(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """The distance from each voxel to the nearest voxel of the mask; not positive within it."""
+    image = sitk.GetImageFromArray(mask.astype(np.uint8))
+    image.SetSpacing(spacing[::-1].tolist())
+    return sitk.GetArrayFromImage(sitk.SignedMaurerDistanceMap(image, squaredDistance=False, useImageSpacing=True))
+
+
+def _between_slices(mask: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A field that is positive in the lumen, on nearly cubic voxels, and how many of those each voxel became.
+
+    Thick slices are joined by interpolating the distance to each slice's outline, which keeps every outline.
+    """
+    axis, factors = int(spacing.argmax()), np.ones(3, dtype=int)
+    if spacing[axis] < THICK_SLICES * np.median(spacing):
+        # A slight blur joins voxels that touch only at an edge, so that the contour is a manifold.
+        return ndimage.gaussian_filter(mask.astype(np.float32), 0.5) - 0.5, factors
+    factors[axis], pixel = round(spacing[axis] / np.median(spacing)), np.delete(spacing, axis)
+    limit = 2 * spacing[axis]
+    depths = np.full(np.moveaxis(mask, axis, 0).shape, -limit, dtype=np.float32)
+    for depth, inside in zip(depths, np.moveaxis(mask, axis, 0)):
+        if inside.any():
+            signed = np.where(inside, _distance(~inside, pixel), -_distance(inside, pixel))
+            depth[:] = np.clip(signed - np.sign(signed) * pixel.min() / 2, -limit, limit)
+    # An outline with no neighbour in the next slice closes halfway there, however far other outlines are.
+    nearby = ndimage.maximum_filter(depths, (3, *[2 * factors[axis] + 1] * 2))
+    depths = np.where(nearby > 0, np.maximum(depths, -np.maximum(nearby, pixel.min())), depths)
+    filled = np.flatnonzero(mask.any(tuple({0, 1, 2} - {axis})))
+    for last, beyond in (filled[0], filled[0] - 1), (filled[-1], filled[-1] + 1):
+        depths[beyond] = -np.abs(depths[last])  # the label stops flat, halfway to the next slice
+    levels = np.arange((len(depths) - 1) * factors[axis] + 1) / factors[axis]
+    field = PchipInterpolator(np.arange(len(depths)), depths)(levels + 1e-3).astype(np.float32)
+    return ndimage.gaussian_filter(np.moveaxis(field, 0, axis), 0.5), factors
+
+
+def _one_piece(mask: np.ndarray, affine: np.ndarray, selection: Selection, notes: list[str]) -> np.ndarray:
+    """The largest piece, with its cavities filled."""
+    piece = ndimage.label(mask)[0]
+    sizes = np.bincount(piece[mask])
+    if len(sizes) > 2:
+        second = np.argsort(sizes)[-2]
+        if sizes[second] > STRAY * sizes.max() and not selection.largest_piece:
+            where = place((affine @ np.append(np.argwhere(piece == second).mean(0), 1))[:3] * selection.scale)
+            raise InputError(
+                f"the label is in separate pieces, and the one at {where} mm holds {sizes[second] / sizes.sum():.0%} "
+                "of it; join them, or pass --largest-piece to leave it out"
+            )
+        notes.append(f"Left out stray pieces, {1 - sizes.max() / sizes.sum():.1%} of the label.")
+    outside = ndimage.label(piece != sizes.argmax())[0]
+    return outside != outside[0, 0, 0]
+
+
+def _without_twigs(lumen: np.ndarray, spacing: np.ndarray, scale: float, notes: list[str]) -> np.ndarray:
+    """Trim the twigs. A narrowing is none, however tight, as long as a vessel goes on beyond it."""
+    inward = _distance(~lumen, spacing)
+    # Distances run between voxels' centres, so they overstate a radius by up to half a voxel.
+    thinnest = max(min(TWIG / scale, 0.1 * inward.max()), spacing.min()) + spacing.max() / 2
+    if inward.max() < 1.5 * thinnest:
+        raise InputError("the label is only a few voxels wide, too thin to mesh")
+    cores = ndimage.label(inward > thinnest)[0]
+    vessels = np.unique(cores[inward > min(VESSEL * thinnest, 0.9 * inward.max())])
+    kept = lumen & (_distance(np.isin(cores, vessels), spacing) <= thinnest + spacing.max())
+    if len(vessels) > 1:
+        bodies, thin = ndimage.label(kept)[0], ndimage.label(lumen & ~kept)[0]
+        touching = ndimage.binary_dilation(kept) & (thin > 0)
+        contacts = np.unique([thin[touching], ndimage.maximum_filter(bodies, 3)[touching]], axis=1)[0]
+        kept |= np.isin(thin, np.flatnonzero(np.bincount(contacts) > 1))
+    piece = ndimage.label(kept)[0]
+    kept = piece == np.bincount(piece[kept]).argmax()
+    if (lost := lumen.sum() - kept.sum()) > 5e-5 * lumen.sum():
+        notes.append(
+            f"Trimmed twigs thinner than {2 * thinnest * scale:.2g} mm, {lost / lumen.sum():.2%} of the lumen."
+        )
+    return kept
+
+
+def mask_surface(mask: np.ndarray, affine: np.ndarray, selection: Selection, notes: list[str]) -> Source:
+    """The closed surface of some voxels, without its twigs. `affine` (4, 4) takes their indices to space."""
+    import pyvista
+
+    affine = affine.copy()
+    spans = [np.flatnonzero(mask.any(others)) for others in ((1, 2), (0, 2), (0, 1))]
+    mask = np.pad(np.ascontiguousarray(mask[tuple(slice(span[0], span[-1] + 1) for span in spans)]), 3)
+    affine[:3, 3] += affine[:3, :3] @ [span[0] - 3 for span in spans]
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+
+    field, factors = _between_slices(mask, spacing)
+    affine[:3, :3] /= factors
+    lumen = _one_piece(field > 0, affine, selection, notes)
+    lumen = _without_twigs(lumen, spacing / factors, selection.scale, notes)
+    field = np.where(lumen == (field > 0), field, np.where(lumen, 0.4, -0.4))
+    grid = pyvista.ImageData(dimensions=field.shape[::-1])
+    grid["inside"] = field.ravel()
+    contour = grid.contour([0.0], method="flying_edges")
+    points = np.array(contour.points, dtype=float)[:, ::-1] @ affine[:3, :3].T + affine[:3, 3]
+    step = max(min(spacing.max(), 1.25 * np.median(spacing)), 0.3 * spacing.max())
+    return Source(points, contour.regular_faces.astype(np.int64), voxel=float(step))

@@ -1,0 +1,135 @@
+"""A vessel's wall: its cells, its surfaces and ends, and its circumferential, axial and radial axes."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import igl
+import numpy as np
+from scipy import sparse
+
+from nnmat.errors import InputError
+from nnmat.laws.material import orthonormal_axes
+from nnmat.meshes import cells as topology
+from nnmat.meshes.cells import length, unit
+from nnmat.meshes.io.source import TAG_FIELDS
+from nnmat.meshes.surface.triangles import Surface, ring, solver
+
+
+@dataclass(frozen=True, eq=False)
+class Wall:
+    """Hexahedra or tetrahedra in VTK's node order, in mm.
+
+    `lumen` and `outer` are faces whose normals point away from the blood. `ends` lists the nodes of each end.
+    By cell: `axes` (3, 3) has the three axes as columns, `depth` runs from 0 at the lumen to 1 outside,
+    and `foot` is the lumen face under it. By lumen face: `thickness`, and the rows of `columns`, which
+    average a field of cells through the wall. By node: `roots`, the point of the lumen under it.
+    """
+
+    points: np.ndarray
+    cells: np.ndarray
+    lumen: np.ndarray
+    lumen_cells: np.ndarray
+    outer: np.ndarray
+    ends: list[np.ndarray]
+    axes: np.ndarray
+    depth: np.ndarray
+    foot: np.ndarray
+    thickness: np.ndarray
+    columns: sparse.csr_array
+    roots: np.ndarray
+    source: str = "a wall"
+    fields: dict[str, np.ndarray] = field(default_factory=dict)
+    """The input's scalar fields and tags, by cell."""
+    notes: list[str] = field(default_factory=list)
+    """What was done to the input."""
+
+    def lumen_surface(self, displacement: np.ndarray | float = 0.0) -> Surface:
+        """The lumen as triangles; triangle i lies on face i modulo the number of faces."""
+        return Surface.of(self.points + displacement, self.lumen)
+
+    def thickened(self, factor: float) -> "Wall":
+        """The wall on the same lumen, with its thickness scaled."""
+        return replace(self, points=self.roots + factor * (self.points - self.roots), thickness=factor * self.thickness)
+
+    @cached_property
+    def areas(self) -> np.ndarray:
+        """The area of each lumen face."""
+        return length(topology.area_vectors(self.points, self.lumen))
+
+    @cached_property
+    def interior(self) -> np.ndarray:
+        """Which lumen faces lie beyond the bending that a held end causes: 2 sqrt(radius * thickness) from it."""
+        surface = self.lumen_surface()
+        thickness = topology.mean_at(surface.triangles[: len(self.lumen)], self.thickness[:, None], len(surface.points))
+        near = np.zeros(len(surface.points))
+        for loop in surface.loops:
+            reach = 2 * np.sqrt(ring(surface.points[loop])[2] * np.median(thickness[loop]))
+            near = np.maximum(near, 2 - np.minimum(surface.distance_from(loop, limit=2 * reach) / reach, 2))
+        return near[surface.triangles].reshape(-1, len(self.lumen), 3).mean((0, 2)) < 1
+
+    @property
+    def cell_tags(self) -> np.ndarray:
+        """Each cell's number: the input's tag, or 1 throughout."""
+        tags = next((self.fields[name] for name in TAG_FIELDS if name in self.fields), np.ones(len(self.cells)))
+        return tags.astype(np.int32)
+
+    @property
+    def sets(self) -> dict[str, np.ndarray]:
+        """The fields that only mark some cells."""
+        marks = {name: values for name, values in self.fields.items() if np.isin(values, (0, 1)).all()}
+        return {name: values != 0 for name, values in marks.items() if values.any() and name not in TAG_FIELDS}
+
+    @property
+    def face_tags(self) -> dict[str, int]:
+        """The numbers of the surfaces "lumen", "outer", "end_1", "end_2" and so on."""
+        return {"lumen": 1, "outer": 2} | {f"end_{i}": 2 + i for i in range(1, len(self.ends) + 1)}
+
+    def tagged_faces(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The boundary's faces, their cells, and their `face_tags`."""
+        faces, owners = topology.boundary_faces(self.cells)
+        known = np.vstack([self.lumen, self.outer])
+        twin = topology.twins(np.vstack([known, faces]))[len(known) :]
+        ends = 3 + np.argmax([np.isin(faces, end).sum(1) for end in self.ends], axis=0)
+        return faces, owners, np.select([twin < 0, twin < len(self.lumen)], [ends, 1], 2).astype(np.int32)
+
+    def write(
+        self,
+        path: str | Path,
+        point_data: dict[str, np.ndarray] | None = None,
+        cell_data: dict[str, np.ndarray] | None = None,
+    ) -> None:
+        """Write the wall with its axes, tags and surfaces: .vtu for ParaView, .xdmf for dolfinx, or .inp for Abaqus."""
+        from nnmat.meshes.io.writers import write_wall
+
+        write_wall(Path(path), self, point_data or {}, cell_data or {})
+
+
+def flow_potential(surface: Surface, outflow: dict[int, float]) -> np.ndarray:
+    """The harmonic function whose flux leaves through each boundary loop as `outflow` says, evenly along it."""
+    source = np.zeros(len(surface.points))
+    for index, flux in outflow.items():
+        loop = surface.loops[index]
+        sides = length(surface.points[loop] - surface.points[np.roll(loop, 1)])
+        source[loop] = flux * (sides + np.roll(sides, -1)) / (2 * sides.sum())
+    laplacian = -igl.cotmatrix(surface.points, surface.triangles)[1:, 1:]
+    return np.append(0, solver(laplacian)(source[1:]))
+
+
+def face_axes(points: np.ndarray, lumen: np.ndarray) -> np.ndarray:
+    """The axes (faces, 3, 3) of the lumen's faces.
+
+    The axial direction follows a flow along the wall, in at the widest end and out at the others by their area.
+    """
+    surface = Surface.of(points, lumen)
+    faces = len(lumen)
+    if len(surface.loops) < 2:
+        raise InputError("the lumen has fewer than two open ends")
+    flux = np.array([ring(surface.points[loop])[2] ** 2 for loop in surface.loops])
+    flux[flux.argmax()] -= flux.sum()
+    slope = igl.grad(surface.points, surface.triangles) @ flow_potential(surface, dict(enumerate(flux)))
+    weighted = slope.reshape(3, -1).T * surface.areas[:, None]
+    axial, radial = (unit(vectors.reshape(-1, faces, 3).sum(0)) for vectors in (weighted, surface.area_vectors))
+    # Where the flow stands still, any direction in the wall will do.
+    around = np.cross(axial, radial) + 1e-9 * np.diff(surface.points[surface.triangles[:faces, :2]], axis=1)[:, 0]
+    return orthonormal_axes(around, np.cross(radial, around))

@@ -1,0 +1,5 @@
+"""The nnmat command."""
+
+from nnmat.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,157 @@
+"""The nnmat command. Each subcommand is a thin call to the Python function of the same purpose."""
+
+import inspect
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TextIO
+
+import nnmat
+from nnmat.cli.options import parser
+from nnmat.errors import InputError, NNMatError, exit_code, readable
+from nnmat.io.output import check_writable
+
+
+def _rank() -> str | None:
+    """This process's rank, if an MPI launcher started it. Asking MPI would load it for every command."""
+    return os.environ.get("PMI_RANK", os.environ.get("PMIX_RANK"))
+
+
+def _say(message: object, file: TextIO | None = None) -> None:
+    """Print once, however many MPI ranks there are, and whatever the terminal can show."""
+    if _rank() in (None, "0"):
+        encoding = (file or sys.stdout).encoding or "utf-8"
+        print(readable(str(message)).encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)
+
+
+def _read(paths: list[str], options: dict[str, Any], **fixed: Any) -> Any:
+    """Read tests, and take the reader's options out of `options`."""
+    names = [name for name in inspect.signature(nnmat.read_tests).parameters if name in options]
+    tests = nnmat.read_tests(*paths, **{name: options.pop(name) for name in names}, **fixed)
+    origin = ", synthetic" if tests.synthetic else ""
+    _say("\n".join([*tests.notes, f"{len(tests)} points of {len(tests.subjects)} subject(s){origin}"]))
+    return tests
+
+
+def _save_with_plot(fitted: Any, tests: Any, output: Path) -> None:
+    plot = output.with_name(output.name.removesuffix(".json") + ".png")
+    fitted.save(output)
+    nnmat.plot_fit(fitted, tests, plot)
+    _say(f"Wrote {output} and {plot}")
+
+
+def _demo(output: Path) -> None:
+    _say(f"Report: {nnmat.demo(output, log=_say).resolve()}")
+
+
+def _train(output: Path, tests: list[str], **options: Any) -> None:
+    cohort = _read(tests, options)
+    model = nnmat.train(cohort, progress=True, **options)
+    _say(model.material())
+    _save_with_plot(model, cohort, output)
+
+
+def _fit(output: Path, tests: list[str], model: str, subject: str | None = None, **options: Any) -> None:
+    own = _read(tests, options).one(subject)
+    material = nnmat.fit(own, model, **options)
+    _say(material)
+    _save_with_plot(material, own, output)
+
+
+def _predict(
+    output: Path, material: str, tests: list[str], subject: str | None = None, band: bool = False, **options: Any
+) -> None:
+    law = nnmat.load_material(material)
+    given = _read(tests, options, stress_needed=False)
+    given = given if subject is None else given.one(subject)
+    widths = nnmat.predictive_band(law, given).T if band else []
+    nnmat.predict(law, given).write(output, {f"band_{i}_kPa": width for i, width in enumerate(widths, 1)})
+    for name, own in given.by_subject().items():
+        if (abs(own.cauchy) > 0).any():
+            _say(f"{name}: R2 = {nnmat.r_squared(law, own):.4f}")
+    _say("\n".join([*law.remarks, f"Wrote {output}"]))
+
+
+def _evaluate(output: Path, tests: list[str], **options: Any) -> None:
+    evaluation = nnmat.evaluate(_read(tests, options), progress=True, **options)
+    _say(f"{evaluation}\nReport: {evaluation.write(output)}")
+
+
+def _mesh(output: Path, geometry: str, **options: Any) -> None:
+    wall = nnmat.mesh(geometry, **options)
+    wall.write(output)
+    _say("\n".join([*wall.notes, f"Wrote {output}: {len(wall.cells):,} cells, {len(wall.ends)} ends"]))
+
+
+def _stress(
+    output: Path, geometry: list[str], layer: Any = None, region: Any = (), vary: Any = (), **options: Any
+) -> int:
+    options |= {"regions": dict(region), "vary": dict(vary)} | ({"material": layer} if layer else {})
+    if len(geometry) == 1:
+        result = nnmat.wall_stress(geometry[0], **options)
+        _say(f"{result}\nReport: {result.write(output)}")
+        return 0
+    rows = nnmat.wall_stress_table(geometry, output, log=_say, **options)
+    _say(f"Table: {output / 'table.csv'}")
+    return int(any(row["status"] == "failed" for row in rows))
+
+
+def _calibrate(output: Path, **options: Any) -> None:
+    material = nnmat.calibrate(**options)
+    material.save(output)
+    _say(f"{material}\nWrote {output}")
+
+
+def _export(output: Path, material: str, to: str) -> None:
+    law = nnmat.load_material(material)
+    nnmat.export(law, output, to=to)
+    _say("\n".join([*law.remarks, f"Wrote {output}"]))
+
+
+def _verify(output: Path, **options: Any) -> int:
+    checks = nnmat.verify(output, log=_say, **options)
+    failed = sum(not check.passed for check in checks)
+    _say(f"{len(checks) - failed} passed, {failed} failed\nReport: {output / 'report.html'}")
+    return int(failed > 0)
+
+
+def _check_output(output: Path, options: dict[str, Any], *, folder: bool) -> None:
+    """Refuse, before the work, an output that cannot be written or that would replace an input."""
+    if output.exists() and output.is_dir() != folder:
+        raise InputError(f"-o {output} is a {'file' if folder else 'folder'}; name a {'folder' if folder else 'file'}")
+    check_writable(output if folder else output.parent)
+    written = {path.resolve() for path in (output, output / "wall.vtu")}
+    for key in ("tests", "geometry", "model", "material", "diastole", "systole"):
+        given = options.get(key, [])
+        for name in [given] if isinstance(given, str) else given:
+            if os.path.isfile(name) and Path(name).resolve() in written:
+                raise InputError(f"-o {output} would replace the input {name}; choose another output")
+
+
+def _in_step(command: str) -> AbstractContextManager[None]:
+    """Under an MPI launcher, an error on one rank must not leave the others waiting."""
+    if command not in ("stress", "demo") or _rank() is None:
+        return nullcontext()
+    ranks = import_module("nnmat.fem_plugin.solver.ranks")
+    return ranks.together(ranks.MPI.COMM_WORLD)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. The exit code is 2 for bad input, and 1 for a solve or a check that failed."""
+    try:
+        options = vars(parser().parse_args(arguments))
+        sys.argv[:] = map(readable, sys.argv)  # dolfinx hands these to C++ as it loads
+        command, output = options.pop("command"), Path(options.pop("output"))
+        options |= {name: readable(options[name]) for name in ("subject", "test_subjects", "label") if name in options}
+        with _in_step(command):
+            _check_output(output, options, folder=command in ("demo", "evaluate", "stress", "verify"))
+            return globals()[f"_{command}"](output, **options) or 0
+    except (NNMatError, OSError, MemoryError) as error:
+        memory = "out of memory; use larger cells with --size, less data, or more memory"
+        _say(f"nnmat: {memory if isinstance(error, MemoryError) else error}", sys.stderr)
+        return exit_code(error)
+    except KeyboardInterrupt:
+        return 130

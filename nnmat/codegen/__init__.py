@@ -1,0 +1,1 @@
+"""A law as generated C, Fortran or UFL."""

@@ -1,0 +1,1 @@
+"""Material files, reports and other output."""

@@ -1,0 +1,74 @@
+"""The strain energies, each written once, in kPa.
+
+An energy is a sum over units. `w` holds one unit's weights, with the constants derived from them.
+`I` holds the invariants of the isochoric right Cauchy-Green tensor in the wall's axes: its trace `I1`
+and its circumferential, axial and shear components `cc`, `zz` and `cz`.
+"""
+
+from nnmat.laws.ops import Ops, Value
+
+
+def direction(ops: Ops, w: Value) -> dict[str, Value]:
+    """Components of the fibre's structure tensor, for an angle in degrees from the circumference."""
+    cos = ops.cos(w.angle * 0.017453292519943295)
+    sin = ops.sin(w.angle * 0.017453292519943295)
+    return {"cc": cos * cos, "zz": sin * sin, "cz": 2 * cos * sin}
+
+
+def fibres(ops: Ops, energy: Value, I: Value, w: Value, dispersion: Value) -> Value:
+    """energy(x4) + energy(x6), with x = d (I1 - 3) / 3 + (1 - d) (I4 - 1) for the two families."""
+    aligned = 1 - dispersion
+    mean = (I.I1 - 3) * (dispersion / 3) + (I.cc - 1) * (aligned * w.cc) + (I.zz - 1) * (aligned * w.zz)
+    return ops.pair(energy, mean, I.cz * (aligned * w.cz), w)
+
+
+def tension(ops: Ops, x: Value) -> Value:
+    """max(x, 0). Fibres count as taut at rest, whatever the rounding, so the first tangent is stiff."""
+    return ops.select(x + 1e-14, x, 0.0)
+
+
+def softplus(ops: Ops, z: Value) -> Value:
+    """ln(1 + exp(z)), with no overflow and the right slope everywhere."""
+    return ops.select(z - 36, z, ops.log(1 + ops.exp(ops.select(z - 36, 36.0, z))))
+
+
+def recruitment(ops: Ops, x: Value, w: Value) -> Value:
+    """A convex, rising function of fibre strain: flat at rest, then exponential, and quadratic in the end."""
+    return (softplus(ops, (tension(ops, x) - w.onset) * w.sharpness) - w.rest) ** 2
+
+
+def nnmat_constants(ops: Ops, w: Value) -> dict[str, Value]:
+    """What an NNMat unit needs besides its weights."""
+    gain = w.stiffness / (4 * w.sharpness * w.sharpness)
+    return {**direction(ops, w), "gain": gain, "rest": softplus(ops, -w.onset * w.sharpness)}
+
+
+def nnmat(ops: Ops, I: Value, w: Value) -> Value:
+    """One unit of NNMat: a share of the matrix and a pair of gradually recruited fibre families."""
+    return w.matrix * (I.I1 - 3) + w.gain * fibres(ops, recruitment, I, w, w.dispersion)
+
+
+def exponential(ops: Ops, x: Value, k1: Value, k2: Value) -> Value:
+    """k1 / (2 k2) (exp(k2 x^2) - 1), in tension only."""
+    return (ops.exp(tension(ops, x) ** 2 * k2) - 1) * (k1 / (2 * k2))
+
+
+def diagonal(ops: Ops, x: Value, w: Value) -> Value:
+    """The exponential energy of a family at the fibre angle."""
+    return exponential(ops, x, w.k1, w.k2)
+
+
+def hgo(ops: Ops, I: Value, w: Value) -> Value:
+    """Holzapfel, Gasser and Ogden 2000."""
+    return w.c10 * (I.I1 - 3) + fibres(ops, diagonal, I, w, 0.0)
+
+
+def goh(ops: Ops, I: Value, w: Value) -> Value:
+    """Gasser, Ogden and Holzapfel 2006: HGO with fibres dispersed by kappa, from 0 to 1/3."""
+    return w.c10 * (I.I1 - 3) + fibres(ops, diagonal, I, w, 3 * w.kappa)
+
+
+def four_fiber(ops: Ops, I: Value, w: Value) -> Value:
+    """HGO with a circumferential and an axial family besides."""
+    circumferential = exponential(ops, I.cc - 1, w.k1_circ, w.k2_circ)
+    return hgo(ops, I, w) + circumferential + exponential(ops, I.zz - 1, w.k1_axial, w.k2_axial)

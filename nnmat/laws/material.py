@@ -1,0 +1,198 @@
+"""A model is a class of tissue. A material is one subject of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import nnmat
+from nnmat.errors import InputError
+from nnmat.laws.law import NNMAT, Law
+from nnmat.laws.network import ClassNetwork
+from nnmat.laws.ops import Ops, Value
+from nnmat.mechanics.response import PointResponse, invariants, point_response
+
+if TYPE_CHECKING:
+    from nnmat.trainer.data.tests import Tests
+
+BULK_MODULUS = 50_000.0
+SYNTHETIC = "This material rests on synthetic data, not on measured tissue."
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where the data came from, and their [least, greatest] circumferential and axial stretch."""
+
+    source: str
+    synthetic: bool = False
+    stretch_range: list[list[float]] | None = None
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """How closely fits follow a cohort: the median 1 - R2, and the factor that makes a 90% band hold 90%."""
+
+    misfit: float
+    band_factor: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A trained class: its network, the parameters of its cohort, and the Gaussian prior that they give.
+
+    A priori, a subject's raw weights depart from the class's by `refinement` times standard normals.
+    """
+
+    network: ClassNetwork
+    subjects: dict[str, list[float]]
+    mean: np.ndarray
+    covariance: np.ndarray
+    refinement: np.ndarray
+    plain: Scatter
+    refined: Scatter
+    provenance: Provenance
+    typical_stretch_range: list[list[float]]
+
+    def material(self, **parameters: float) -> Material:
+        """The subject with these parameters. With none, the typical subject, as uncertain as the cohort is wide."""
+        raw, slope = self.network.linearise(self.mean)
+        named = dict(zip(self.network.names, self.mean.tolist()))
+        source = f"{'a' if parameters else 'the typical'} subject of {self.provenance.source}"
+        typical = Material(
+            NNMAT,
+            NNMAT.from_raw(raw),
+            named,
+            Provenance(source, self.provenance.synthetic, self.typical_stretch_range),
+            model=self,
+            uncertainty=Uncertainty(self.covariance, slope @ np.linalg.cholesky(self.covariance)),
+        )
+        return typical.with_parameters(**parameters) if parameters else typical
+
+    def outside(self, parameters: np.ndarray) -> list[str]:
+        """A note if the subject is farther out than one in a thousand of the cohort would be."""
+        from scipy.special import chdtri
+
+        offset = parameters - self.mean
+        distance = np.sqrt(offset @ np.linalg.solve(self.covariance, offset))
+        note = f"The subject lies outside the cohort, {distance:.1f} standard deviations from its mean."
+        return [note] if distance**2 > chdtri(len(offset), 0.001) else []
+
+    def fit(self, tests: Tests, *, subject: str | None = None, refine: bool = False) -> Material:
+        """See `nnmat.fit`."""
+        return nnmat.fit(tests, self, subject=subject, refine=refine)
+
+    def save(self, path: str | Path) -> None:
+        """Write a model file."""
+        nnmat.save(self, path)
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """A Gaussian posterior.
+
+    `covariance` is that of the subject parameters. Raw weights vary as `spread` (weights, k) times k
+    standard normals. Measurements scatter about the curve by hypot(`scatter_kPa`, `scatter_share` * stress).
+    """
+
+    covariance: np.ndarray
+    spread: np.ndarray
+    scatter_kPa: float = 0.0
+    scatter_share: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    """A law with its weights (units, columns), in kPa and degrees. `parameters` describe the subject."""
+
+    law: Law
+    weights: np.ndarray
+    parameters: dict[str, float]
+    provenance: Provenance
+    model: Model | None = None
+    uncertainty: Uncertainty | None = None
+    r2: float | None = None
+    notes: list[str] = field(default_factory=list)
+    departure: np.ndarray | float = 0.0
+    """What refinement added to the class's raw weights."""
+
+    def __post_init__(self) -> None:
+        self.law.check(self.weights)
+
+    def __str__(self) -> str:
+        lines = [f"{self.law.name}, {self.provenance.source}"]
+        for i, (name, value) in enumerate(self.parameters.items()):
+            unit = {"stress": " kPa", "angle": " degrees"}.get(self.law.columns.get(name, ""), "")
+            error = f" +- {np.sqrt(self.uncertainty.covariance[i, i]):.2g}" if self.uncertainty else ""
+            lines.append(f"  {name} = {value:.4g}{error}{unit}")
+        lines += [] if self.r2 is None else [f"  R2 of the fit = {self.r2:.4f}"]
+        return "\n".join(lines + self.remarks)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What every output should say about this material."""
+        return [SYNTHETIC, *self.notes] if self.provenance.synthetic else list(self.notes)
+
+    def weights_for(self, parameters: Mapping[str, ArrayLike]) -> np.ndarray:
+        """Weights (..., units, columns) with some subject parameters replaced, by numbers or by arrays (...)."""
+        if unknown := set(parameters) - set(self.parameters):
+            raise InputError(f"no parameter {min(unknown)} in this material; it has {', '.join(self.parameters)}")
+        values = np.stack(np.broadcast_arrays(*{**self.parameters, **parameters}.values()), axis=-1).astype(float)
+        if self.model:
+            weights = self.law.from_raw(self.model.network.raw(values) + self.departure)
+        else:
+            weights = values[..., None, :]
+        self.law.check(weights)
+        return weights
+
+    def with_parameters(self, **parameters: float) -> Material:
+        """The same material with some subject parameters replaced."""
+        weights = self.weights_for(parameters)
+        named = self.parameters | parameters
+        return replace(self, weights=weights, parameters=named, uncertainty=None, r2=None, notes=[])
+
+    def energy(self, ops: Ops, F: Value, weights: Value = None) -> Value:
+        """The isochoric energy in any back end. `F[i][j]` is a component, j along the material's axes."""
+        return self.law.energy(
+            ops, invariants(ops, F)[0], self.weights if weights is None else weights, len(self.weights)
+        )
+
+    def response(
+        self,
+        F: ArrayLike,
+        *,
+        circumferential: ArrayLike = (1, 0, 0),
+        axial: ArrayLike = (0, 1, 0),
+        bulk_modulus: float = 0.0,
+    ) -> PointResponse:
+        """Energy, stress and tangent for deformation gradients (..., 3, 3), in NumPy.
+
+        The axes are vectors (3,) or (..., 3). A bulk modulus K in kPa adds K / 2 (J - 1)^2.
+        """
+        F = np.asarray(F, dtype=float)
+        if F.shape[-2:] != (3, 3):
+            raise InputError(f"F has shape {F.shape}; it must be (..., 3, 3)")
+        return point_response(self.law, self.weights, F, orthonormal_axes(circumferential, axial), bulk_modulus)
+
+    def strain_energy(self, F: Any = None, *, circumferential: Any, axial: Any, **options: Any) -> Any:
+        """See `nnmat.strain_energy`."""
+        return nnmat.strain_energy(self, F, circumferential=circumferential, axial=axial, **options)
+
+    def save(self, path: str | Path) -> None:
+        """Write a material file."""
+        nnmat.save(self, path)
+
+
+def orthonormal_axes(circumferential: ArrayLike, axial: ArrayLike) -> np.ndarray:
+    """Matrices (..., 3, 3) whose columns are the circumferential, axial and radial unit vectors."""
+    first, second = np.broadcast_arrays(np.asarray(circumferential, float), np.asarray(axial, float))
+    radial = np.cross(first, second)
+    axes = np.stack([first, np.cross(radial, first), radial], axis=-1)
+    lengths = np.linalg.norm(axes, axis=-2, keepdims=True)
+    if not np.all(lengths > 0):
+        raise InputError("the circumferential and axial vectors must be non-zero and not parallel")
+    return axes / lengths

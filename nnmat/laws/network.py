@@ -1,0 +1,55 @@
+"""NNMat's class network: from a subject's few parameters to the raw weights of its energy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnmat.laws.law import NNMAT
+from nnmat.laws.ops import Value
+
+COLUMNS = len(NNMAT.columns)
+
+
+def parameter_names(count: int) -> list[str]:
+    """m1, m2, ... and, last, the fibre angle."""
+    return [f"m{i}" for i in range(1, count)] + ["angle"]
+
+
+def input_scale(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The offset and the scale that take subject parameters to the network's inputs."""
+    return np.append(np.zeros(count - 1), 45.0), np.append(np.ones(count - 1), 6.0)
+
+
+def forward(hidden: Value, output: Value, inputs: Value, tanh: Callable[[Value], Value]) -> Value:
+    """Raw weights (..., units * columns), in NumPy or torch. Row 0 of each matrix is its bias.
+
+    The inputs reach the output twice: through the hidden layer, and by a skip connection.
+    """
+    count, row = hidden.shape[-2], inputs[..., None, :]
+    features = tanh(hidden[..., :1, :] + row @ hidden[..., 1:, :])
+    return output[..., 0, :] + (row @ output[..., 1:count, :] + features @ output[..., count:, :])[..., 0, :]
+
+
+@dataclass(frozen=True, eq=False)
+class ClassNetwork:
+    """The class weights: `hidden` (1 + parameters, width) and `output` (1 + parameters + width, weights)."""
+
+    hidden: np.ndarray
+    output: np.ndarray
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the subject parameters."""
+        return parameter_names(len(self.hidden) - 1)
+
+    def raw(self, parameters: np.ndarray) -> np.ndarray:
+        """Raw energy weights (..., units, columns) for subject parameters (..., parameters)."""
+        offset, scale = input_scale(len(self.hidden) - 1)
+        raw = forward(self.hidden, self.output, (parameters - offset) / scale, np.tanh)
+        return raw.reshape(*raw.shape[:-1], -1, COLUMNS)
+
+    def linearise(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Raw weights (units, columns) and their slope in the parameters (units * columns, parameters)."""
+        raw = self.raw(parameters + 1e-6 * np.eye(len(parameters) + 1, len(parameters), -1))
+        return raw[0], (raw[1:] - raw[0]).reshape(len(parameters), -1).T * 1e6

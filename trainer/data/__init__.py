@@ -1,0 +1,1 @@
+"""Tissue tests: from a lab's files to `Tests`."""

@@ -1,0 +1,130 @@
+"""Tissue tests in memory, and the plain table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from nnmat.errors import InputError, listed
+from nnmat.io.output import write_csv
+from nnmat.laws.material import Provenance
+
+CURVE_POINTS = 400  # a protocol counts as about seven independent points, however finely it is sampled
+
+
+@dataclass(frozen=True, eq=False)
+class Tests:
+    """n test points. Axis 1 is circumferential.
+
+    `F` (n, 2, 2) is the in-plane deformation gradient; NaN on its diagonal marks the free, unmeasured
+    side of a uniaxial test. `cauchy` (n, 3) holds the 11, 22 and 12 stress in kPa, NaN where unmeasured.
+    """
+
+    subject: np.ndarray
+    protocol: np.ndarray
+    F: np.ndarray
+    cauchy: np.ndarray
+    source: str = "tests"
+    synthetic: bool = False
+    notes: tuple[str, ...] = ()
+    """What the reader understood, and what it left out."""
+    named_by_file: bool = False
+    """True if nothing but the files' names told the subjects apart."""
+
+    __test__ = False  # not a test class, whatever pytest makes of the name
+
+    def __len__(self) -> int:
+        return len(self.F)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Tests:
+        parts = {name: getattr(self, name)[rows] for name in ("subject", "protocol", "F", "cauchy")}
+        return replace(self, **parts)
+
+    @property
+    def subjects(self) -> list[str]:
+        """The subjects, in order of appearance."""
+        return list(dict.fromkeys(self.subject.tolist()))
+
+    @property
+    def protocols(self) -> list[str]:
+        """The protocols, in order of appearance."""
+        return list(dict.fromkeys(self.protocol.tolist()))
+
+    @property
+    def stretches(self) -> np.ndarray:
+        """The stretch of the two material axes (n, 2)."""
+        return np.linalg.norm(self.F, axis=1)
+
+    @property
+    def provenance(self) -> Provenance:
+        """The source, and the range of stretch. Rest belongs to the range: every law is exact there."""
+        stretches = np.nan_to_num(self.stretches, nan=1.0)
+        limits = np.stack([stretches.min(0, initial=1.0), stretches.max(0, initial=1.0)], axis=1)
+        return Provenance(self.source, self.synthetic, limits.tolist())
+
+    def by_subject(self) -> dict[str, Tests]:
+        """Each subject's tests."""
+        rows: dict[str, list[int]] = {}
+        for row, name in enumerate(self.subject.tolist()):
+            rows.setdefault(name, []).append(row)
+        return {name: self[np.array(indices)] for name, indices in rows.items()}
+
+    def find(self, subject: str) -> str:
+        """A subject's name as these tests spell it."""
+        for name in self.subjects:
+            if name.casefold() == subject.strip().casefold():
+                return name
+        raise InputError(f'{self.source}: no subject "{subject}"; it has {listed(self.subjects)}')
+
+    def one(self, subject: str | None = None) -> Tests:
+        """The tests of one subject. Files that name no subject count as one subject's protocols."""
+        if subject is not None:
+            return self[self.subject == self.find(subject)]
+        if len(self.subjects) == 1:
+            return self
+        if self.named_by_file:
+            subjects = np.full(len(self), "+".join(self.subjects))
+            return replace(self, subject=subjects, protocol=self.subject + "/" + self.protocol)
+        raise InputError(f"{self.source} holds several subjects ({listed(self.subjects)}); choose one with --subject")
+
+    def thinned(self, limit: int) -> Tests:
+        """At most `limit` points, evenly spread."""
+        return self if len(self) <= limit else self[np.linspace(0, len(self) - 1, limit).round().astype(int)]
+
+    def for_fitting(self) -> Tests:
+        """At most `CURVE_POINTS` evenly spread points of each curve: more would change no fit."""
+        if len(self) <= CURVE_POINTS:
+            return self
+        subject, protocol = (np.unique(names, return_inverse=True)[1] for names in (self.subject, self.protocol))
+        curve = subject * len(self) + protocol
+        order = np.argsort(curve, kind="stable")
+        curves = np.split(order, np.flatnonzero(np.diff(curve[order])) + 1)
+        kept = [
+            rows[np.linspace(0, len(rows) - 1, min(len(rows), CURVE_POINTS)).round().astype(int)] for rows in curves
+        ]
+        return self[np.sort(np.concatenate(kept))]
+
+    def write(self, path: str | Path, extra: dict[str, np.ndarray] | None = None) -> None:
+        """Write the plain table, with further columns only for shear, synthetic origin or `extra`."""
+        columns = {"subject": self.subject, "protocol": self.protocol}
+        columns |= {f"stretch_{i + 1}": self.stretches[:, i] for i in range(2)}
+        columns |= {f"cauchy_{i + 1}_kPa": self.cauchy[:, i] for i in range(2)}
+        if self.F[:, [0, 1], [1, 0]].any():
+            columns |= {f"F{i + 1}{j + 1}": self.F[:, i, j] for i in range(2) for j in range(2)}
+            columns |= {"cauchy_12_kPa": self.cauchy[:, 2]} if np.isfinite(self.cauchy[:, 2]).any() else {}
+        columns |= (extra or {}) | ({"origin": np.full(len(self), "synthetic")} if self.synthetic else {})
+        write_csv(path, list(columns), zip(*(column.tolist() for column in columns.values())))
+
+
+def joined(parts: Sequence[Tests]) -> Tests:
+    """Several sets of tests as one."""
+    arrays = (np.concatenate([getattr(p, name) for p in parts]) for name in ("subject", "protocol", "F", "cauchy"))
+    subject, protocol, F, cauchy = arrays
+    source = listed(list(dict.fromkeys(part.source for part in parts)), 3)
+    notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
+    synthetic = any(p.synthetic for p in parts)
+    by_file = all(p.named_by_file for p in parts)
+    return Tests(subject, protocol, F, cauchy, source, synthetic, notes, by_file)

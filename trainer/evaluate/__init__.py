@@ -1,0 +1,1 @@
+"""Scoring laws on what they have not seen."""

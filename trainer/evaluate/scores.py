@@ -1,0 +1,250 @@
+"""Scoring every law in the same way, on subjects and protocols that it has not seen."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+import nnmat
+from nnmat.errors import InputError, listed
+from nnmat.io.output import write_csv, write_json
+from nnmat.laws.law import EXPERT_LAWS
+from nnmat.laws.material import Material, Model
+from nnmat.mechanics.sheet import stretched
+from nnmat.trainer.data.tests import Tests
+from nnmat.trainer.fit.misfit import Loading, check_fittable
+from nnmat.trainer.fit.prediction import predictive_band, score
+from nnmat.trainer.fit.subject import fit
+
+LAWS = ("nnmat", "nnmat-refined", "paper", *EXPERT_LAWS)
+SCORES = ("fit", "held_out", "one_protocol")
+FOLDS = 5
+ASYMMETRY = 0.01  # of the norm of dS/dE: beyond it, the stress derives from no energy
+
+
+def cauchy_of(fitted: Any, F: np.ndarray) -> np.ndarray:
+    """The two normal stresses (n, 2) of a material or of a subject of the published network."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return (
+            Loading(F).stress(fitted.law, fitted.weights)[:, :2] if isinstance(fitted, Material) else fitted.cauchy(F)
+        )
+
+
+def strain_grid(tests: Tests, count: int = 21) -> np.ndarray:
+    """Green strains (count, count, 2) over the box that the tests span."""
+    limits = (np.array(tests.provenance.stretch_range) ** 2 - 1) / 2
+    return np.stack(np.meshgrid(*(np.linspace(low, max(high, low + 0.01), count) for low, high in limits)), axis=-1)
+
+
+def convexity(fitted: Any, strains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """At Green strains (..., 2), with no shear: dS/dE's least eigenvalue and its asymmetry, over its norm."""
+    squares = 1 + 2 * (strains[..., None, :] + 1e-7 * np.eye(3, 2))
+    S = cauchy_of(fitted, stretched(np.sqrt(squares)).reshape(-1, 2, 2)).reshape(squares.shape) / squares
+    with np.errstate(all="ignore"):
+        slope = S[..., :2, :] - S[..., 2:, :]
+        slope = np.nan_to_num(slope / np.linalg.norm(slope, axis=(-2, -1), keepdims=True))
+    return np.linalg.eigvalsh(slope + slope.mT)[..., 0] / 2, np.abs(slope[..., 0, 1] - slope[..., 1, 0])
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """One law on one subject: its fit to all protocols, its scores, and its held-out stresses (n, 2)."""
+
+    fitted: Any
+    scores: dict[str, float]
+    held_out: np.ndarray | None
+    within_band: np.ndarray
+
+
+def _single_protocol(tests: Tests) -> str:
+    preferred = (name for word in ("pd_mid", "equi") for name in tests.protocols if word in name.lower())
+    return next(preferred, tests.protocols[0])
+
+
+def _unscorable(tests: Tests) -> dict[str, str]:
+    """The scores that these tests cannot give, with the reason."""
+    if len(tests.protocols) < 2:
+        return dict.fromkeys(SCORES[1:], "only one protocol")
+    parts = {
+        "held_out": [tests.protocol != name for name in tests.protocols],
+        "one_protocol": [tests.protocol == _single_protocol(tests)],
+    }
+    reasons = {}
+    for name, subsets in parts.items():
+        try:
+            for rows in subsets:
+                check_fittable(tests[rows])
+        except InputError as error:
+            reasons[name] = f"a part of its protocols cannot be fitted ({error})"
+    return reasons
+
+
+def _outcome(fitter: Callable[[Tests], Any], tests: Tests) -> Outcome:
+    fitted = fitter(tests)
+    skipped = _unscorable(tests)
+    held_out = None
+    within = [np.zeros(0, dtype=bool)]
+    scores = {"fit": score(cauchy_of(fitted, tests.F), tests.cauchy)}
+    if "held_out" not in skipped:
+        held_out = np.zeros((len(tests), 2))
+        for out in (tests.protocol == name for name in tests.protocols):
+            partial_fit = fitter(tests[~out])
+            held_out[out] = cauchy_of(partial_fit, tests.F[out])
+            if getattr(partial_fit, "model", None):
+                error = np.abs(held_out[out] - tests.cauchy[out, :2])
+                within.append((error <= predictive_band(partial_fit, tests[out]))[np.isfinite(error)])
+        scores["held_out"] = score(held_out, tests.cauchy)
+    if "one_protocol" not in skipped:
+        seen = tests.protocol == _single_protocol(tests)
+        scores["one_protocol"] = score(cauchy_of(fitter(tests[seen]), tests.F[~seen]), tests.cauchy[~seen])
+    return Outcome(fitted, scores, held_out, np.concatenate(within))
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """`outcomes[law][subject]`, with the test subjects of each fold and what was trained for each."""
+
+    cohort: Tests
+    folds: list[list[str]]
+    seed: int
+    outcomes: dict[str, dict[str, Outcome]]
+    models: list[Model] = field(default_factory=list)
+    penalty_weights: list[tuple[float, float]] = field(default_factory=list)
+
+    def values(self, law: str, name: str) -> np.ndarray:
+        """One score of each subject that has it."""
+        return np.array([outcome.scores[name] for outcome in self.outcomes[law].values() if name in outcome.scores])
+
+    @property
+    def scores(self) -> dict[str, dict[str, dict[str, float | None]]]:
+        """The content of scores.json."""
+        statistics: dict[str, Callable[[np.ndarray], Any]] = {"mean": np.mean, "median": np.median, "min": np.min}
+        return {
+            law: {
+                name: {key: float(f(v)) if len(v := self.values(law, name)) else None for key, f in statistics.items()}
+                for name in SCORES
+            }
+            for law in self.outcomes
+        }
+
+    def details(self) -> dict[str, Any]:
+        """The content of details.json."""
+        from scipy.stats import wilcoxon
+
+        subjects, first = self.cohort.by_subject(), next(iter(self.outcomes))
+        laws: dict[str, Any] = {}
+        for law, outcomes in self.outcomes.items():
+            least, asymmetry = np.stack([convexity(o.fitted, strain_grid(subjects[s])) for s, o in outcomes.items()], 1)
+            within = np.concatenate([outcome.within_band for outcome in outcomes.values()])
+            gain = self.values(first, "held_out") - self.values(law, "held_out")
+            laws[law] = {
+                "share_not_convex": float(np.mean(least < -1e-4)),
+                "share_without_energy": float(np.mean(asymmetry > ASYMMETRY)),
+                "band_coverage": float(within.mean()) if len(within) else None,
+                "against": first,
+                "subjects_better": int((gain < 0).sum()),
+                "subjects_worse": int((gain > 0).sum()),
+                "wilcoxon_p": float(wilcoxon(gain).pvalue) if gain.any() else None,
+            }
+        skipped = {name: reasons for name in self.outcomes[first] if (reasons := _unscorable(subjects[name]))}
+        about = {
+            "source": self.cohort.source,
+            "synthetic": self.cohort.synthetic,
+            "seed": self.seed,
+            "folds": self.folds,
+        }
+        return {**about, "not_scored": skipped, "penalty_weights": self.penalty_weights, "laws": laws}
+
+    def __str__(self) -> str:
+        lines = [
+            f"Mean R2 on {self.cohort.source}{' (synthetic)' if self.cohort.synthetic else ''}",
+            " " * 14 + "".join(f"{s:>14}" for s in SCORES),
+        ]
+        for law, scores in self.scores.items():
+            lines.append(
+                f"{law:14}"
+                + "".join(f"{'-' if s['mean'] is None else format(s['mean'], '.4g'):>14}" for s in scores.values())
+            )
+        short = [
+            name for name, outcome in next(iter(self.outcomes.values())).items() if len(outcome.scores) < len(SCORES)
+        ]
+        if short:
+            lines.append(f"Too few protocols for every score: {', '.join(short)}")
+        return "\n".join(lines)
+
+    def write(self, folder: str | Path) -> Path:
+        """Write scores.json, details.json, subjects.csv and report.html, and return the report's path."""
+        from nnmat.trainer.evaluate.report import write_comparison
+
+        folder, details = Path(folder), self.details()
+        write_comparison(folder / "report.html", self, details)
+        write_json(folder / "scores.json", self.scores)
+        write_json(folder / "details.json", details)
+        origin = "synthetic" if self.cohort.synthetic else "measured"
+        rows = [
+            [s, law, *map(o.scores.get, SCORES), origin]
+            for law, outcomes in self.outcomes.items()
+            for s, o in outcomes.items()
+        ]
+        write_csv(folder / "subjects.csv", ["subject", "law", *SCORES, "origin"], rows)
+        return folder / "report.html"
+
+
+def _names(given: str | Sequence[str]) -> list[str]:
+    return list(
+        dict.fromkeys(name.strip() for name in (given.split(",") if isinstance(given, str) else given) if name.strip())
+    )
+
+
+def evaluate(
+    cohort: Tests,
+    *,
+    laws: str | Sequence[str] = LAWS,
+    test_subjects: str | Sequence[str] | None = None,
+    parameters: int = 3,
+    seed: int = 0,
+    progress: bool = False,
+) -> Evaluation:
+    """Score laws over five folds of subjects, or on fixed `test_subjects` after training on the others."""
+    laws = [name.lower().replace("fibre", "fiber") for name in _names(laws)]
+    if not laws or set(laws) - set(LAWS):
+        raise InputError(f'--laws has "{listed(sorted(set(laws) - set(LAWS)))}"; choose from {", ".join(LAWS)}')
+    cohort = cohort.for_fitting()
+    subjects = cohort.by_subject()
+    for tests in subjects.values():
+        check_fittable(tests)
+    if test_subjects is None:
+        order = np.random.default_rng(abs(seed)).permutation(list(subjects)).tolist()
+        folds = [order[i::FOLDS] for i in range(min(FOLDS, len(order)))]
+    else:
+        folds = [[cohort.find(name) for name in _names(test_subjects)]]
+    if not folds[0] or (set(laws) - set(EXPERT_LAWS) and len(subjects) - len(folds[0]) < 3):
+        raise InputError(
+            f"{cohort.source}: a learned law needs a test subject and 3 others; else use --laws hgo,goh,four-fiber"
+        )
+
+    result = Evaluation(cohort, folds, seed, {law: {} for law in laws})
+    steps = len(laws) * sum(map(len, folds)) + 9 * len(folds) * ("paper" in laws)
+    with threadpool_limits(1), tqdm(total=steps, desc="evaluating", disable=not progress) as bar:
+        for fold in folds:
+            training = cohort[~np.isin(cohort.subject, fold)]
+            fitters: dict[str, Callable[[Tests], Any]] = {name: partial(fit, model=name) for name in EXPERT_LAWS}
+            if "paper" in laws:
+                from nnmat.trainer.train.paper import fit_paper, train_paper
+
+                network, weights = train_paper(training, seed, bar.update)
+                result.penalty_weights.append(weights)
+                fitters["paper"] = partial(fit_paper, network)
+            if {"nnmat", "nnmat-refined"} & set(laws):
+                result.models.append(model := nnmat.train(training, parameters=parameters, seed=seed))
+                fitters |= {"nnmat": model.fit, "nnmat-refined": partial(model.fit, refine=True)}
+            for law in laws:
+                for name in fold:
+                    result.outcomes[law][name] = _outcome(fitters[law], subjects[name])
+                    bar.update()
+    return result

@@ -1,0 +1,1 @@
+"""Fitting one subject, and predicting with it."""

@@ -1,0 +1,66 @@
+"""Fitting HGO, GOH and the four-fibre law: bounded least squares from several starts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nnmat.errors import SolveError
+from nnmat.io.materials import expert_material
+from nnmat.laws.law import Law
+from nnmat.laws.material import Material, Uncertainty
+from nnmat.trainer.data.tests import Tests
+from nnmat.trainer.fit import posterior
+from nnmat.trainer.fit.misfit import misfit_of, stress_spread
+
+STARTS = 8
+
+
+def _search_space(law: Law, tests: Tests) -> tuple[np.ndarray, np.ndarray]:
+    """Bounds (2, columns) and starts (STARTS, columns) in raw weights, set by the data's own scales."""
+    strain = np.nanmax(tests.stretches) ** 2 - 1
+    modulus = np.log(stress_spread(tests) / strain)
+    exponent = -2 * np.log(strain)
+    ranges = {  # lower bound, upper bound, and the interval that starts are drawn from
+        "stress": modulus + np.array([-20, 8, -4, 0]),
+        "positive": exponent + np.array([-9, 4.6, -1, 1.5]),
+        "kappa": np.array([-9, 9, -2, 2]),
+        "angle": np.radians([-1, 91, 10, 80]),
+    }
+    limits = np.array([ranges[kind] for kind in law.columns.values()]).T
+    random = np.random.default_rng(0)
+    shares = random.permuted(np.tile(np.linspace(0, 1, STARTS), (limits.shape[1], 1)), axis=1).T
+    return limits[:2], limits[2] + shares * (limits[3] - limits[2])
+
+
+def fit_expert(tests: Tests, law: Law) -> Material:
+    """The best fit found, with a Gaussian from the curvature of the misfit."""
+    problem = misfit_of(tests)
+    bounds, starts = _search_space(law, tests)
+    found = []
+    for start in starts:
+        try:
+            options = {"bounds": bounds, "ftol": 1e-6, "max_nfev": 200}
+            found.append(posterior.minimise(lambda raw: problem.linearise(law, raw[None]), start, **options))
+        except ValueError:
+            continue  # a wild trial left the free side of a uniaxial test with no stretch; other starts remain
+    if not found:
+        raise SolveError(f"{law.name} cannot be fitted to {tests.source}; check its stretches and stresses")
+    raw, misfit = min(found, key=lambda result: result[1])
+    misfit = max(misfit, 1e-20)
+    slope = problem.linearise(law, raw[None])[1]
+    # A vague prior, of this spread in every raw weight, keeps what the data leave open finite.
+    vague = 2.0
+    values, vectors = np.linalg.eigh(posterior.precision(slope * vague, len(tests.protocols), misfit))
+    spread = vague * vectors / np.sqrt(np.maximum(values, 1))
+    weights = law.from_raw(raw)
+    natural = ((law.from_raw(raw + 1e-6) - weights) * 1e6)[:, None] * spread
+    named = dict(zip(law.columns, weights))
+    named["angle"] = 90 - abs(90 - abs(named["angle"]))
+    loose = [name for name, row in zip(law.columns, spread) if np.linalg.norm(row) > vague / 2]
+    return replace(
+        expert_material(
+            law, named, replace(tests.provenance, source=f"fitted to {tests.subjects[0]} of {tests.source}")
+        ),
+        uncertainty=Uncertainty(natural @ natural.T, spread, *posterior.scatter_of(tests, misfit)),
+        notes=[f"The data cannot identify {', '.join(loose)}."] if loose else [],
+    )

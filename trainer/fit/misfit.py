@@ -1,0 +1,101 @@
+"""A subject's tests as a least-squares problem in a law's weights."""
+
+import numpy as np
+
+from nnmat.errors import InputError
+from nnmat.laws.law import Law
+from nnmat.mechanics.sheet import Sheet, stiffness, stretched, stretches_at
+from nnmat.trainer.data.tests import Tests
+
+
+class Loading:
+    """Deformations F (n, 2, 2) in which a NaN stretch is free: the law finds it from zero stress."""
+
+    def __init__(self, F: np.ndarray) -> None:
+        self.F, free = F, np.isnan(F[:, [0, 1], [0, 1]])
+        self.uniaxial = np.flatnonzero(free.any(1))
+        self.side = free[self.uniaxial].argmax(1)
+        self._sheet = Sheet(np.nan_to_num(F, nan=1.0))
+        self.components = self._sheet.components
+
+    def settled(self, law: Law, weights: np.ndarray) -> np.ndarray:
+        """F with its free stretches filled in."""
+        F = self.F.copy()
+        if len(self.uniaxial):
+            known = F[self.uniaxial][:, [0, 1], [0, 1]]
+            F[self.uniaxial] = stretched(stretches_at(law, weights, np.zeros_like(known), known))
+        return F
+
+    def stress(self, law: Law, weights: np.ndarray) -> np.ndarray:
+        """Cauchy stress (..., n, components) for weights (..., units, columns)."""
+        if not len(self.uniaxial):
+            return self._sheet.stress(law, weights)
+        if weights.ndim > 2:
+            return np.array([self.stress(law, one) for one in weights])
+        return Sheet(self.settled(law, weights)).stress(law, weights)
+
+    def linearise(self, law: Law, raw: np.ndarray, chain: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """See `Sheet.linearise`."""
+        if not len(self.uniaxial):
+            return self._sheet.linearise(law, raw, chain)
+        F = self.settled(law, law.from_raw(raw))
+        stress, slope = Sheet(F).linearise(law, raw, chain)
+        # The free side moves with the weights so as to stay free of stress.
+        rows = np.arange(len(self.side))
+        moduli = stiffness(law, law.from_raw(raw), F[self.uniaxial][:, [0, 1], [0, 1]])[1][rows, :, self.side]
+        coupling = moduli / moduli[rows, self.side, None]
+        slope[self.uniaxial, :2] -= coupling[..., None] * slope[self.uniaxial, self.side][:, None]
+        return stress, slope
+
+
+class Misfit:
+    """Residuals between a law and measured stresses, each point scaled by `scale` (n,) or by one number."""
+
+    def __init__(self, F: np.ndarray, cauchy: np.ndarray, scale: np.ndarray | float) -> None:
+        self.loading = Loading(F)
+        cauchy = cauchy[:, : self.loading.components]
+        self.measured = np.isfinite(cauchy)
+        self.target = cauchy[self.measured]
+        self.scale = np.broadcast_to(np.reshape(scale, (-1, 1)), cauchy.shape)[self.measured]
+
+    def residual(self, law: Law, weights: np.ndarray) -> np.ndarray:
+        """Scaled residuals (..., measurements)."""
+        return (self.loading.stress(law, weights)[..., self.measured] - self.target) * self.scale
+
+    def linearise(self, law: Law, raw: np.ndarray, chain: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Scaled residuals, and their slope in the raw weights or in the unknowns of `chain`."""
+        stress, slope = self.loading.linearise(law, raw, chain)
+        return (stress[self.measured] - self.target) * self.scale, slope[self.measured] * self.scale[:, None]
+
+
+def normal_stresses(tests: Tests) -> np.ndarray:
+    """The measured 11 and 22 stresses, as one vector."""
+    return tests.cauchy[:, :2][np.isfinite(tests.cauchy[:, :2])]
+
+
+def stress_spread(tests: Tests) -> float:
+    """The standard deviation of the stresses, in kPa."""
+    return float(normal_stresses(tests).std())
+
+
+def strain_reach(tests: Tests) -> float:
+    """The greatest squared stretch less one, averaged over the axes that were stretched."""
+    reach = np.nan_to_num(tests.stretches**2 - 1).max(0)
+    return float(reach[reach > 0].mean())
+
+
+def misfit_of(tests: Tests) -> Misfit:
+    """Residuals whose squares add up to 1 - R2."""
+    return Misfit(tests.F, tests.cauchy, 1 / (stress_spread(tests) * np.sqrt(normal_stresses(tests).size)))
+
+
+def check_fittable(tests: Tests) -> None:
+    """Refuse a subject's tests if no law could be fitted to them."""
+    stresses = normal_stresses(tests)
+    place = f"{tests.source}, subject {tests.subjects[0]}"
+    if len(tests) < 3 or stresses.size < 3:
+        raise InputError(f"{place}: fewer than 3 points with a stress; give whole curves")
+    if not np.nanmax(tests.stretches) > 1:
+        raise InputError(f"{place}: no stretch is above 1; if these are strains, name the columns as strains")
+    if not (stresses.std() > 0 and stresses.max() > max(0, -stresses.min() / 10)):
+        raise InputError(f"{place}: the stress never rises; tension must be positive")

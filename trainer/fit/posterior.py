@@ -1,0 +1,146 @@
+"""The most probable subject of a class for given tests, and the Gaussian about it.
+
+A fit minimises |data residuals|^2 + |restraint|^2 + |q|^2, where q holds the subject's parameters, and
+for a refined fit its weights' departures from the class, each in units of its prior spread.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from nnmat.laws.law import NNMAT
+from nnmat.laws.material import Model, Scatter
+from nnmat.trainer.data.tests import Tests
+from nnmat.trainer.fit.misfit import Misfit, misfit_of, normal_stresses, stress_spread
+
+# Errors along one curve are far from independent: a protocol counts as this many points, however finely sampled.
+POINTS_PER_PROTOCOL = 7.0
+GOOD_FIT = 2.0  # times the cost of the cohort's median misfit: such a fit needs no other start
+# A stiffening that the data do not show should not wait just beyond them. The restraint is a weak prior
+# against any rise of stress when the logarithmic strains are scaled by these factors.
+RESTRAINT = 1.2
+BEYOND = np.array([(1.2, 1.0), (1.0, 1.2), (0.8, 1.2), (1.2, 0.8)])
+
+Linearised = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The map from whitened unknowns q to a subject's parameters and raw weights."""
+
+    model: Model
+    refine: bool
+
+    @property
+    def scatter(self) -> Scatter:
+        """How closely fits of this kind follow the cohort."""
+        return self.model.refined if self.refine else self.model.plain
+
+    @property
+    def root(self) -> np.ndarray:
+        """The Cholesky factor of the cohort's covariance."""
+        return np.linalg.cholesky(self.model.covariance)
+
+    def whiten(self, parameters: np.ndarray) -> np.ndarray:
+        """q for subject parameters, with no departure from the class."""
+        q = np.linalg.solve(self.root, parameters - self.model.mean)
+        return np.append(q, np.zeros(self.model.network.output.shape[1] * self.refine))
+
+    def parameters(self, q: np.ndarray) -> np.ndarray:
+        """The subject parameters."""
+        return self.model.mean + self.root @ q[: len(self.model.mean)]
+
+    def raw(self, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Raw weights (units, columns) and their slope in q."""
+        raw, slope = self.model.network.linearise(self.parameters(q))
+        if not self.refine:
+            return raw, slope @ self.root
+        departure = self.model.refinement @ q[len(self.model.mean) :]
+        return raw + departure.reshape(raw.shape), np.hstack([slope @ self.root, self.model.refinement])
+
+
+def minimise(linearised: Linearised, start: np.ndarray, **options: object) -> tuple[np.ndarray, float]:
+    """Least squares for a function that gives residuals and slope together: the solution and its cost."""
+    latest: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
+
+    def at(q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if (key := q.tobytes()) not in latest:
+            latest.clear()
+            latest[key] = linearised(q)
+        return latest[key]
+
+    result = least_squares(lambda q: at(q)[0], start, lambda q: at(q)[1], x_scale=1.0, **options)
+    return result.x, 2 * result.cost
+
+
+def _restrained(tests: Tests, misfit: float) -> Misfit:
+    sparse = tests.thinned(max(8, min(len(tests) // 8, 40)))
+    factors = np.nan_to_num(sparse.stretches, nan=1.0) ** (BEYOND[:, None] - 1)
+    beyond = (sparse.F * factors[:, :, None, :]).reshape(-1, 2, 2)
+    weight = POINTS_PER_PROTOCOL * len(tests.protocols) / misfit
+    shares = np.repeat([weight / len(tests), RESTRAINT / len(beyond)], [len(tests), len(beyond)])
+    scale = np.sqrt(shares * len(tests) / normal_stresses(tests).size) / stress_spread(tests)
+    cauchy = np.concatenate([tests.cauchy, *[sparse.cauchy] * len(BEYOND)])
+    return Misfit(np.concatenate([tests.F, beyond]), cauchy, scale)
+
+
+def most_probable(subject: Subject, tests: Tests, starts: np.ndarray) -> np.ndarray:
+    """The best q found from subject parameters `starts` (k, parameters)."""
+    problem = _restrained(tests, subject.scatter.misfit)
+
+    def linearised(q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        raw, chain = subject.raw(q)
+        residual, slope = problem.linearise(NNMAT, raw, chain)
+        return np.append(residual, q), np.vstack([slope, np.eye(len(q))])
+
+    found = []
+    for start in starts:
+        found.append(minimise(linearised, subject.whiten(start), ftol=1e-4, max_nfev=200))
+        if found[-1][1] < GOOD_FIT * POINTS_PER_PROTOCOL * len(tests.protocols):
+            break
+    return min(found, key=lambda result: result[1])[0]
+
+
+def likely_starts(model: Model, tests: Tests) -> np.ndarray:
+    """The parameters of the two cohort subjects whose curves are nearest to the tests."""
+    cohort = np.array([model.mean, *list(model.subjects.values())[:40]])
+    sparse = tests.thinned(30)
+    residual = Misfit(sparse.F, sparse.cauchy, 1.0).residual(NNMAT, NNMAT.from_raw(model.network.raw(cohort)))
+    return cohort[np.argsort((residual**2).sum(1))[:2]]
+
+
+def precision(slope: np.ndarray, protocols: int, misfit: float) -> np.ndarray:
+    """The inverse of q's posterior covariance, from the slope of residuals whose squares add up to 1 - R2."""
+    return slope.T @ slope * (POINTS_PER_PROTOCOL * protocols / misfit) + np.eye(slope.shape[1])
+
+
+def scatter_of(tests: Tests, misfit: float) -> tuple[float, float]:
+    """The misfit as a scatter: half of it constant (kPa), half in proportion to the stress."""
+    stresses = normal_stresses(tests)
+    constant = np.sqrt(misfit / 2) * stresses.std()
+    return float(constant), float(constant / np.sqrt(np.mean(stresses**2)))
+
+
+def held_out_errors(subject: Subject, tests: Tests, q: np.ndarray) -> np.ndarray:
+    """Each protocol's errors over the standard deviation predicted without it, in the linearised problem."""
+    problem, (raw, chain) = misfit_of(tests), subject.raw(q)
+    residual, slope = problem.linearise(NNMAT, raw, chain)
+    protocol = tests.protocol[problem.measured.nonzero()[0]]
+    errors = []
+    count = len(tests.protocols)
+    for name in tests.protocols:
+        out = protocol == name
+        if count == 1:
+            shift, covariance, kept = q * 0, np.zeros((len(q), len(q))), residual
+        else:
+            covariance = np.linalg.inv(precision(slope[~out], count, subject.scatter.misfit))
+            shift = covariance @ slope[out].T @ residual[out] * (POINTS_PER_PROTOCOL * count / subject.scatter.misfit)
+            kept = residual[~out] + slope[~out] @ shift
+        error = residual[out] + slope[out] @ shift
+        constant, share = scatter_of(tests, max(subject.scatter.misfit, np.mean(kept**2) * len(residual)))
+        scale = problem.scale[out]
+        variance = ((slope[out] @ covariance) * slope[out]).sum(1) + (constant * scale) ** 2
+        errors.append(error / np.sqrt(variance + (share * (error + problem.target[out] * scale)) ** 2))
+    return np.concatenate(errors)

@@ -1,0 +1,1 @@
+"""Learning a class from a cohort."""

@@ -1,0 +1,103 @@
+"""Studies on public data, which give the manual's tables. Each yields the lines of its table."""
+
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import meshio
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+import nnmat
+from nnmat.io.materials import DEFAULT_MATERIAL
+from nnmat.laws.law import EXPERT_LAWS
+from nnmat.meshes.io.geometry import read_source
+from nnmat.meshes.io.source import Selection
+from nnmat.verification.cases.vessels import REFERENCE_HGO
+from nnmat.verification.references.aneurysms import aneurysm
+
+LEARNED = ("nnmat", "nnmat-refined")
+HALF_SIZES = {"arch.vtp": 1.0, "aaa_capped.stl": 0.71, "bifurcation_open.stl": 0.45}  # mm, of each default
+
+
+def scores(data: Path) -> Iterator[str]:
+    """Each law's mean (median) scores on three cohorts. Learned laws are averaged over three seeds."""
+    cohorts = [nnmat.read_tests(data / "biaxial" / name) for name in ("mouse_aorta.csv", "porcine_skin.csv")]
+    for cohort in *cohorts, nnmat.synthetic_cohort(seed=11):
+        yield f"{cohort.source}: fit, held_out, one_protocol, worst held_out, band coverage"
+        for laws, seeds in (LEARNED, 3), (tuple(EXPERT_LAWS), 1):
+            runs = [nnmat.evaluate(cohort, laws=laws, seed=seed) for seed in range(seeds)]
+            coverage = [run.details()["laws"] for run in runs]
+            for law in laws:
+                table = np.mean([[list(score.values()) for score in run.scores[law].values()] for run in runs], axis=0)
+                figures = [f"{mean:.4f} ({median:.4f})" for mean, median, _ in table] + [f"{table[1, 2]:.3f}"]
+                if law in LEARNED:
+                    figures.append(f"{np.mean([run[law]['band_coverage'] for run in coverage]):.1%}")
+                yield f"  {law:15}{'  '.join(figures)}"
+    sample = nnmat.read_tests(data / "biaxial/aorta_one_sample.csv")
+    for refine in False, True:
+        r2 = nnmat.fit(sample, DEFAULT_MATERIAL, refine=refine).r2
+        yield f"{DEFAULT_MATERIAL} fitted to {sample.source}, refine={refine}: R2 {r2:.4f}"
+
+
+def _posed(path: Path, seed: int, folder: Path) -> Path:
+    """A surface file, turned, moved and renumbered at random."""
+    source, random = read_source(path, Selection(), []), np.random.default_rng(seed)
+    order = random.permutation(len(source.points))
+    points = Rotation.random(rng=random).apply(source.points[order]) + random.normal(0, 100, 3)
+    triangles = random.permutation(np.argsort(order)[source.cells])
+    meshio.write(folder / "posed.stl", meshio.Mesh(points, [("triangle", triangles)]), binary=True)
+    return folder / "posed.stl"
+
+
+def geometries(data: Path, folder: Path) -> Iterator[str]:
+    """Every public geometry with default options, and how the stress moves with the mesh and the pose."""
+    p99 = {}
+    for path in sorted([*(data / "geometry").iterdir(), *(data / "aneurysms").iterdir()]):
+        start = time.perf_counter()
+        result = nnmat.wall_stress(path, unit={"cm": "cm", "m": "m"}.get(path.stem.rpartition("_")[2]))
+        result.write(folder)
+        mesh, p99[path] = result.summary["mesh"], result.summary["p99_stress_kPa"]
+        yield (
+            f"{path.name}: {mesh['unknowns']:,} unknowns, {mesh['ends']} ends, p99 {p99[path]:.0f} kPa, "
+            f"equilibrium error {result.summary['equilibrium_error']:.1%}, {time.perf_counter() - start:.0f} s"
+        )
+    for name, half_size in HALF_SIZES.items():
+        path = data / "geometry" / name
+        finer = nnmat.wall_stress(path, size=half_size).summary["p99_stress_kPa"]
+        posed = [nnmat.wall_stress(_posed(path, seed, folder)).summary["p99_stress_kPa"] for seed in range(4)]
+        changes = np.abs(np.array([finer, *posed]) / p99[path] - 1)
+        yield f"{path.name}: p99 moves {changes[0]:.1%} at half the size, and up to {changes[1:].max():.1%} in 4 poses"
+
+
+def unloaded(data: Path) -> Iterator[str]:
+    """The stress by the default route against that from the unloaded shape."""
+    for name in "aaa_capped.stl", "arch.vtp":
+        for material in DEFAULT_MATERIAL, REFERENCE_HGO:
+            summary = nnmat.wall_stress(data / "geometry" / name, material, unloaded=True).summary
+            yield f"{name}, {material}: p99 {summary['p99_stress_kPa']:.4g} kPa; unloaded shape {summary['unloaded']}"
+
+
+def varied(folder: Path, seeds: Sequence[int]) -> Iterator[str]:
+    """Generated aneurysms with default options: each one's outcome, and how many are right, refused or wrong."""
+    outcomes = []
+    for seed in seeds:
+        truth, slices = aneurysm(seed)
+        path, start = truth.save(folder / "aneurysm", slices), time.perf_counter()
+        try:
+            result = nnmat.wall_stress(path)
+        except nnmat.NNMatError as error:
+            outcomes.append("refused")
+            words = str(error)
+        else:
+            summary = result.summary
+            words = (
+                f"p99 {summary['p99_stress_kPa']:.0f} kPa, "
+                f"diameter {summary['max_diameter_mm'] / truth.diameter - 1:+.1%}, "
+                f"equilibrium error {summary['equilibrium_error']:.1%}, {time.perf_counter() - start:.0f} s"
+            )
+            faults = truth.faults(result.wall, summary["max_diameter_mm"], slices)
+            outcomes.append("wrong" if faults else "right")
+            words = "; ".join([words + ", shape kept" * result.solution.shape_kept, *faults])
+        yield f"{seed} {truth.kind}, {f'{slices:g} mm slices' if slices else 'surface'}: {outcomes[-1]}, {words}"
+    yield ", ".join(f"{outcomes.count(word)} {word}" for word in ("right", "refused", "wrong"))

@@ -1,0 +1,113 @@
+"""Cases on whole vessels: against CalculiX, NNMat against HGO, locking and MPI."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+import nnmat
+from nnmat.fem_plugin.post.recovery import Recovery, quantile
+from nnmat.io.materials import expert_material, load_material
+from nnmat.laws.law import HGO
+from nnmat.laws.material import BULK_MODULUS, Material, Provenance
+from nnmat.mechanics.response import SLOT
+from nnmat.meshes.wall.shapes import aneurysm
+from nnmat.meshes.wall.wall import Wall
+from nnmat.trainer.data.cohorts import biaxial_tests
+from nnmat.verification.cases.check import Check, Plot, compared, displacements
+from nnmat.verification.references import calculix
+
+REFERENCE_HGO = "hgo:c10=60kPa,k1=300kPa,k2=10,angle=38"
+PERCENTILES = np.linspace(1, 99, 25)
+
+
+def _solve(wall: Wall, material: Material, **options: Any) -> Any:
+    return nnmat.wall_stress(wall, material, comm=MPI.COMM_SELF, **options)
+
+
+def _distribution(recovery: Recovery) -> tuple[np.ndarray, np.ndarray]:
+    return recovery.stress["principal"][recovery.counted], recovery.case.wall.areas[recovery.counted]
+
+
+def _percentiles(
+    case: str, reference: str, expected: tuple[np.ndarray, ...], result: tuple[np.ndarray, ...], tolerance: float
+) -> Check:
+    theirs, ours = (
+        np.array([quantile(values, areas, p / 100) for p in PERCENTILES]) for values, areas in (expected, result)
+    )
+    plot = Plot("percentile", "wall-mean stress (kPa)", PERCENTILES, theirs, ours)
+    return compared(f"{case}: 99th-percentile stress (kPa)", reference, theirs[-1], ours[-1], tolerance, plot)
+
+
+def against_calculix(around: int = 64, along: int = 96) -> Iterator[Check]:
+    """The reference aneurysm, on the same cells. CalculiX's incompatible modes keep them from locking."""
+    material = load_material(REFERENCE_HGO)
+    wall = aneurysm(around=around, along=along)
+    ours = _solve(wall, material, pressure=16.0, imaged_at=0)
+    with tempfile.TemporaryDirectory() as folder:
+        u, stress = calculix.run(calculix.deck(wall, material.parameters, 16.0, "C3D8I", 0.1), Path(folder))
+    name, reference = "HGO aneurysm", "CalculiX, C3D8I"
+    yield displacements(f"{name}: displacement (mm)", reference, u, ours.solution.displacement, 0.01)
+    principal = np.linalg.eigvalsh(stress.reshape(2, -1, 6).mean(0)[:, np.array(SLOT)])[:, 2]
+    theirs = principal[wall.interior], wall.areas[wall.interior]
+    yield _percentiles(name, reference, theirs, _distribution(ours.recovery), 0.02)
+
+
+def hgo_twins(seed: int = 0) -> tuple[Material, Material]:
+    """An HGO subject, and NNMat fitted to its noise-free tests in a class of 30 other synthetic HGO subjects."""
+    typical, subjects = load_material(REFERENCE_HGO).parameters, []
+    for z in np.random.default_rng(seed).normal(size=(31, 4)):
+        values = {name: typical[name] * np.exp(0.25 * x) for name, x in zip(("c10", "k1", "k2"), z)}
+        subjects.append(expert_material(HGO, {**values, "angle": 38 + 4 * z[3]}, Provenance("synthetic", True)))
+    model = nnmat.train(biaxial_tests(subjects[1:], noise=0, seed=seed))
+    return subjects[0], model.fit(biaxial_tests(subjects[:1], noise=0, seed=seed), refine=True)
+
+
+def against_hgo(name: str, wall: Wall, twins: tuple[Material, Material], imaged_at: str) -> Iterator[Check]:
+    """The same vessel with an HGO subject and with its learned twin."""
+    true, learned = (_solve(wall, material, imaged_at=imaged_at).recovery for material in twins)
+    name = f"NNMat learned from synthetic HGO tests, {name}"
+    reference = "the HGO solve"
+    yield displacements(
+        f"{name}: displacement (mm)", reference, true.solution.displacement, learned.solution.displacement, 0.02
+    )
+    yield compared(
+        f"{name}: strain", reference, true.strain["strain"][true.counted], learned.strain["strain"][true.counted], 0.02
+    )
+    yield _percentiles(name, reference, _distribution(true), _distribution(learned), 0.01)
+
+
+def stiff_bulk(material: Material) -> Iterator[Check]:
+    """A thin-walled aneurysm at 100 times the bulk modulus, against a mesh with 8 times the cells."""
+    options = {"imaged_at": 0, "pressure": "60 mmHg", "bulk_modulus": 100 * BULK_MODULUS}
+    coarse, fine = (
+        _solve(aneurysm(thickness=1.0, around=64 * k, along=96 * k, layers=2 * k), material, **options) for k in (1, 2)
+    )
+    converged = fine.solution.displacement.reshape(5, 193, 128, 3)[::2, ::2, ::2].reshape(-1, 3)
+    case = "thin aneurysm at 100 times the bulk modulus: displacement (mm)"
+    yield displacements(case, "a mesh twice as fine", converged, coarse.solution.displacement, 0.02)
+
+
+def ranks(material: Material) -> Iterator[Check]:
+    """The imaged aneurysm on one rank and on two."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        material.save(folder / "material.json")
+        for count in "12":
+            command = [calculix.program("mpiexec"), "-n", count, sys.executable, "-m", __name__, name]
+            if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+                raise nnmat.SolveError(f"the run on {count} rank(s) failed: {done.stderr[-300:]}")
+        one, two = (dict(np.load(folder / f"{count}.npz")) for count in "12")
+    yield displacements("2 ranks: displacement (mm)", "1 rank", one["u"], two["u"], 1e-6)
+    yield compared("2 ranks: stress (kPa)", "1 rank", one["stress"], two["stress"], 1e-6)
+
+
+if __name__ == "__main__":
+    solution = nnmat.wall_stress(aneurysm(around=24, along=32), Path(sys.argv[1]) / "material.json").solution
+    if MPI.COMM_WORLD.rank == 0:
+        np.savez(Path(sys.argv[1]) / f"{MPI.COMM_WORLD.size}.npz", u=solution.displacement, stress=solution.cauchy)

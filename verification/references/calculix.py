@@ -1,0 +1,72 @@
+"""Running CalculiX on an inflation with the HGO law: the deck, the run and the results."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from nnmat.errors import InputError, SolveError
+from nnmat.laws.material import BULK_MODULUS
+from nnmat.meshes.wall.wall import Wall
+
+
+def program(name: str) -> str:
+    """The path of a program of this environment."""
+    found = shutil.which(name, path=os.pathsep.join([f"{sys.prefix}/bin", *os.get_exec_path()]))
+    if found is None:
+        raise InputError(f"{name} was not found; install calculix and mpich from conda-forge")
+    return found
+
+
+def deck(wall: Wall, hgo: dict[str, float], pressure: float, element: str, increment: float) -> str:
+    """A grown wall with clamped ends, in mm and kPa, loaded in fixed increments."""
+
+    def rows(table: np.ndarray) -> list[str]:
+        return [", ".join([str(i), *(f"{x:.12g}" for x in row)]) for i, row in enumerate(table.tolist(), 1)]
+
+    # Rounded down, because CalculiX stops if the squares add up to more than 1.
+    cos, sin = (np.trunc(f(np.radians(hgo["angle"])) * 1e12) / 1e12 for f in (np.cos, np.sin))
+    lines = [
+        "*NODE, NSET=NALL",
+        *rows(wall.points),
+        f"*ELEMENT, TYPE={element}, ELSET=EALL",
+        *rows(wall.cells + 1),
+        "*DISTRIBUTION, NAME=AXES\n, 1, 0, 0, 0, 1, 0",
+        *rows(np.hstack([wall.axes[..., 0], wall.axes[..., 1]])),
+        "*ORIENTATION, NAME=WALL\nAXES",
+        "*MATERIAL, NAME=ELASTIC_FIBER\n*USER MATERIAL, CONSTANTS=10",
+        f"{hgo['c10']}, {2 / BULK_MODULUS}, {cos}, {sin}, {hgo['k1']}, {hgo['k2']}, {cos}, {-sin}",
+        f"{hgo['k1']}, {hgo['k2']}",
+        "*SOLID SECTION, ELSET=EALL, MATERIAL=ELASTIC_FIBER, ORIENTATION=WALL",
+        "*BOUNDARY",
+        *(f"{node + 1}, 1, 3" for node in np.concatenate(wall.ends)),
+        f"*STEP, NLGEOM, INC=1000\n*STATIC, DIRECT\n{increment}, 1",
+        "*DLOAD",
+        *(f"{cell + 1}, P1, {pressure}" for cell in wall.lumen_cells),
+        "*NODE PRINT, NSET=NALL, FREQUENCY=1000\nU",
+        "*EL PRINT, ELSET=EALL, GLOBAL=YES, FREQUENCY=1000\nS",
+        "*END STEP",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def results(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The displacement (nodes, 3) and each cell's mean Cauchy stress (cells, 6) at the full load of job.inp."""
+    blocks = (folder / "job.dat").read_text().split(" for set ")
+    if len(blocks) < 3 or float(blocks[-1].split()[3]) != 1:
+        raise SolveError("CalculiX did not reach the full load")
+    u, stress = (
+        np.loadtxt([line for line in block.splitlines()[1:] if line.lstrip()[:1].isdigit()], usecols=range(columns))
+        for block, columns in zip(blocks[-2:], (4, 8))
+    )
+    return u[:, 1:], stress[:, 2:].reshape(int(stress[-1, 0]), -1, 6).mean(1)
+
+
+def run(text: str, folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Solve a deck and return its `results`."""
+    (folder / "job.inp").write_text(text)
+    subprocess.run([program("ccx"), "job"], cwd=folder, capture_output=True)
+    return results(folder)
