@@ -17,6 +17,8 @@ MATERIALS = {
     "hgo": HGO,
     "goh": "goh:c10=30kPa,k1=250kPa,k2=12,angle=38,kappa=0.2",
     "four-fiber": "four-fiber:c10=30kPa,k1=200kPa,k2=8,angle=42,k1_circ=90kPa,k2_circ=3,k1_axial=50kPa,k2_axial=5",
+    "mooney-rivlin": "mooney-rivlin:c10=140kPa,c01=25kPa",
+    "yeoh": "yeoh:c10=160kPa,c20=-20kPa,c30=300kPa",
 }
 
 

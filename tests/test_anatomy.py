@@ -48,6 +48,14 @@ def test_a_label_that_stops_just_past_a_sac_keeps_the_sac(neck, tmp_path):
     assert len(wall.ends) == 2 and extent(wall)[0][2] == pytest.approx(-33 - neck, abs=4)
 
 
+def test_a_vessel_that_stops_in_a_sac_keeps_the_sac(tmp_path):
+    def inside(x, y, z):
+        return ((x**2 + y**2) / 26**2 + z**2 / 36**2 < 1) | ((np.hypot(x, y) < 10) & (z > 0))
+
+    wall = meshed(tmp_path, inside, (-30, -30, -50), (30, 30, 70))
+    assert len(wall.ends) == 2 and extent(wall)[0][2] < -32
+
+
 @pytest.mark.parametrize(("centre", "long", "wide"), [(26, 22, 14), (17, 12, 6), (30, 26, 11), (8, 12, 12)])
 def test_a_saccular_aneurysm_is_no_end(centre, long, wide, tmp_path):
     def inside(x, y, z):

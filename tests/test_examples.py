@@ -1,9 +1,12 @@
 import re
 import runpy
 import shlex
+import shutil
+import sys
 
 import numpy as np
 import pytest
+import ufl
 from conftest import ROOT
 from shapes import save
 
@@ -20,6 +23,26 @@ def test_the_plain_dolfinx_program_is_short_and_pulls_like_a_uniaxial_test():
     uniaxial = 8 * Sheet(stretched(free)).stress(law, weights)[0, 0] / 1.2
     assert uniaxial < program["force"] < 1.2 * uniaxial  # clamped ends stiffen it a little
     assert len(path.read_text().splitlines()) < 50
+
+
+def test_the_short_prestressed_program_solves_a_real_arch_as_the_ufl_engine_does(data, monkeypatch):
+    path = ROOT / "examples/prestressed_arch.py"
+    monkeypatch.setattr(sys, "argv", [str(path), str(data / "geometry/arch.vtp")])
+    program = runpy.run_path(path)
+
+    def spine(domain, u, v):
+        normal, y = ufl.FacetNormal(domain.mesh), ufl.SpatialCoordinate(domain.mesh)[1]
+        middle = program["imaged"].wall.points[:, 1].mean()
+        return 0.5 * (1 + ufl.tanh((y - middle) / 10)) * ufl.dot(u, normal) * ufl.dot(v, normal) * domain.ds("outer")
+
+    expected = nnmat.wall_stress(program["imaged"].wall, terms=spine).to_dolfinx(program["domain"]).displacement
+    assert program["u"].x.array == pytest.approx(expected.x.array, abs=1e-3 * program["largest"])
+    assert len(path.read_text().splitlines()) < 60
+
+
+def test_the_adjoint_gradient_matches_differences():
+    program = runpy.run_path(ROOT / "examples/adjoint_gradient.py")
+    assert program["gradient"] == pytest.approx(program["differences"], rel=1e-5) and program["gradient"].all()
 
 
 @pytest.mark.parametrize("package", ["felupe", "pulse"])
@@ -40,6 +63,7 @@ def test_the_manual_runs(page, cohort, patient, tmp_path, monkeypatch):
     patient.write("patient.csv")
     for name, radius in ("aorta.stl", 13), ("diastole.stl", 13), ("systole.stl", 13.5):
         save(nnmat.aneurysm(radius=radius, bulge=3, length=55, bend=20, along=30).lumen_surface(), name)
+    shutil.copy(ROOT / "examples/own_law.py", ".")
     names = {}
     for language, code in blocks:
         if language == "python":

@@ -79,7 +79,7 @@ def test_the_ufl_module_stands_alone_and_keeps_names_as_text(material, deformati
     nnmat.export(
         replace(material, provenance=replace(material.provenance, source=source)), tmp_path / "law.py", to="ufl"
     )
-    assert re.findall(r"^(?:import|from) (\w+)", (tmp_path / "law.py").read_text(), re.M) == ["types", "ufl"]
+    assert re.findall(r"^(?:import|from) (\w+)", (tmp_path / "law.py").read_text(), re.M) == ["types", "typing", "ufl"]
     F, axes = deformations[0], ((2.0, 1.0, 0.5), (-1.0, 2.0, 1.0))
     energy = runpy.run_path(tmp_path / "law.py")["strain_energy"](ufl.as_matrix(F.tolist()), *axes, bulk_modulus=300.0)
     expected = material.response(F, circumferential=axes[0], axial=axes[1], bulk_modulus=300.0).energy

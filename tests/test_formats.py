@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 from shapes import untagged
 
 import nnmat
-from nnmat.fem_plugin.model.partition import dolfinx_mesh
+from nnmat.meshes.io.domain import dolfinx_mesh
 
 WALL = nnmat.aneurysm(around=12, along=10, bend=30)
 SAC = WALL.points[WALL.cells, 2].mean(1) > 50

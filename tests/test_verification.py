@@ -43,8 +43,8 @@ def test_a_miss_sets_the_exit_code(monkeypatch, tmp_path):
     assert "FAILED" in (tmp_path / "report.html").read_text()
 
 
-def test_calculix_agrees_on_a_coarse_aneurysm():
-    assert all(replace(check, tolerance=0.03).passed for check in vessels.against_calculix(16, 24))
+def test_calculix_agrees_on_a_coarse_aneurysm_with_both_engines_and_the_exported_module():
+    assert [replace(check, tolerance=0.03).passed for check in vessels.against_calculix(16, 24)] == [True] * 6
 
 
 def test_nnmat_learned_from_hgo_tests_solves_like_hgo():

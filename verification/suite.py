@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
@@ -14,6 +15,7 @@ from nnmat.errors import InputError, NNMatError
 from nnmat.io import page
 from nnmat.io.materials import DEFAULT_MATERIAL, MaterialLike, load_material
 from nnmat.io.output import write_json
+from nnmat.laws.law import LAWS
 from nnmat.laws.material import Material
 from nnmat.verification.cases import exact, imaged, vessels
 from nnmat.verification.cases.check import Check
@@ -22,7 +24,14 @@ GOH = "goh:c10=30kPa,k1=250kPa,k2=12,angle=38,kappa=0.2"
 FOUR_FIBER = "four-fiber:c10=30kPa,k1=200kPa,k2=8,angle=42,k1_circ=90kPa,k2_circ=3,k1_axial=50kPa,k2_axial=5"
 PUBLIC = {"arch": "arch.vtp", "aneurysm": "aaa_capped.stl"}
 
-Cases = dict[str, Callable[[], Iterator[Check]]]
+Cases = dict[str, Callable[..., Iterator[Check]]]
+
+
+def _in_both_engines(cases: Cases) -> Cases:
+    def by_ufl(case: Callable[..., Iterator[Check]]) -> Iterator[Check]:
+        return (replace(check, case=f"UFL engine, {check.case}") for check in case(engine="ufl"))
+
+    return cases | {f"UFL engine, {name}": partial(by_ufl, case) for name, case in cases.items()}
 
 
 def _own_cases(material: Material, quick: bool) -> Cases:
@@ -42,7 +51,8 @@ def _own_cases(material: Material, quick: bool) -> Cases:
 def _cases(material: Material | None, quick: bool, real: dict[str, Path]) -> Cases:
     if material:
         slow: Cases = {"prestress": partial(imaged.any_material, material), "ranks": partial(vessels.ranks, material)}
-        return _own_cases(material, quick) | ({} if quick else slow)
+        own = _own_cases(material, quick)
+        return own if quick else _in_both_engines(own) | slow
     hgo = load_material(vessels.REFERENCE_HGO)
     default = load_material(DEFAULT_MATERIAL)
     twins = cache(vessels.hgo_twins)
@@ -54,15 +64,22 @@ def _cases(material: Material | None, quick: bool, real: dict[str, Path]) -> Cas
         "opened carotid": partial(exact.carotid, 160),
         "Lame": imaged.lame,
         "plate": exact.bending,
-        "ranks": partial(vessels.ranks, default),
     }
+    ranks: Cases = {"ranks": partial(vessels.ranks, default)}
     if quick:
-        return cases
+        return cases | ranks | _in_both_engines({name: cases[name] for name in ("carotid", "Lame")})
     cases |= {
         "patches, goh": partial(exact.patches, load_material(GOH)),
         "patches, four-fiber": partial(exact.patches, load_material(FOUR_FIBER)),
+        "patches, mooney-rivlin": partial(exact.patches, load_material("mooney-rivlin:c10=40kPa,c01=25kPa")),
+        "patches, yeoh": partial(exact.patches, load_material("yeoh:c10=60kPa,c20=-20kPa,c30=300kPa")),
         "dispersed strip": partial(exact.strip, 0.226, 2.778),
         "aligned strip": partial(exact.strip, 0, 4.909),
+    }
+    cases = _in_both_engines(cases) | ranks
+    for law, tetrahedral in product((hgo, default), (False, True)):
+        cases[f"engines, {law.law.name}, {tetrahedral}"] = partial(vessels.engines, law, tetrahedral=tetrahedral)
+    cases |= {
         "CalculiX": vessels.against_calculix,
         "learned tube": lambda: vessels.against_hgo("tube", nnmat.tube(), twins(), "0"),
         "learned aneurysm": lambda: vessels.against_hgo("aneurysm", nnmat.aneurysm(), twins(), "0"),
@@ -146,6 +163,8 @@ def verify(
     if MPI.COMM_WORLD.size > 1:
         raise InputError("run verify without mpiexec; it starts the ranks that it needs")
     own = None if material is None else load_material(material)
+    if own and own.law is not LAWS.get(own.law.name):
+        raise InputError(f"the references have no closed form for {own.law.name}, a law of your own")
     public = Path(os.environ.get("NNMAT_DATA", "../shared/data")) / "geometry"
     real = {name: public / file for name, file in PUBLIC.items() if (public / file).is_file()}
     real |= {"arch": Path(arch)} if arch else {}

@@ -23,15 +23,16 @@ from nnmat.io.output import replacing
 FLAGS = ["-O2", "-march=native", "-fno-math-errno", "-fno-signed-zeros", "-fno-trapping-math", "-shared", "-fPIC", "-w"]
 FLAGS += ["-fno-tree-vectorize", "-ffp-contract=fast"]
 
-# Each variable of the trace holds four rows at once, so that the arithmetic is SIMD throughout.
-# A stride of 0 shares one row among all. Past the last row, the lanes repeat it.
-_FRAME = """#include <math.h>
+# Each variable of a trace holds four lanes, so that the arithmetic is SIMD throughout.
+PRELUDE = """#include <math.h>
 typedef double v __attribute__((vector_size(32)));
 typedef long long mask __attribute__((vector_size(32)));
 #define ZERO ((v){0, 0, 0, 0})
 #define EACH(f, x) ((v){f(x[0]), f(x[1]), f(x[2]), f(x[3])})
 #define SELECT(t, a, b) ((v)((((ZERO + t) >= ZERO) & (mask)(ZERO + a)) | (~((ZERO + t) >= ZERO) & (mask)(ZERO + b))))
-#define ROW(k, l) (data[k] + stride[k] * (start + l < rows ? start + l : rows - 1))
+"""
+# Here the lanes are four rows. A stride of 0 shares one row among all. Past the last row, the lanes repeat it.
+_FRAME = """#define ROW(k, l) (data[k] + stride[k] * (start + l < rows ? start + l : rows - 1))
 #define LOAD(name, k, size) v name[size]; \\
   for (int i = 0; i < size; i++) name[i] = (v){ROW(k, 0)[i], ROW(k, 1)[i], ROW(k, 2)[i], ROW(k, 3)[i]};
 #define STORE(name, k, size) \\
@@ -72,7 +73,8 @@ def _is_whole(path: Path) -> bool:
     return hashlib.sha256(content[:-32]).digest() == content[-32:]
 
 
-def _library(source: str) -> ctypes.CDLL:
+def library(source: str) -> ctypes.CDLL:
+    """C source, compiled once and loaded."""
     path = cache_folder() / f"{hashlib.sha256(repr((source, FLAGS, _processor())).encode()).hexdigest()[:24]}.so"
     if not _is_whole(path):
         compiler = shutil.which("cc", path=os.pathsep.join([f"{sys.prefix}/bin", *os.get_exec_path()]))
@@ -95,7 +97,7 @@ def compile_kernel(trace: Trace, inputs: dict[str, int], outputs: dict[str, int]
     body = [f"LOAD({name}, {k}, {size})" for k, (name, size) in enumerate(inputs.items())]
     body += [f"v {name}[{size}];" for name, size in outputs.items()] + trace.lines
     body += [f"STORE({name}, {k}, {size})" for k, (name, size) in enumerate(outputs.items(), len(inputs))]
-    function = _library(_FRAME % "\n".join(body)).kernel
+    function = library(PRELUDE + _FRAME % "\n".join(body)).kernel
     function.argtypes = [ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
     function.restype = None
 

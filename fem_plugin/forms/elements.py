@@ -3,7 +3,7 @@
 Nodes are in VTK's order. The cell's kernel is traced from the law's one definition and compiled.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -28,13 +28,18 @@ class Shape:
     quadrature_degree: int
 
     @cached_property
+    def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
+        """The points and their weights."""
+        return basix.make_quadrature(self.cell, self.quadrature_degree)
+
+    @property
     def points(self) -> int:
         """The number of quadrature points."""
-        return len(basix.make_quadrature(self.cell, self.quadrature_degree)[1])
+        return len(self.quadrature[1])
 
-    def tabulate(self, degree: int | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def tabulate(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Quadrature weights (q,), shape functions (q, nodes) and their slopes (q, nodes, dimension)."""
-        points, weights = basix.make_quadrature(self.cell, degree or self.quadrature_degree)
+        points, weights = self.quadrature
         element = basix.create_element(basix.ElementFamily.P, self.cell, self.degree)
         table = element.tabulate(1, points)[:, :, self.order, 0]
         return weights, table[0], np.moveaxis(table[1:], 0, -1)
@@ -56,8 +61,8 @@ class CellSums(NamedTuple):
     force: np.ndarray
     volume_gradient: np.ndarray
     volumes: np.ndarray
-    extra: np.ndarray
-    """The stiffness matrix, or else the integrals of the isochoric Kirchhoff stress (6) and of F (9)."""
+    moments: np.ndarray
+    """The integrals of the isochoric Kirchhoff stress (6) and of F (9)."""
 
 
 def at_points(values: np.ndarray, nodes: int) -> np.ndarray:
@@ -112,11 +117,15 @@ class CellTrace(Trace):
         dX, du = (product(transposed(self.matrix(name, self.nodes)), dN) for name in ("X", "u"))
         return dN, dX, du
 
+    def weight(self, volume: Value) -> Value:
+        """The weight of quadrature point q, for a cell whose Jacobian there is `volume`."""
+        return self.element("weights", "q")
+
     def integral(self, terms: Callable[[], list[Value]]) -> list[Value]:
         """The sums of some terms over the quadrature points."""
         return self.sum("q", len(self.weights), terms)
 
-    def compiled(self, inputs: dict[str, int], outputs: dict[str, list[Value] | int]) -> Kernel:
+    def compiled(self, inputs: dict[str, int], outputs: Mapping[str, list[Value] | int]) -> Kernel:
         """The kernel of X, u and further inputs of these sizes. An output that the trace has filled gives its size."""
         for name, values in outputs.items():
             for i, value in enumerate([] if isinstance(values, int) else values):
@@ -128,43 +137,57 @@ class CellTrace(Trace):
         return lambda *arguments: kernel(*arguments, *tables)
 
 
-@cache
-def cell_kernel(law: Law, units: int, nodes: int, order: int) -> Kernel:
-    """The compiled map (X, u, axes, pressure, bulk modulus, constants) -> the arrays of `CellSums`.
+def hyperelastic_sums(
+    trace: CellTrace, law: Law, units: int, order: int, axes: Callable[[], Matrix], p: Value
+) -> tuple[list[list[Value]], int]:
+    """The traced `CellSums`, and the number of the law's constants, which are read from w.
 
-    `axes` (points, 3, 3) takes the material's axes to the mesh; a prestrain is part of it. With `order` 2 the
-    stiffness is that of the mixed problem at the given pressure, with the pressure condensed out.
+    `axes` gives what takes the material's axes to the mesh at a point; a prestrain is part of it. With `order` 2,
+    the moments give way to the upper triangle of the stiffness at a fixed mean stress p.
     """
-    trace, size = CellTrace(nodes), 3 * nodes
     over_units, constants = unit_loop(trace, law, units)
-    places = entries(size, symmetric=True)
+    size = 3 * trace.nodes
 
     def at_point() -> list[Value]:
         dN, before, shift = trace.at_point()
         after = [[a + b for a, b in zip(*rows)] for rows in zip(before, shift)]
         (undo, dV), (spatial, dv) = inverse(before), inverse(after)
-        F = product(product(after, undo), trace.matrix("axes", 3, "9 * q"))
-        g = product(dN, spatial)
-        state = response(law, trace.ops, F, over_units, trace.element("p", 0) * (dv / dV) if order == 2 else 0.0, order)
-        dV, dv = (volume * trace.element("weights", "q") for volume in (dV, dv))
+        F, g = product(product(after, undo), axes()), product(dN, spatial)
+        state = response(law, trace.ops, F, over_units, p * (dv / dV) if order == 2 else 0.0, order)
+        dV, dv = dV * trace.weight(dV), dv * trace.weight(dV)
         tau = [part * dV for part in state.kirchhoff]
-        force = [sum(tau[SLOT[i][k]] * row[k] for k in range(3)) for row in g for i in range(3)]
         if order == 2:
-            extra = stiffness(g, [[entry * dV for entry in row] for row in state.tangent], tau, places)
+            tangent = [[entry * dV for entry in row] for row in state.tangent]
+            force, rest = [0.0] * size, stiffness(g, tangent, tau, entries(size, symmetric=True))
         else:
-            extra = tau + [entry * dV for row in F for entry in row]
-        return [*force, *(entry * dv for row in g for entry in row), dV, dv, *extra]
+            force = [entry for row in product(g, full(tau)) for entry in row]
+            rest = tau + [entry * dV for row in F for entry in row]
+        return [*force, *(entry * dv for row in g for entry in row), dV, dv, *rest]
 
     sums = trace.integral(at_point)
-    force = sums[:size]
-    volume_gradient = sums[size : 2 * size]
-    volumes = sums[2 * size :][:2]
-    extra = sums[2 * size + 2 :]
-    if order == 2:
-        force = [f - trace.element("p", 0) * b for f, b in zip(force, volume_gradient)]
-        extra = condensed(extra, places, volume_gradient, trace.element("bulk", 0) / volumes[0])
-    inputs = {"axes": 9 * len(trace.weights), "p": 1, "bulk": 1, "w": constants}
-    return trace.compiled(inputs, dict(zip(CellSums._fields, (force, volume_gradient, volumes, extra))))
+    return [sums[:size], sums[size : 2 * size], sums[2 * size : 2 * size + 2], sums[2 * size + 2 :]], constants
+
+
+@cache
+def force_kernel(law: Law, units: int, nodes: int) -> Kernel:
+    """The compiled map (X, u, axes at each point, constants) -> the arrays of `CellSums`."""
+    trace = CellTrace(nodes)
+    sums, constants = hyperelastic_sums(trace, law, units, 1, lambda: trace.matrix("axes", 3, "9 * q"), 0.0)
+    return trace.compiled({"axes": 9 * len(trace.weights), "w": constants}, dict(zip(CellSums._fields, sums)))
+
+
+@cache
+def stiffness_kernel(law: Law, units: int, nodes: int) -> Kernel:
+    """The compiled map (X, u, axes at each point, constants, mean stress, bulk modulus) -> the cell's stiffness.
+
+    It is that of the mixed problem at the given mean stress, with the mean stress condensed out.
+    """
+    trace = CellTrace(nodes)
+    (_, gradient, volumes, upper), constants = hyperelastic_sums(
+        trace, law, units, 2, lambda: trace.matrix("axes", 3, "9 * q"), trace.element("p", 0)
+    )
+    matrix = condensed(upper, entries(3 * nodes, symmetric=True), gradient, trace.element("bulk", 0) / volumes[0])
+    return trace.compiled({"axes": 9 * len(trace.weights), "w": constants, "p": 1, "bulk": 1}, {"K": matrix})
 
 
 @cache

@@ -8,7 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nnmat.codegen.trace import packed_constants
-from nnmat.fem_plugin.forms.elements import CellSums, at_points, cell_kernel, pressure_force, pressure_stiffness
+from nnmat.fem_plugin.forms.elements import (
+    CellSums,
+    at_points,
+    force_kernel,
+    pressure_force,
+    pressure_stiffness,
+    stiffness_kernel,
+)
 from nnmat.fem_plugin.model.partition import Partition
 from nnmat.fem_plugin.solver.linear import LinearSystem
 from nnmat.laws.law import Law
@@ -58,6 +65,7 @@ class Forces(NamedTuple):
     external: np.ndarray
     dilation: np.ndarray
     """The slope of each cell's volume ratio in its displacements, times its unloaded volume."""
+    u: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +76,7 @@ class Body:
     stress-free material's axes to the mesh in their place, and `mean_stress` is the hydrostatic part of
     its stress. `constrained` (nodes, 3, 3) projects on the directions in which a
     node's displacement is prescribed. `springs` (nodes,), in mN/mm, tie nodes to where they started.
+    `prescribed` is where the constrained directions are to go.
     """
 
     partition: Partition
@@ -79,6 +88,7 @@ class Body:
     mean_stress: np.ndarray | float = 0.0
     springs: np.ndarray | None = None
     prestrain: np.ndarray | None = None
+    prescribed: np.ndarray | float = 0.0
 
     def chunks(self, size: int) -> Iterator[tuple[Region, np.ndarray, np.ndarray]]:
         """Groups of cells of one law, with their constants."""
@@ -91,16 +101,26 @@ class Body:
                     region.constants[rows] if len(region.constants) > 1 else region.constants,
                 )
 
-    def integrate(
-        self, region: Region, cells: np.ndarray, constants: np.ndarray, u: np.ndarray, p: np.ndarray | None
-    ) -> CellSums:
-        """The integrals over some cells: with their stiffness if the mean stress `p` is given."""
+    def _inputs(self, cells: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         nodes = self.partition.cells[cells]
-        kernel = cell_kernel(region.law, constants.shape[1], nodes.shape[1], 1 if p is None else 2)
-        X = self.partition.points.take(nodes, axis=0)
-        pressure = np.zeros(1) if p is None else p[cells]
         axes = at_points(self.axes[cells], nodes.shape[1]) if self.prestrain is None else self.prestrain[cells]
-        return CellSums(*kernel(X, u.take(nodes, axis=0), axes, pressure, np.array(self.bulk_modulus), constants))
+        return self.partition.points.take(nodes, axis=0), u.take(nodes, axis=0), axes
+
+    def integrate(self, region: Region, cells: np.ndarray, constants: np.ndarray, u: np.ndarray) -> CellSums:
+        """The integrals over some cells."""
+        kernel = force_kernel(region.law, constants.shape[1], self.partition.cells.shape[1])
+        return CellSums(*kernel(*self._inputs(cells, u), constants))
+
+    def stiffness(
+        self, region: Region, cells: np.ndarray, constants: np.ndarray, u: np.ndarray, p: np.ndarray
+    ) -> np.ndarray:
+        """The matrices of some cells, at the mean stress p."""
+        kernel = stiffness_kernel(region.law, constants.shape[1], self.partition.cells.shape[1])
+        return kernel(*self._inputs(cells, u), constants, p[cells], np.array(self.bulk_modulus))[0]
+
+    def idle_force(self) -> np.ndarray | float:
+        """The dead force at the local nodes that cancels, at rest, any terms of the user's own."""
+        return 0.0
 
     def _loaded_points(self, u: np.ndarray) -> np.ndarray:
         return (self.partition.points + u).take(self.loaded_faces, axis=0)
@@ -111,9 +131,9 @@ class Body:
         count, size = len(partition.cells), 3 * partition.cells.shape[1]
         sums = CellSums(*(np.empty((count, width)) for width in (size, size, 2, 15)))
         for region, cells, constants in self.chunks(4 * CHUNK):
-            for whole, part in zip(sums, self.integrate(region, cells, constants, u, None)):
+            for whole, part in zip(sums, self.integrate(region, cells, constants, u)):
                 whole[cells] = part
-        return Forces(sums, self.external(u, load), sums.volume_gradient)
+        return Forces(sums, self.external(u, load), sums.volume_gradient, u)
 
     def external(self, u: np.ndarray, load: Load) -> np.ndarray:
         """The force of the pressure, the dead load and the springs at the owned nodes."""
@@ -142,7 +162,7 @@ class Body:
     def assemble(self, system: LinearSystem, u: np.ndarray, p: np.ndarray, load: Load) -> None:
         """Add the tangent to a system."""
         for region, cells, constants in self.chunks(CHUNK):
-            system.add(self.partition.cells[cells], self.integrate(region, cells, constants, u, p).extra)
+            system.add(self.partition.cells[cells], self.stiffness(region, cells, constants, u, p))
         x = self._loaded_points(u) * load.pressure
         for start in range(0, len(x), 4 * CHUNK):
             rows = slice(start, start + 4 * CHUNK)
@@ -153,7 +173,7 @@ class Body:
 
     def fields(self, forces: Forces) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's mean Cauchy stress, and its mean deformation gradient from the material's axes (cells, 3, 3)."""
-        extra = forces.cells.extra
+        moments = forces.cells.moments
         volumes = forces.cells.volumes[:, :, None, None]
-        cauchy = extra[:, np.array(SLOT)] / volumes[:, 1] + self.volumetric_stress(forces)[:, None, None] * np.eye(3)
-        return cauchy, extra[:, 6:].reshape(-1, 3, 3) / volumes[:, 0]
+        cauchy = moments[:, np.array(SLOT)] / volumes[:, 1] + self.volumetric_stress(forces)[:, None, None] * np.eye(3)
+        return cauchy, moments[:, 6:].reshape(-1, 3, 3) / volumes[:, 0]

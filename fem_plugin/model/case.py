@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from types import ModuleType
 
 import numpy as np
+import ufl
+from dolfinx import fem
+from ufl.core.expr import Expr
 
 from nnmat import units
 from nnmat.errors import InputError
 from nnmat.io.materials import MaterialLike, load_material
-from nnmat.laws.material import BULK_MODULUS, Material
+from nnmat.laws.material import BULK_MODULUS, SYNTHETIC, Material, Provenance
+from nnmat.meshes.io.domain import Domain
 from nnmat.meshes.io.source import TAG_FIELDS
 from nnmat.meshes.wall.wall import Wall
 
@@ -20,14 +25,61 @@ Variation = Mapping[str, str | Callable[[np.ndarray], np.ndarray]]
 """For each subject parameter that varies: the name of a field of the geometry, or a function of points (n, 3)."""
 
 
+Terms = Callable[[Domain, Expr, Expr], ufl.Form]
+"""Further terms of the residual, for a displacement u and a test function v."""
+Conditions = Callable[[Domain], Sequence[fem.DirichletBC]]
+"""Boundary conditions on `domain.space`."""
+EnergyFunction = Callable[[Expr, Expr, Expr], Expr]
+"""An isochoric energy in kPa, of F and the circumferential and axial directions."""
+
+
+@dataclass(frozen=True, eq=False)
+class UflEnergy:
+    """An energy of the user's own, in the place of a material. nnmat knows no more of it than UFL does."""
+
+    function: EnergyFunction
+    provenance: Provenance
+
+    @staticmethod
+    def of(given: EnergyFunction | ModuleType) -> "UflEnergy":
+        """From a function, or from a module as `export --to ufl` writes it."""
+        function = getattr(given, "strain_energy", given)
+        if not callable(function):
+            raise InputError("the module has no function strain_energy(F, circumferential, axial)")
+        synthetic = bool(getattr(function, "__globals__", {}).get("SYNTHETIC"))
+        return UflEnergy(function, Provenance(getattr(given, "__name__", "a function"), synthetic))
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """It has none that nnmat can vary."""
+        return {}
+
+    @property
+    def remarks(self) -> list[str]:
+        """What every output should say about it."""
+        return [SYNTHETIC] * self.provenance.synthetic
+
+
 @dataclass(frozen=True, eq=False)
 class Part:
     """The cells of one material. `weights` is (1, units, columns), or has a row for each cell."""
 
     name: str
-    material: Material
+    material: Material | UflEnergy
     cells: np.ndarray
     weights: np.ndarray
+
+    @property
+    def known(self) -> Material:
+        """The material, for what needs its law."""
+        if isinstance(self.material, UflEnergy):
+            raise InputError("this needs a material, not a UFL energy")
+        return self.material
+
+    @property
+    def law_name(self) -> str:
+        """For reports."""
+        return "a UFL energy" if isinstance(self.material, UflEnergy) else self.material.law.name
 
 
 @dataclass(frozen=True)
@@ -39,12 +91,19 @@ class Loading:
     ends: str = "clamped"
     support: float = 0.0
     bulk_modulus: float = BULK_MODULUS
+    terms: Terms | None = None
+    bcs: Conditions | None = None
 
     def __post_init__(self) -> None:
-        if self.ends not in ("clamped", "sliding"):
-            raise InputError(f'--ends is "{self.ends}"; it must be clamped or sliding')
+        if self.ends not in ("clamped", "sliding") and not (self.ends == "free" and self.is_custom):
+            raise InputError(f'--ends is "{self.ends}"; it must be clamped or sliding, or free with bcs of your own')
         if (highest := max(self.pressure, self.imaged_at)) > MAX_PRESSURE:
             raise InputError(f"{highest:.4g} kPa is above 1000 mmHg; check the pressure's unit")
+
+    @property
+    def is_custom(self) -> bool:
+        """Whether the user has added terms or boundary conditions."""
+        return bool(self.terms or self.bcs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +114,7 @@ class Case:
     parts: list[Part]
     loading: Loading
     layers: tuple[float, ...] = (0.5,)
+    engine: str = "kernel"
 
     def __post_init__(self) -> None:
         if 3 * len(self.wall.points) * (7 if self.wall.cells.shape[1] == 4 else 1) > MAX_UNKNOWNS:
@@ -88,14 +148,17 @@ def _members(wall: Wall, region: str | int) -> np.ndarray:
     return _field(wall, name) != 0 if number is None else _field(wall, name) == number
 
 
-def interfaces(layers: Sequence[tuple[float, Material]]) -> np.ndarray:
+def interfaces(layers: Sequence[tuple[float, Material | UflEnergy]]) -> np.ndarray:
     """The depths, from 0 to 1, between (share, material) pairs."""
     shares = np.array([share for share, _ in layers])
     return np.cumsum(shares)[:-1] / shares.sum()
 
 
 def assign(
-    wall: Wall, layers: Sequence[tuple[float, Material]], regions: Mapping[str | int, Material], vary: Variation
+    wall: Wall,
+    layers: Sequence[tuple[float, Material | UflEnergy]],
+    regions: Mapping[str | int, Material | UflEnergy],
+    vary: Variation,
 ) -> list[Part]:
     """The parts of a wall, from (share, material) pairs, inside first."""
     between = interfaces(layers)
@@ -116,7 +179,9 @@ def assign(
         owner[members] = len(named)
         named.append((f"region {region}", material))
     parts = [
-        Part(n, m, np.flatnonzero(owner == i), m.weights[None]) for i, (n, m) in enumerate(named) if (owner == i).any()
+        Part(n, m, np.flatnonzero(owner == i), getattr(m, "weights", np.zeros(0))[None])
+        for i, (n, m) in enumerate(named)
+        if (owner == i).any()
     ]
 
     centres = wall.points[wall.cells].mean(1) if vary else wall.points
@@ -129,6 +194,6 @@ def assign(
         }
         if own:
             parts[i] = replace(
-                part, name=f"{part.name}, varying in {', '.join(own)}", weights=part.material.weights_for(own)
+                part, name=f"{part.name}, varying in {', '.join(own)}", weights=part.known.weights_for(own)
             )
     return parts

@@ -1,21 +1,11 @@
 """Sharing a mesh among MPI ranks, with dolfinx, and collecting results from them."""
 
-from typing import Any
-
-import basix.ufl
 import numpy as np
-from dolfinx import la, mesh
+from dolfinx import fem, la
 from mpi4py import MPI
 
 from nnmat.fem_plugin.forms.elements import CELLS
-
-
-def dolfinx_mesh(comm: Any, points: np.ndarray, cells: np.ndarray) -> Any:
-    """A distributed dolfinx mesh from arrays, in VTK's node order, that every rank holds."""
-    shape = CELLS[cells.shape[1]]
-    element = basix.ufl.element("Lagrange", shape.cell, shape.degree, shape=(3,))
-    own_points, own_cells = (np.array_split(array, comm.size)[comm.rank] for array in (points, cells))
-    return mesh.create_mesh(comm, own_cells[:, np.argsort(shape.order)], element, own_points)
+from nnmat.meshes.io.domain import displacement_space, dolfinx_mesh
 
 
 class Partition:
@@ -24,16 +14,24 @@ class Partition:
     The first `owned` nodes are this rank's own; the rest are ghosts.
     """
 
-    def __init__(self, comm: Any, points: np.ndarray, cells: np.ndarray) -> None:
-        distributed = dolfinx_mesh(comm, points, cells)
-        self.comm, self.index_map = comm, distributed.geometry.index_map()
+    def __init__(self, space: fem.FunctionSpace, points: np.ndarray, cells: np.ndarray) -> None:
+        """From a displacement space, and the nodes and cells of the whole mesh in VTK's order."""
+        self.comm, self.index_map = space.mesh.comm, space.dofmap.index_map
         self.owned = self.index_map.size_local
-        self.cell_ids = np.array(distributed.topology.original_cell_index)
-        self.node_ids = np.array(distributed.geometry.input_global_indices)
+        self.cell_ids = np.array(space.mesh.topology.original_cell_index)
+        self.cells = np.ascontiguousarray(space.dofmap.list[:, CELLS[cells.shape[1]].order])
+        self.node_ids = np.empty(self.owned + self.index_map.num_ghosts, dtype=np.int64)
+        self.node_ids[self.cells] = cells[self.cell_ids]
         self._local = np.full(len(points), -1, dtype=np.int32)
         self._local[self.node_ids] = np.arange(len(self.node_ids))
-        self.points, self.cells = points[self.node_ids], self._local[cells[self.cell_ids]]
+        self.points, self._space = points[self.node_ids], space  # the space owns the communicator
         self._vector = la.vector(self.index_map, 3)
+
+    @staticmethod
+    def of(comm: MPI.Comm, points: np.ndarray, cells: np.ndarray) -> "Partition":
+        """Share trilinear hexahedra or quadratic tetrahedra, whose corners are the first points."""
+        corners = cells if cells.shape[1] == 8 else cells[:, :4]
+        return Partition(displacement_space(dolfinx_mesh(comm, points[: corners.max() + 1], corners)), points, cells)
 
     def faces(self, faces: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Of the faces of the given cells, those on this rank, in its node numbers."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from types import ModuleType
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from nnmat import units
 from nnmat.errors import InputError
-from nnmat.fem_plugin.model.case import Loading, Variation, interfaces
+from nnmat.fem_plugin.model.case import Conditions, EnergyFunction, Loading, Terms, UflEnergy, Variation, interfaces
 from nnmat.fem_plugin.studies.sampling import Sampling
 from nnmat.io.materials import MaterialLike, load_material
 from nnmat.laws.material import BULK_MODULUS, Material
@@ -16,7 +17,8 @@ from nnmat.meshes.wall.layers import IN_PLACE
 from nnmat.meshes.wall.settings import MeshOptions, MeshSettings
 from nnmat.units import Quantity
 
-Materials = MaterialLike | Sequence[tuple[Quantity, MaterialLike]]
+Tissue = MaterialLike | EnergyFunction | ModuleType
+Materials = Tissue | Sequence[tuple[Quantity, Tissue]]
 """One material, or (share of the thickness, material) for each layer from the lumen outward."""
 
 
@@ -27,7 +29,7 @@ class StressOptions(MeshOptions, total=False):
     imaged_at: Quantity
     ends: str
     support: Quantity
-    regions: Mapping[str | int, MaterialLike] | None
+    regions: Mapping[str | int, Tissue] | None
     vary: Variation | None
     strength: Quantity | Sequence[Quantity]
     bulk_modulus: Quantity
@@ -35,6 +37,13 @@ class StressOptions(MeshOptions, total=False):
     samples: int
     thickness_sd: Quantity
     pressure_sd: Quantity
+    engine: Literal["kernel", "ufl"]
+    terms: Terms | None
+    bcs: Conditions | None
+
+
+def _loaded(given: Tissue) -> Material | UflEnergy:
+    return UflEnergy.of(given) if callable(given) or isinstance(given, ModuleType) else load_material(given)
 
 
 def _sheets(depths: np.ndarray, between: np.ndarray, *, by_shares: bool) -> np.ndarray:
@@ -50,13 +59,14 @@ def _sheets(depths: np.ndarray, between: np.ndarray, *, by_shares: bool) -> np.n
 class StressSettings:
     """All that an analysis needs besides its geometry. `mesh_options` names the options of meshing that were given."""
 
-    layers: list[tuple[float, Material]]
-    regions: dict[str | int, Material]
+    layers: list[tuple[float, Material | UflEnergy]]
+    regions: dict[str | int, Material | UflEnergy]
     vary: Variation
     loading: Loading
     strength: list[float]
     unloaded: bool
     sampling: Sampling | None
+    engine: str
     mesh: MeshSettings
     mesh_options: list[str]
 
@@ -79,6 +89,8 @@ class StressSettings:
             left.pop("ends", "clamped"),
             quantity("support", 0.0, units.SUPPORT),
             quantity("bulk_modulus", BULK_MODULUS, units.STRESS, zero=False),
+            left.pop("terms", None),
+            left.pop("bcs", None),
         )
         strength = left.pop("strength", ())
         strength = [units.parse(s, units.STRESS, "--strength") for s in np.array(strength, dtype=object, ndmin=1)]
@@ -98,12 +110,16 @@ class StressSettings:
             raise InputError("intervals need a pressure")
 
         given: Any = material if isinstance(material, list | tuple) else [(1.0, material)]
-        layers = [
-            (units.parse(share, {"": 1.0, "%": 0.01}, "a layer's share"), load_material(one)) for share, one in given
-        ]
-        regions = {name: load_material(one) for name, one in (left.pop("regions", None) or {}).items()}
+        layers = [(units.parse(share, {"": 1.0, "%": 0.01}, "a layer's share"), _loaded(one)) for share, one in given]
+        regions = {name: _loaded(one) for name, one in (left.pop("regions", None) or {}).items()}
         vary = left.pop("vary", None) or {}
-        known = dict.fromkeys(name for one in (*(m for _, m in layers), *regions.values()) for name in one.parameters)
+        tissues = [*(one for _, one in layers), *regions.values()]
+        needs_ufl = loading.is_custom or any(isinstance(one, UflEnergy) for one in tissues)
+        if (engine := left.pop("engine", "ufl" if needs_ufl else "kernel")) not in ("kernel", "ufl"):
+            raise InputError(f'--engine is "{engine}"; it must be kernel or ufl')
+        if needs_ufl and (engine != "ufl" or unloaded or sampling):
+            raise InputError("an energy, terms or bcs of your own need --engine ufl, without --unloaded or --samples")
+        known = dict.fromkeys(name for one in tissues for name in one.parameters)
         if unknown := set(vary) - set(known):
             raise InputError(f"no material has a parameter {min(unknown)}; there are {', '.join(known)}")
         mesh = MeshSettings.parse(**left)
@@ -112,4 +128,4 @@ class StressSettings:
                 mesh, depths=_sheets(mesh.depths, interfaces(layers), by_shares=np.ndim(left.get("layers")) > 0)
             )
         mesh_options = sorted(name for name, value in left.items() if value is not None)
-        return StressSettings(layers, regions, vary, loading, strength, unloaded, sampling, mesh, mesh_options)
+        return StressSettings(layers, regions, vary, loading, strength, unloaded, sampling, engine, mesh, mesh_options)

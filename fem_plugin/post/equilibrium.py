@@ -15,8 +15,10 @@ def equilibrium_error(case: Case, displacement: np.ndarray, cauchy: np.ndarray) 
 
     Each patch is about as wide as the vessel. A cut runs through the wall, across the middle of a ring of
     cells. It zigzags with them, so the forces are averaged over the parallel cuts within a narrow band.
-    None if no patch could be checked, as on a wall with too few cells.
+    None if no patch could be checked, as on a wall with too few cells, or under forces of the user's own.
     """
+    if case.loading.is_custom:
+        return None
     wall, lumen = case.wall, case.wall.lumen_surface()
     x = wall.points + displacement
     foot = KDTree(lumen.points).query(wall.roots)[1]

@@ -43,6 +43,9 @@ class Recovery:
     strength: Sequence[float] = ()
     """None, one for the largest principal stress, or a circumferential and an axial one, in kPa."""
 
+    def __repr__(self) -> str:
+        return f"<Recovery of {self.case.wall.source}>"
+
     def through_wall(self, values: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
         """The mean of a field of cells (cells, ...) under each lumen face; NaN where none of `cells` lies."""
         columns, flat = self.case.wall.columns, values.reshape(len(values), -1)

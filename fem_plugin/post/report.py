@@ -10,6 +10,7 @@ from nnmat import units
 from nnmat.errors import place
 from nnmat.fem_plugin.post.recovery import Recovery, quantile
 from nnmat.io import page
+from nnmat.laws.material import Material
 from nnmat.mechanics.sheet import stretches_at
 from nnmat.meshes import cells as topology
 
@@ -137,8 +138,8 @@ def _along(recovery: Recovery) -> page.Block:
 def _materials(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]:
     blocks = []
     stress = np.linspace(0, 1, 40)[:, None] ** 2 * max(1.3 * summary["p99_stress_kPa"], 1.0)
-    for part in recovery.case.parts:
-        material, reached = part.material, recovery.stretches[part.cells]
+    for part in (part for part in recovery.case.parts if isinstance(part.material, Material)):
+        material, reached = part.known, recovery.stretches[part.cells]
         with page.figure(1, 2, width=4.7) as (figure, (axes,)):
             for ratio, name in ((1, 1), "equal stresses"), ((1, 0.5), "as in a closed tube, 2 : 1"):
                 curve = stretches_at(material.law, material.weights, stress * ratio)
@@ -236,7 +237,7 @@ def _assumptions(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
         *(
             (
                 f"Material of the {p.name}",
-                f"{p.material.law.name}, {p.material.provenance.source}: "
+                f"{p.law_name}, {p.material.provenance.source}: "
                 + ", ".join(f"{name} = {value:.4g}" for name, value in p.material.parameters.items())
                 + " (kPa, degrees)",
             )

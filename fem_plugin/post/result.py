@@ -8,14 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from dolfinx.mesh import Mesh
+from mpi4py import MPI
 
 from nnmat.errors import place
+from nnmat.fem_plugin.post.functions import Functions, functions_of
 from nnmat.fem_plugin.post.recovery import Recovery, measures
 from nnmat.fem_plugin.prestress.inflation import Solution
 from nnmat.fem_plugin.prestress.unloaded import Unloaded
 from nnmat.fem_plugin.solver.ranks import on_root
 from nnmat.io.output import write_json
 from nnmat.meshes import cells as topology
+from nnmat.meshes.io.domain import Domain
 from nnmat.meshes.wall.wall import Wall
 
 # The files of a result, each with words that tell it from a user's file of that name.
@@ -65,7 +69,7 @@ class Result:
     """A converged analysis. `unloaded` is the stress-free shape, the reason why none was found, or None."""
 
     recovery: Recovery
-    comm: Any
+    comm: MPI.Comm
     unloaded: Unloaded | str | None = None
     uncertainty: dict[str, Any] | None = None
 
@@ -78,6 +82,14 @@ class Result:
     def solution(self) -> Solution:
         """The displacement at the wall's points, and the stress and deformation in its cells."""
         return self.recovery.solution
+
+    def __repr__(self) -> str:
+        return f"<Result of {self.wall.source} at {self.recovery.case.loading.pressure:.4g} kPa>"
+
+    def to_dolfinx(self, mesh: Domain | Mesh | None = None) -> Functions:
+        """The prestrain, displacement and stress on a domain or mesh of this wall; by default on a new one."""
+        mesh = self.wall.to_dolfinx(self.comm) if mesh is None else mesh
+        return functions_of(self.wall, self.solution, mesh.mesh if isinstance(mesh, Domain) else mesh)
 
     def _unloaded_summary(self) -> dict[str, Any] | None:
         if not isinstance(self.unloaded, Unloaded):
@@ -102,7 +114,8 @@ class Result:
         if figures["outside_support"]:
             warnings.insert(0, _support_warning(figures["outside_support"]))
         if figures["equilibrium_error"] is None:
-            warnings.append("Equilibrium could not be checked on so few cells; use smaller ones.")
+            reason = "under conditions of your own" if case.loading.is_custom else "on so few cells; use smaller ones"
+            warnings.append(f"Equilibrium could not be checked {reason}.")
         elif figures["equilibrium_error"] > 0.02:
             warnings.append(f"The stresses miss equilibrium by {figures['equilibrium_error']:.1%}; use smaller cells.")
         peak = np.where(self.recovery.counted, self.recovery.stress["principal"], -np.inf).argmax()
@@ -123,11 +136,7 @@ class Result:
             "uncertainty": self.uncertainty,
             "unloaded": self._unloaded_summary(),
             "materials": {
-                part.name: {
-                    "law": part.material.law.name,
-                    "source": part.material.provenance.source,
-                    **part.material.parameters,
-                }
+                part.name: {"law": part.law_name, "source": part.material.provenance.source, **part.material.parameters}
                 for part in case.parts
             },
             "ends": case.loading.ends,
@@ -144,7 +153,11 @@ class Result:
                 "median_thickness_mm": float(np.median(wall.thickness)),
                 "notes": wall.notes,
             },
-            "solver": {"iterations": len(self.solution.history), "factorisations": self.solution.factorisations},
+            "solver": {
+                "engine": case.engine,
+                "iterations": len(self.solution.history),
+                "factorisations": self.solution.factorisations,
+            },
         }
 
     def __str__(self) -> str:

@@ -15,18 +15,21 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
+from dolfinx import fem
 
 from nnmat.codegen.trace import unit_loop
 from nnmat.errors import SolveError
 from nnmat.fem_plugin.forms.compiler import Kernel
-from nnmat.fem_plugin.forms.elements import CellSums, CellTrace, cell_kernel, condensed, entries, stiffness
+from nnmat.fem_plugin.forms.elements import CellSums, CellTrace, condensed, entries, force_kernel, stiffness
 from nnmat.fem_plugin.model.body import CHUNK, Body, Load, Region
+from nnmat.fem_plugin.model.ufl_body import UflBody
 from nnmat.fem_plugin.solver.linear import LinearSystem
 from nnmat.fem_plugin.solver.newton import Solver
 from nnmat.fem_plugin.solver.ranks import together
 from nnmat.laws.law import Law
 from nnmat.laws.ops import Value
 from nnmat.mechanics.response import VOIGT, Matrix, full, inverse, product, response, strain_gain, transposed
+from nnmat.meshes.io.domain import set_cell_values
 
 SQUARINGS = 5  # of a second-order series: the exponential is then within 0.002% up to a strain of 0.5
 NUDGE = 1e-7  # of strain, for the slope of F: about the root of the rounding error
@@ -72,7 +75,7 @@ def _prestrain_kernel(nodes: int) -> Kernel:
 
 
 @cache
-def _stiffness_kernel(law: Law, units: int, nodes: int, symmetric: bool) -> Kernel:
+def _imaged_kernel(law: Law, units: int, nodes: int, symmetric: bool) -> Kernel:
     """The compiled map (X, u, axes, bulk modulus, constants) -> the cell's stiffness, or its symmetric part."""
     trace, size = CellTrace(nodes), 3 * nodes
     over_units, constants = unit_loop(trace, law, units)
@@ -114,14 +117,12 @@ def _stiffness_kernel(law: Law, units: int, nodes: int, symmetric: bool) -> Kern
 class _ImagedBody(Body):
     """A body that keeps its shape. The unknown is the field whose gradient gives the prestrain."""
 
-    def integrate(
-        self, region: Region, cells: np.ndarray, constants: np.ndarray, u: np.ndarray, p: np.ndarray | None
-    ) -> CellSums:
+    def integrate(self, region: Region, cells: np.ndarray, constants: np.ndarray, u: np.ndarray) -> CellSums:
         nodes = self.partition.cells[cells]
         X, u = self.partition.points.take(nodes, axis=0), u.take(nodes, axis=0)
         (F,) = _prestrain_kernel(nodes.shape[1])(X, u, self.axes[cells])
-        kernel = cell_kernel(region.law, constants.shape[1], nodes.shape[1], 1)
-        sums = CellSums(*kernel(X, np.zeros_like(u[0]), F, np.zeros(1), np.zeros(1), constants))
+        kernel = force_kernel(region.law, constants.shape[1], nodes.shape[1])
+        sums = CellSums(*kernel(X, np.zeros_like(u[0]), F, constants))
         sums.volumes[:, 1] += np.einsum("ci,ci->c", sums.volume_gradient, u.reshape(len(u), -1))
         return sums
 
@@ -131,17 +132,53 @@ class _ImagedBody(Body):
     def assemble(self, system: LinearSystem, u: np.ndarray, p: np.ndarray, load: Load) -> None:
         for region, cells, constants in self.chunks(CHUNK):
             nodes = self.partition.cells[cells]
-            kernel = _stiffness_kernel(region.law, constants.shape[1], nodes.shape[1], system.symmetric)
+            kernel = _imaged_kernel(region.law, constants.shape[1], nodes.shape[1], system.symmetric)
             X = self.partition.points.take(nodes, axis=0)
             system.add(
                 nodes, *kernel(X, u.take(nodes, axis=0), self.axes[cells], np.array(self.bulk_modulus), constants)
             )
 
 
+def _prestrain(body: Body, u: np.ndarray) -> np.ndarray:
+    """F (cells, points, 3, 3) for a field at the local nodes."""
+    nodes = body.partition.cells
+    (F,) = _prestrain_kernel(nodes.shape[1])(body.partition.points[nodes], u[nodes], body.axes)
+    return F.reshape(len(nodes), -1, 3, 3)
+
+
+@dataclass(frozen=True, eq=False)
+class _ImagedUflBody(UflBody):
+    """The same in the UFL engine: the weak form at no displacement, differentiated by its prestrain."""
+
+    def _take(self, u: np.ndarray) -> None:
+        self.forms.u.x.array[:] = 0
+        set_cell_values(self.forms.prestrain, _prestrain(self, u) @ self.axes.mT[:, None])
+
+    def _volumes(self, u: np.ndarray) -> np.ndarray:
+        self.forms.u.x.array[:], self.forms.step.x.array[:] = 0, u.ravel()
+        return self.forms.imaged_volumes + self.forms.by_cell(self.forms.volume_change)[:, 0]
+
+    def _internal(self) -> list[fem.Form]:
+        return self.forms.wall_forces
+
+    def _tangents(self, u: np.ndarray) -> list[fem.Form]:
+        F, X = _prestrain(self, u), self.partition.points
+        slopes = np.empty((*F.shape, 3, 3))
+        for k, l in VOIGT:
+            nudged = _prestrain(self, u + NUDGE * np.outer(X[:, l], np.eye(3)[k]))
+            slopes[..., k, l] = slopes[..., l, k] = (nudged - F) @ self.axes.mT[:, None] / NUDGE
+        set_cell_values(self.forms.prestrain_slopes, slopes)
+        return self.forms.imaged_tangents
+
+    def external(self, u: np.ndarray, load: Load) -> np.ndarray:
+        return super().external(np.zeros_like(u), load)
+
+
 def prestress(solver: Solver, pressure: float, start: np.ndarray | None = None) -> np.ndarray:
     """Put the solver at rest on the imaged shape, under a pressure. Return u, which may `start` another pressure."""
     body, load = solver.body, Load(pressure)
-    imaged = _ImagedBody(**vars(replace(body, prestrain=None, mean_stress=0.0, springs=None)))
+    kind: type[Body] = _ImagedUflBody if isinstance(body, UflBody) else _ImagedBody
+    imaged = kind(**vars(replace(body, prestrain=None, mean_stress=0.0, springs=None)))
     finder = Solver(imaged, solver.system, history=solver.history)
     finder.rest(Load(), start)
     if not finder.leap(load, SYMMETRIC_ITERATIONS):
@@ -154,9 +191,7 @@ def prestress(solver: Solver, pressure: float, start: np.ndarray | None = None) 
                     f"no strain of these materials carries {pressure:.3g} kPa on the imaged shape; "
                     "check their stiffness and the wall's thickness"
                 )
-    u, nodes = finder.state.u, body.partition.cells
-    (F,) = _prestrain_kernel(nodes.shape[1])(body.partition.points[nodes], u[nodes], body.axes)
     mean_stress = imaged.volumetric_stress(finder.state.forces)
-    solver.body = replace(body, prestrain=F.reshape(len(nodes), -1, 3, 3), mean_stress=mean_stress)
-    solver.rest(load)
-    return u
+    solver.body = replace(body, prestrain=_prestrain(body, finder.state.u), mean_stress=mean_stress)
+    solver.rest(replace(load, force=solver.body.idle_force()))
+    return finder.state.u

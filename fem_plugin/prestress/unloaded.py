@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from nnmat.errors import SolveError
-from nnmat.fem_plugin.forms.elements import CellSums, at_points, cell_kernel
+from nnmat.fem_plugin.forms.elements import CellSums, at_points, force_kernel
 from nnmat.fem_plugin.model.body import CHUNK, Body, Forces, Load, Region
+from nnmat.fem_plugin.model.building import body_of
 from nnmat.fem_plugin.model.case import Case
-from nnmat.fem_plugin.prestress.inflation import Solution, body_of, load_to, solution_of, solver_for
+from nnmat.fem_plugin.prestress.inflation import Solution, load_to, solution_of, solver_for
 from nnmat.fem_plugin.solver.linear import LinearSystem
 from nnmat.meshes.cells import length, unit
 from nnmat.meshes.wall.wall import Wall
@@ -46,12 +47,10 @@ class _InverseBody(Body):
     ) -> CellSums:
         X = self.partition.points[self.partition.cells[cells]] - shift
         axes = _pulled_back(self.axes[cells], shift, self.gradients[cells])
-        kernel = cell_kernel(region.law, constants.shape[1], X.shape[1], 1)
-        return CellSums(*kernel(X, shift * loaded, at_points(axes, X.shape[1]), np.zeros(1), np.zeros(1), constants))
+        kernel = force_kernel(region.law, constants.shape[1], X.shape[1])
+        return CellSums(*kernel(X, shift * loaded, at_points(axes, X.shape[1]), constants))
 
-    def integrate(
-        self, region: Region, cells: np.ndarray, constants: np.ndarray, u: np.ndarray, p: np.ndarray | None
-    ) -> CellSums:
+    def integrate(self, region: Region, cells: np.ndarray, constants: np.ndarray, u: np.ndarray) -> CellSums:
         return self._sums(region, cells, constants, u[self.partition.cells[cells]])
 
     def _dilation(
@@ -80,7 +79,7 @@ class _InverseBody(Body):
             nodes = self.partition.cells[cells]
             if not u.any():
                 # At rest every fibre sits on its kink, where differences fail. The forward tangent is exact there.
-                system.add(nodes, super().integrate(region, cells, constants, u, p).extra)
+                system.add(nodes, self.stiffness(region, cells, constants, u, p))
                 continue
             shift, sums = u[nodes], self._sums(region, cells, constants, u[nodes])
             step = 1e-7 * np.cbrt(sums.volumes[:, 1:])
@@ -94,7 +93,7 @@ class _InverseBody(Body):
 
 def unload(case: Case, comm: Any) -> Unloaded:
     """Find the shape that the imaged pressure inflates to the image, and check it. With none, raise `SolveError`."""
-    body = replace(body_of(case, comm), springs=None)
+    body = replace(body_of(replace(case, engine="kernel"), comm), springs=None)
     partition, wall = body.partition, case.wall
     imaged = body.forces(np.zeros_like(partition.points), Load()).cells
     gradients = (imaged.volume_gradient / imaged.volumes[:, 1:]).reshape(*partition.cells.shape, 3)

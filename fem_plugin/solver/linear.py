@@ -32,7 +32,7 @@ def _row_lengths(partition: Partition, numbers: np.ndarray, symmetric: bool) -> 
 
 
 class LinearSystem:
-    """K du = -r, where a node moves by a given `jump` within the directions that `constrained` (nodes, 3, 3) projects on."""
+    """K du = -r, where a node moves by a given `jump` in the directions of `constrained` (nodes, 3, 3)."""
 
     def __init__(self, partition: Partition, constrained: np.ndarray, *, symmetric: bool = True) -> None:
         self.partition, self.symmetric = partition, symmetric
@@ -51,13 +51,13 @@ class LinearSystem:
         if symmetric:
             self.matrix.setOption(PETSc.Mat.Option.IGNORE_LOWER_TRIANGULAR, True)
         self._solution, self._right = self.matrix.createVecs()
-        self._ksp = PETSc.KSP()
+        self._ksp, self._operator = PETSc.KSP(), None
         self._single, self._factored, self._workspace = True, False, WORKSPACE
         self.factorisations = self.iterations = 0
 
     def close(self) -> None:
         """Free the factorisation. All ranks must call this."""
-        for item in (self._ksp, self.matrix, self._solution, self._right):
+        for item in (self._ksp, self._operator or self.matrix, self.matrix, self._solution, self._right):
             item.destroy()
 
     def begin(self, jump: np.ndarray) -> None:
@@ -84,10 +84,42 @@ class LinearSystem:
         numbers = self._numbers[nodes]
         self.matrix.setValuesBlockedRCV(numbers, numbers, blocks.reshape(len(nodes), -1), PETSc.InsertMode.ADD)
 
+    def take(self, tangent: PETSc.Mat) -> None:
+        """Use, in place of added blocks, a whole matrix that dolfinx has assembled with no constraints.
+
+        It need not be symmetric. GMRES works with it as it is, and a symmetric system factorises its symmetric part.
+        """
+        owned = self.partition.owned
+        self._solution.array[:] = self._jump[:owned].ravel()
+        tangent.mult(self._solution, self._right)
+        self._lifted[:owned] = self._right.array.reshape(-1, 3)
+        free, fixed = (self._block_diagonal(blocks[:owned]) for blocks in (self._free, np.eye(3) - self._free))
+        operator = tangent.ptap(free)
+        tangent.getDiagonal(self._right)
+        operator.axpy(self._right.max()[1], fixed)
+        factored = operator.transpose(PETSc.Mat()) if self.symmetric else operator.copy()
+        factored.axpy(1.0, operator)
+        factored.scale(0.5)
+        if self._operator is None:
+            self.matrix.destroy()
+            self.matrix, self._operator = factored, operator
+        else:
+            for new, kept in (factored, self.matrix), (operator, self._operator):
+                new.copy(kept, PETSc.Mat.Structure.SAME)
+                new.destroy()
+        free.destroy()
+        fixed.destroy()
+
+    def _block_diagonal(self, blocks: np.ndarray) -> PETSc.Mat:
+        columns = 3 * self._numbers[: len(blocks), None, None] + np.tile(np.arange(3, dtype=PETSc.IntType), (3, 1))
+        rows = np.arange(0, blocks.size + 1, 3, dtype=PETSc.IntType), columns.ravel(), blocks.ravel()
+        return PETSc.Mat().createAIJ(self.matrix.sizes, csr=rows, comm=self.partition.comm)
+
     def finish(self) -> None:
         """Complete the matrix."""
         scale = self.partition.largest(np.array(self._scale))
-        if len(constrained := np.flatnonzero(self._is_constrained[: self.partition.owned])):
+        constrained = np.flatnonzero(self._is_constrained[: self.partition.owned])
+        if self._operator is None and len(constrained):
             self._insert(constrained[:, None], scale * (np.eye(3) - self._free[constrained]))
         self.matrix.assemble()
         self.matrix.setOption(PETSc.Mat.Option.SPD, self.symmetric)  # spares MUMPS the search for pivots
@@ -97,17 +129,14 @@ class LinearSystem:
         self._ksp = PETSc.KSP().create(self.partition.comm)
         prefix, large = f"nnmat{next(_serial)}_", self.matrix.size[0] >= LARGE
         parallel = large and self.partition.comm.size > 1 and has_package("parmetis")
+        ordering = 2 if not large else 5 if has_package("metis") else 7  # minimum fill, METIS, or MUMPS's choice
         settings = {
             "ksp_type": "fgmres",
             "ksp_gmres_restart": FRESH_ITERATIONS,
             "pc_type": "cholesky" if self.symmetric else "lu",
             "pc_factor_mat_solver_type": "mumps",
             "pc_precision": "single" if self._single else "double",
-            "mat_mumps_icntl_7": 2
-            if not large
-            else 5
-            if has_package("metis")
-            else 7,  # minimum fill, METIS, or MUMPS's choice
+            "mat_mumps_icntl_7": ordering,
             "mat_mumps_icntl_28": 2 if parallel else 1,  # order in parallel,
             "mat_mumps_icntl_29": 2 if parallel else 0,  # with ParMETIS
             "mat_mumps_icntl_35": 2 if large and self._single else 0,  # compress blocks of low rank,
@@ -119,7 +148,7 @@ class LinearSystem:
         for name, value in settings.items():
             options[name] = value
         self._ksp.setOptionsPrefix(prefix)
-        self._ksp.setOperators(self.matrix)
+        self._ksp.setOperators(self._operator or self.matrix, self.matrix)
         self._ksp.setFromOptions()
         try:
             with self._blaming_mumps():

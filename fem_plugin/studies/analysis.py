@@ -31,7 +31,7 @@ def analyse(geometry: str | Path | Wall, settings: StressSettings, comm: MPI.Com
         wall = geometry if isinstance(geometry, Wall) else on_root(comm, lambda: meshed(Path(geometry), settings.mesh))
         wall = with_interfaces(wall, settings.interfaces)
         parts = assign(wall, settings.layers, settings.regions, settings.vary)
-        case = Case(wall, parts, settings.loading, tuple(settings.interfaces) or (0.5,))
+        case = Case(wall, parts, settings.loading, tuple(settings.interfaces) or (0.5,), settings.engine)
         try:
             recovery = Recovery(case, inflate(case, comm), settings.strength)
         except SolveError as error:
@@ -57,6 +57,9 @@ def wall_stress(
     `ends` are "clamped" or "sliding", `support` is the stiffness of the tissue around, and `bulk_modulus` is 50 MPa.
     `strength` is one stress, or a circumferential and an axial one. `unloaded` also seeks the stress-free shape.
     `samples` carries the uncertainty of the material, `thickness_sd` and `pressure_sd` to intervals.
+    `engine="ufl"` has dolfinx assemble the weak form. A material may then be any function (F, circumferential, axial)
+    that gives a UFL energy, or an exported module. `terms(domain, u, v)` adds to the residual and `bcs(domain)` lists
+    boundary conditions; both act from the image on, and `ends="free"` leaves the ends to them.
     Other options are those of `nnmat.mesh`. Under MPI, call it on every rank.
     """
     return analyse(geometry, StressSettings.parse(material, **options), comm)

@@ -13,6 +13,7 @@ from mpi4py import MPI
 import nnmat
 from nnmat import fem_plugin, meshes
 from nnmat.errors import InputError
+from nnmat.fem_plugin.model.case import UflEnergy
 from nnmat.fem_plugin.model.settings import Materials, StressOptions, StressSettings
 from nnmat.fem_plugin.post.result import remove_results
 from nnmat.fem_plugin.solver.libraries import check_libraries
@@ -55,7 +56,10 @@ def _key(settings: StressSettings, options: Mapping[str, object]) -> str | None:
     """
     folders = [Path(package.__path__[0]) for package in (nnmat, meshes, fem_plugin)]
     code = hashlib.sha256(b"".join(file.read_bytes() for folder in folders for file in sorted(folder.rglob("*.py"))))
-    materials = [(key, record(one)) for key, one in [*settings.layers, *settings.regions.items()]]
+    tissues = [*settings.layers, *settings.regions.items()]
+    if any(isinstance(one, UflEnergy) for _, one in tissues):
+        return None
+    materials = [(key, record(one)) for key, one in tissues if not isinstance(one, UflEnergy)]
     others = sorted((name, value) for name, value in options.items() if name != "regions")
     try:
         return json.dumps([code.hexdigest(), materials, others], default=lambda x: x.tolist())

@@ -7,7 +7,7 @@ finite-element solves then measure the tube's error, ring by ring.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -22,7 +22,7 @@ from nnmat.mechanics.response import strain_gain
 from nnmat.mechanics.sheet import Sheet, rising_root, stretched
 from nnmat.meshes.coordinates.centreline import centreline
 from nnmat.meshes.coordinates.widening import widening
-from nnmat.meshes.wall.settings import DEFAULT_THICKNESS
+from nnmat.meshes.wall.settings import DEFAULT_THICKNESS, MeshOptions
 from nnmat.meshes.wall.wall import Wall
 from nnmat.units import Quantity
 
@@ -66,7 +66,7 @@ def _tube(weights: np.ndarray, rings: _Rings, low: float, high: float) -> np.nda
     return np.log1p(np.exp(np.nan_to_num(swelling, nan=1.0))) / 2
 
 
-def _from_scans(diastole: Any, systole: Any, low: float, high: float, mesh_options: dict[str, Any]) -> _Rings:
+def _from_scans(diastole: Any, systole: Any, low: float, high: float, mesh_options: MeshOptions) -> _Rings:
     wall_stress = nnmat.wall_stress  # without dolfinx, fail before the meshing
     first, second = (
         scan if isinstance(scan, Wall) else nnmat.mesh(scan, **mesh_options) for scan in (diastole, systole)
@@ -103,7 +103,7 @@ def _diameter(value: Any) -> float | None:
     return units.parse(value, units.LENGTH, "the diameter")
 
 
-def _from_diameters(first: float, second: float, thickness: Quantity = DEFAULT_THICKNESS, **others: Any) -> _Rings:
+def _from_diameters(first: float, second: float, thickness: Any = DEFAULT_THICKNESS, **others: object) -> _Rings:
     if others:
         raise InputError(f"--{min(others)} is for geometries; two diameters take only --thickness")
     wall = units.parse(thickness, units.LENGTH, "--thickness")
@@ -116,7 +116,7 @@ def _from_diameters(first: float, second: float, thickness: Quantity = DEFAULT_T
 
 def _directions(model: Model, covariance: np.ndarray) -> list[str]:
     """How much of the cohort's spread is left along each principal direction of the posterior."""
-    root = np.linalg.cholesky(model.covariance)
+    root = model.root
     spread = np.sqrt(np.diag(model.covariance))
     shares, vectors = np.linalg.eigh(covariance)
     notes = []
@@ -140,7 +140,7 @@ def calibrate(
     *,
     pressures: Sequence[Quantity],
     diameter_sd: Quantity | None = None,
-    **mesh_options: Any,
+    **mesh_options: Unpack[MeshOptions],
 ) -> Material:
     """The posterior of a patient's parameters, from two geometries or two lumen diameters at two pressures.
 
@@ -177,15 +177,15 @@ def calibrate(
 
     shared = np.outer(error / rings.diameter, error / rings.diameter) + (MODEL_ERROR * mean) ** 2
     noise = np.linalg.cholesky(shared + np.diag((RING_ERROR / rings.diameter) ** 2 + (MODEL_ERROR * mean) ** 2))
-    root = np.linalg.cholesky(cohort.covariance)
+    root = cohort.root
     q = np.zeros(len(cohort.mean))
     correction = np.ones(len(rings.diameter))
 
     def subject(q: np.ndarray) -> Material:
-        return cohort.material(**dict(zip(cohort.network.names, (cohort.mean + root @ q).tolist())))
+        return cohort.material(**dict(zip(cohort.network.names, cohort.coloured(q).tolist())))
 
     def residuals(q: np.ndarray) -> np.ndarray:
-        weights = NNMAT.from_raw(cohort.network.raw(cohort.mean + root @ q))
+        weights = NNMAT.from_raw(cohort.network.raw(cohort.coloured(q)))
         return np.append(np.linalg.solve(noise, correction * _tube(weights, rings, low, high) - rings.widening), q)
 
     found = least_squares(residuals, q, bounds=(-8, 8), xtol=1e-4)
@@ -205,7 +205,7 @@ def calibrate(
     excess = max(1.0, np.sum(found.fun[: len(noise)] ** 2) / len(noise))
     slope = found.jac[: len(noise)]
     covariance = np.linalg.inv(slope.T @ slope / excess + np.eye(len(q)))
-    material, parameters = subject(found.x), cohort.mean + root @ found.x
+    material, parameters = subject(found.x), cohort.coloured(found.x)
     spread = cohort.network.linearise(parameters)[1] @ root @ np.linalg.cholesky(covariance)
     source = f"calibrated to widen by {own_change:.2f} mm from {low:.3g} to {high:.3g} kPa (measured: {change:.2f} mm)"
     source += f", in the class of {cohort.provenance.source}"

@@ -74,12 +74,10 @@ class Inputs:
     @cached_property
     def spreads(self) -> list[np.ndarray]:
         """For each part, the slope of its raw weights in the normals (normals, weights). Parts may share a material."""
-        materials = list(dict.fromkeys(part.material for part in self.case.parts))
+        materials = list(dict.fromkeys(part.known for part in self.case.parts))
         own = {m: m.uncertainty.spread.T if m.uncertainty else np.zeros((0, m.weights.size)) for m in materials}
         return [
-            np.vstack(
-                [own[m] if m is p.material else np.zeros((len(own[m]), p.material.weights.size)) for m in materials]
-            )
+            np.vstack([own[m] if m is p.material else np.zeros((len(own[m]), p.known.weights.size)) for m in materials])
             for p in self.case.parts
         ]
 
@@ -90,7 +88,7 @@ class Inputs:
 
     def weights(self, part: Part, normals: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
         """Some rows of a part's weights for each sample (samples, rows, units, columns)."""
-        law = part.material.law
+        law = part.known.law
         shift = normals[:, :-2] @ self.spreads[self.case.parts.index(part)]
         return law.from_raw(law.to_raw(part.weights[rows]) + shift.reshape(len(normals), 1, *part.weights.shape[1:]))
 
@@ -121,7 +119,7 @@ def _membrane(recovery: Recovery, inputs: Inputs, normals: np.ndarray) -> dict[s
         weights = inputs.weights(part, normals, rows if len(part.weights) > 1 else np.zeros_like(rows))
         now, imaged = (
             stretches_at(
-                part.material.law,
+                part.known.law,
                 weights.reshape(-1, *weights.shape[2:]),
                 (factor[:, None, None] * tension).reshape(-1, 2),
             ).reshape(len(normals), len(rows), 2)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnmat.errors import InputError, place
-from nnmat.meshes.cells import length
+from nnmat.meshes.cells import length, unit
 from nnmat.meshes.surface.remesh import cut
 from nnmat.meshes.surface.repair import largest_piece
 from nnmat.meshes.surface.skeleton import skeleton
@@ -18,6 +18,7 @@ from nnmat.meshes.surface.triangles import Surface, ring
 OUTFLOW = 0.25
 FACING = 0.15  # the cosine to the axis above which the wall still belongs to the tip, not to the tube behind it
 COMPACT = 1.8  # radii from the tip's ball, within which all that is cut off must lie; an oblique corner needs 1.7
+SWOLLEN = 1.3  # times the widest end's radius, above which a closed tip is a sac
 SQUARE = 0.9  # the cosine to the axis above which a flat face counts as square to it
 POINTED_AT = 1.5  # local radii, within which a user's point means an end or a tip
 
@@ -43,8 +44,15 @@ class _Plane(NamedTuple):
     reach: float
 
 
-def _planes(surface: Surface, tip: Tip, rounding: float) -> Iterator[_Plane]:
-    """The planes that might part a tip from its vessel, the best first."""
+def _planes(surface: Surface, tip: Tip, rounding: float, widest: float) -> Iterator[_Plane]:
+    """The planes that might part a tip from its vessel, the best first. `widest` is the radius of its widest end."""
+    if tip.radius > SWOLLEN * widest and not (tip.face or tip.run >= LONG_TUBE):
+        # The vessel stops in a sac, which loses no more than an opening as wide as that end.
+        normal = unit(surface.points[tip.vertex] - tip.centre)
+        yield _Plane(
+            normal, surface.points[tip.vertex] @ normal - widest**2 / (2 * tip.radius), tip.centre, 3 * tip.radius
+        )
+        return
 
     def behind(normal: np.ndarray, top: float, deepest: float, centre: np.ndarray, radius: float) -> list[_Plane]:
         heights = surface.points @ normal
@@ -63,9 +71,9 @@ def _planes(surface: Surface, tip: Tip, rounding: float) -> Iterator[_Plane]:
         yield _Plane(tip.axis, tip.centre @ tip.axis - tip.radius / 2, tip.centre, 1.5 * COMPACT * tip.radius)
 
 
-def _level(surface: Surface, tip: Tip, rounding: float) -> np.ndarray | None:
+def _level(surface: Surface, tip: Tip, rounding: float, widest: float = np.inf) -> np.ndarray | None:
     """A function that is negative on the tip alone, up to a plane across the vessel. None if no plane parts it."""
-    for normal, height, centre, reach in _planes(surface, tip, rounding):
+    for normal, height, centre, reach in _planes(surface, tip, rounding, widest):
         level = height - surface.points @ normal
         part = surface.around(tip.vertex, level < 0)
         if part.any() and not part[surface.border].any() and length(surface.points[part] - centre).max() < reach:
@@ -113,10 +121,15 @@ def with_open_ends(
         radius = tip.face.radius if tip.face else tip.radius
         if level[tip.vertex] < 0 or choices.rejects(surface.points[tip.vertex], radius):
             continue
-        if not (any(rank(tip)[:3]) or (tip.could_be_end and not came_open and _lacks_an_end(radii))):
+        widest = max(radii, default=np.inf)
+        outlet = tip.could_be_end and (tip.face or radius < SWOLLEN * widest) and _lacks_an_end(radii)
+        needed = not came_open and (outlet or (len(radii) == 1 and not tip.lateral))
+        if not (any(rank(tip)[:3]) or needed):
             doubtful = tip.opens and tip.run >= (STUB if tip.aside else STUB / 2)
             kept += [tip] * (doubtful and _level(surface, tip, rounding) is not None)
-        elif (own := _level(surface, tip, rounding)) is not None and not ((own < 0) & (level < 0)).any():
+        elif (own := _level(surface, tip, rounding, np.inf if tip.is_stub else widest)) is not None and not (
+            (own < 0) & (level < 0)
+        ).any():
             level = np.where((own < 0) | ((level >= 0) & (own < level)), own, level)
             radii.append(radius)
         elif tip.vertex in named:

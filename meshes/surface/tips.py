@@ -141,7 +141,9 @@ def _passed_by(paths: list[Path], radius: float, widest: float, reaches: tuple[f
                 length([one.centres[i], other.centres[j]] - one.centres[0]),
             )
             straight = length(one.centres[i] - other.centres[j]) > 0.8 * legs.sum()
-            if straight and legs.min() > radius and chords.min() > 0.7 * chords.max():
+            # A path into a sac soon ends, and is no arm of a vessel.
+            arms = (min(len(one.radii), len(other.radii)) - fork) * one.step > 2.5 * radius
+            if straight and arms and legs.min() > radius and chords.min() > 0.7 * chords.max():
                 return True
     return False
 

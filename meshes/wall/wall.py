@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import igl
 import numpy as np
@@ -14,6 +15,11 @@ from nnmat.meshes import cells as topology
 from nnmat.meshes.cells import length, unit
 from nnmat.meshes.io.source import TAG_FIELDS
 from nnmat.meshes.surface.triangles import Surface, ring, solver
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+    from nnmat.meshes.io.domain import Domain
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +49,10 @@ class Wall:
     """The input's scalar fields and tags, by cell."""
     notes: list[str] = field(default_factory=list)
     """What was done to the input."""
+
+    def __repr__(self) -> str:
+        kind = "hexahedra" if self.cells.shape[1] == 8 else "tetrahedra"
+        return f"<Wall of {self.source}: {len(self.cells):,} {kind}, {len(self.ends)} ends>"
 
     def lumen_surface(self, displacement: np.ndarray | float = 0.0) -> Surface:
         """The lumen as triangles; triangle i lies on face i modulo the number of faces."""
@@ -92,6 +102,12 @@ class Wall:
         twin = topology.twins(np.vstack([known, faces]))[len(known) :]
         ends = 3 + np.argmax([np.isin(faces, end).sum(1) for end in self.ends], axis=0)
         return faces, owners, np.select([twin < 0, twin < len(self.lumen)], [ends, 1], 2).astype(np.int32)
+
+    def to_dolfinx(self, comm: "MPI.Comm | None" = None) -> "Domain":
+        """The wall as a dolfinx mesh with tags and axes, shared among the ranks. Call it on every rank."""
+        from nnmat.meshes.io.domain import domain_of
+
+        return domain_of(self, comm)
 
     def write(
         self,

@@ -2,16 +2,18 @@
 
 import inspect
 import os
+import runpy
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TextIO
 
 import nnmat
 from nnmat.cli.options import parser
-from nnmat.errors import InputError, NNMatError, exit_code, readable
+from nnmat.errors import InputError, NNMatError, exit_code, readable, reading
 from nnmat.io.output import check_writable
 
 
@@ -90,6 +92,10 @@ def _stress(
     output: Path, geometry: list[str], layer: Any = None, region: Any = (), vary: Any = (), **options: Any
 ) -> int:
     options |= {"regions": dict(region), "vary": dict(vary)} | ({"material": layer} if layer else {})
+    if "energy" in options:
+        with reading(path := Path(options.pop("energy")), "a Python file"):
+            options["material"] = module = ModuleType(readable(path.name))
+            vars(module).update(runpy.run_path(str(path), run_name=module.__name__))
     if len(geometry) == 1:
         result = nnmat.wall_stress(geometry[0], **options)
         _say(f"{result}\nReport: {result.write(output)}")

@@ -50,6 +50,8 @@ def _stress_options(parser: argparse.ArgumentParser) -> None:
     materials(
         "--layer", **pairs, metavar=("SHARE", "MATERIAL"), help="a layer of the wall; repeat from the lumen outward"
     )
+    materials("--energy", metavar="MODULE.py", help="run this Python file, and solve with its UFL strain_energy")
+    add("--engine", choices=["kernel", "ufl"], help="compiled kernels (default), or UFL forms that dolfinx assembles")
     add("--region", **pairs, metavar=("TAG", "MATERIAL"), help="a material for a tag, a set's name or FIELD=VALUE")
     add("--vary", **pairs, metavar=("PARAMETER", "FIELD"), help="take a subject parameter from a field of the file")
     add("--pressure", help="at which to give the stress (default 120mmHg)")
@@ -87,7 +89,9 @@ def parser() -> argparse.ArgumentParser:
 
     train = command("train", "learn a class of tissue from a cohort's tests", "MODEL.json", tests=tests)
     evaluate = command("evaluate", "score laws on subjects and protocols that they have not seen", "DIR", tests=tests)
-    evaluate.add_argument("--laws", help="of nnmat,nnmat-refined,paper,hgo,goh,four-fiber (default all)")
+    evaluate.add_argument(
+        "--laws", help="default nnmat,nnmat-refined,paper,hgo,goh,four-fiber; or other laws, or LAW.py"
+    )
     evaluate.add_argument(
         "--test-subjects", metavar="NAMES", help="a fixed test set, comma-separated, in place of five folds"
     )
@@ -98,7 +102,9 @@ def parser() -> argparse.ArgumentParser:
         )
 
     fit = command("fit", "fit one subject's parameters to its tests", "MATERIAL.json", tests=tests)
-    fit.add_argument("--model", required=True, help=f"{model}; or hgo, goh or four-fiber")
+    fit.add_argument(
+        "--model", required=True, help=f"{model}; hgo, goh, four-fiber, neo-hooke, mooney-rivlin or yeoh; or LAW.py"
+    )
     fit.add_argument("--refine", action="store_true", help="free the energy's weights too, shrunk toward the class")
     predict = command(
         "predict", "a material's stress at the stretches of some tests", "OUT.csv", material=material, tests=tests

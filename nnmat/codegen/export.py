@@ -1,24 +1,17 @@
 """A material as source code for another solver, generated from the law's one definition."""
 
-import ast
-import inspect
 import textwrap
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
 
 from nnmat.codegen.trace import FORTRAN, Trace, unit_loop
 from nnmat.errors import InputError
 from nnmat.io.materials import MaterialLike, load_material
 from nnmat.io.output import write_text
-from nnmat.laws import energies
-from nnmat.laws.law import UPPER
+from nnmat.laws.formula import formula_of
 from nnmat.laws.material import BULK_MODULUS, Material
-from nnmat.laws.network import forward, input_scale
-from nnmat.laws.ops import Value
 from nnmat.mechanics.response import SLOT, VOIGT, compressible, determinant
 
 
@@ -32,47 +25,16 @@ def _description(material: Material) -> list[str]:
     return [line for text in cleaned for line in textwrap.wrap(text, 68)]
 
 
-def _definitions(*functions: Callable[..., Any]) -> list[str]:
-    """The source of these energies and of all that they call, without annotations."""
-    names = [function.__name__ for function in functions]
-    for name in names:
-        used = getattr(energies, name).__code__.co_names
-        names += [other for other in used if inspect.isfunction(getattr(energies, other, None)) and other not in names]
-    definitions = [node for node in ast.parse(inspect.getsource(energies)).body if isinstance(node, ast.FunctionDef)]
-    for node in definitions:
-        node.returns = None
-        for argument in node.args.args:
-            argument.annotation = None
-    return [ast.unparse(node) for node in definitions if node.name in names]
-
-
 def _ufl(material: Material) -> dict[str, Any]:
-    law = material.law
-    return {"law": law, "weights": material.weights.tolist(), "definitions": _definitions(law.unit, law.derive)}
-
-
-def _traced_weights(material: Material, trace: Trace) -> Value:
-    """The weights (units, columns) as functions of the subject parameters in PROPS."""
-    given = np.array([trace.element("props", i) for i in range(len(material.parameters))])
-    if not material.model:
-        return given[None]
-    network, exp = material.model.network, trace.ops.exp
-    offset, scale = input_scale(len(given))
-    tanh = np.vectorize(lambda x: 1 - 2 / (1 + exp(2 * x)), otypes=[object])
-    raw = (
-        forward(network.hidden, network.output, (given - offset) / scale, tanh).reshape(material.weights.shape)
-        + material.departure
-    )
-
-    def weight(x: Value, kind: str) -> Value:
-        return x * (180 / np.pi) if kind == "angle" else UPPER[kind] / (1 + exp(-x)) if kind in UPPER else exp(x)
-
-    return [[weight(x, kind) for x, kind in zip(row, material.law.columns.values())] for row in raw]
+    backend = Path(__file__).with_name("ufl_backend.py").read_text(encoding="utf-8").partition("\n")[2]
+    own = {"formula": formula_of(material.law), "columns": list(material.law.columns)}
+    return own | {"backend": backend, "weights": material.weights.tolist(), "synthetic": material.provenance.synthetic}
 
 
 def _umat(material: Material) -> dict[str, Any]:
     law, trace = material.law, Trace(FORTRAN)
-    rows = (vars(law.constants(trace.ops, row)).values() for row in _traced_weights(material, trace))
+    given = {name: trace.element("props", i) for i, name in enumerate(material.parameters)}
+    rows = (vars(law.constants(trace.ops, row)).values() for row in material.weights_in(trace.ops, given))
     for i, constant in enumerate([constant for row in rows for constant in row]):
         trace.assign(trace.element("w", i), constant)
     over_units, size = unit_loop(trace, law, len(material.weights))

@@ -1,11 +1,11 @@
-"""The back end that writes code: running Python arithmetic on `Variable`s records it as C or Fortran."""
+"""The back end that writes code: running Python arithmetic on `Variable`s records it as C, Fortran or Python."""
 
 from __future__ import annotations
 
 import math
 from collections import ChainMap
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -51,6 +51,8 @@ FORTRAN = Language(
     select="merge({1}, {2}, {0} >= 0d0)",
     number=lambda x: repr(x).replace("e", "d") if "e" in repr(x) else f"{x!r}d0",
 )
+PYTHON = replace(FORTRAN, select="select({}, {}, {})", number=repr)
+"""For straight arithmetic only: it has no loops."""
 
 
 def _is(x: Value, number: float) -> bool:
@@ -66,9 +68,13 @@ class Variable:
         self.trace, self.name = trace, name
 
     def __add__(self, other: Value) -> Value:
+        if not isinstance(other, Variable | int | float):
+            return NotImplemented
         return self if _is(other, 0) else self.trace.emit("{} + {}", self, other)
 
     def __sub__(self, other: Value) -> Value:
+        if not isinstance(other, Variable | int | float):
+            return NotImplemented
         return self if _is(other, 0) else self.trace.emit("{} - {}", self, other)
 
     def __rsub__(self, other: Value) -> Value:
@@ -81,6 +87,14 @@ class Variable:
         if not isinstance(other, Variable | int | float):
             return NotImplemented
         return 0.0 if _is(other, 0) else self if _is(other, 1) else self.trace.emit("{} * {}", self, other)
+
+    def __pow__(self, power: Value) -> Value:
+        if isinstance(power, Variable) or power != round(power):
+            return self.trace.ops.exp(self.trace.ops.log(self) * power)
+        return 1 / self**-power if power < 0 else math.prod([self] * round(power))
+
+    def __rpow__(self, base: float) -> Value:
+        return self.trace.ops.exp(self * math.log(base))
 
     def __truediv__(self, other: Value) -> Value:
         return self * (1 / other)
@@ -108,6 +122,8 @@ class Trace:
         self.ops = Ops(exp, log, cos, sin, self._select)
 
     def _select(self, test: Value, a: Value, b: Value) -> Value:
+        if not isinstance(test, Variable):
+            return a if test >= 0 else b
         return a if _is(a, 0) and _is(b, 0) else self.emit(self.language.select, test, a, b)
 
     def text(self, value: Value) -> str:

@@ -1,6 +1,7 @@
 """Model and material files, shipped models by name, and inline materials."""
 
 import json
+import runpy
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,12 @@ import numpy as np
 from nnmat import units
 from nnmat.errors import InputError, reading
 from nnmat.io.output import write_json
+from nnmat.laws.formula import formula_of, law_of
 from nnmat.laws.law import EXPERT_LAWS, LAWS, Law
-from nnmat.laws.material import Material, Model, Provenance, Scatter, Uncertainty
+from nnmat.laws.material import Material, Model, Provenance, Scatter, Uncertainty, expert_material
 from nnmat.laws.network import ClassNetwork
 
-VERSION = 1
+VERSION = 2  # adds a law of the user's own. A file that needs none is written as version 1, which every release reads.
 UNITS = {"stress": "kPa", "length": "mm", "angle": "degrees from the circumferential direction"}
 SHIPPED = Path(__file__).parents[1] / "models"
 DEFAULT_MATERIAL = "human-aorta-synthetic"
@@ -25,12 +27,14 @@ MaterialLike = Material | Model | str | Path
 def record(item: Model | Material) -> dict[str, Any]:
     """The content of a model or material file."""
     if isinstance(item, Model):
-        return {"format": "nnmat-model", "version": VERSION, "units": UNITS, **asdict(item)}
+        return {"format": "nnmat-model", "version": 1, "units": UNITS, **asdict(item)}
+    own = item.law is not LAWS.get(item.law.name)
     return {
         "format": "nnmat-material",
-        "version": VERSION,
+        "version": 1 + own,
         "units": UNITS,
         "law": item.law.name,
+        **({"columns": item.law.columns, "formula": formula_of(item.law)} if own else {}),
         "provenance": asdict(item.provenance),
         "parameters": item.parameters,
         "r2": item.r2,
@@ -81,7 +85,12 @@ def _model(content: dict[str, Any]) -> Model:
 
 
 def _material(content: dict[str, Any]) -> Material:
-    law = LAWS[content["law"]]
+    law = (
+        law_of(str(content["law"]), content["formula"], content["columns"])
+        if "formula" in content
+        else LAWS[content["law"]]
+    )
+    formula_of(law)  # raises if its steps do not fit together
     weights = _array([content["weights"][name] for name in law.columns], len(law.columns), -1).T
     model = content["model"] and _model(content["model"])
     names = model.network.names if model else list(law.columns)
@@ -123,32 +132,39 @@ def _load(name: str | Path) -> Model | Material:
 
 
 def _law_name(text: str) -> str:
-    return text.strip().lower().replace("fibre", "fiber")
+    return text.strip().lower().replace("fibre", "fiber").replace("hookean", "hooke")
 
 
 def load_model(model: Model | Law | str | Path) -> Model | Law:
-    """A model file, a shipped model by name, or one of the laws hgo, goh and four-fiber."""
+    """A model file, a shipped model by name, an expert law by name, or a Python file that defines one `Law`.
+
+    Of all that nnmat loads, only such a Python file is run.
+    """
     if isinstance(model, Model | Law):
         return model
+    if Path(model).suffix == ".py":
+        with reading(Path(model), "a Python file"):
+            laws = {one for one in runpy.run_path(str(model)).values() if isinstance(one, Law)} - set(LAWS.values())
+        if len(laws) != 1:
+            raise InputError(f"{model} defines {len(laws)} laws; it must define one nnmat.Law")
+        return laws.pop()
     found = EXPERT_LAWS.get(_law_name(str(model))) or _load(model)
     return (found.model or found.law) if isinstance(found, Material) else found
-
-
-def expert_material(law: Law, values: dict[str, float], provenance: Provenance | None = None) -> Material:
-    """HGO, GOH or the four-fibre law with its parameters in kPa and degrees."""
-    parameters = {name: float(values[name]) for name in law.columns}
-    return Material(law, np.array([list(parameters.values())]), parameters, provenance or Provenance("stated values"))
 
 
 def _inline(law: Law, text: str) -> Material:
     pairs = [[part.strip() for part in item.partition("=")[::2]] for item in text.split(",") if item.strip()]
     if sorted(name.lower() for name, _ in pairs) != sorted(law.columns):
-        example = ",".join(f"{name}=...{'kPa' * (kind == 'stress')}" for name, kind in law.columns.items())
+        example = ",".join(f"{name}=...{'kPa' * (kind in ('stress', 'signed'))}" for name, kind in law.columns.items())
         raise InputError(f"{law.name} needs each of its parameters once: {law.name}:{example}")
     values = {}
     for name, value in ((name.lower(), value) for name, value in pairs):
         if law.columns[name] == "stress":
             values[name] = units.parse(value, units.STRESS, name, zero=name != "c10")
+        elif law.columns[name] == "signed":
+            values[name] = units.parse(value.removeprefix("-"), units.STRESS, name, zero=True) * (
+                -1
+            ) ** value.startswith("-")
         else:
             try:
                 values[name] = float(value.removesuffix("deg"))

@@ -1,7 +1,7 @@
 """The strain energies, each written once, in kPa.
 
 An energy is a sum over units. `w` holds one unit's weights, with the constants derived from them.
-`I` holds the invariants of the isochoric right Cauchy-Green tensor in the wall's axes: its trace `I1`
+`I` holds the invariants of the isochoric right Cauchy-Green tensor in the wall's axes: `I1`, `I2`,
 and its circumferential, axial and shear components `cc`, `zz` and `cz`.
 """
 
@@ -10,6 +10,8 @@ from nnmat.laws.ops import Ops, Value
 
 def direction(ops: Ops, w: Value) -> dict[str, Value]:
     """Components of the fibre's structure tensor, for an angle in degrees from the circumference."""
+    if not hasattr(w, "angle"):
+        return {}
     cos = ops.cos(w.angle * 0.017453292519943295)
     sin = ops.sin(w.angle * 0.017453292519943295)
     return {"cc": cos * cos, "zz": sin * sin, "cz": 2 * cos * sin}
@@ -72,3 +74,18 @@ def four_fiber(ops: Ops, I: Value, w: Value) -> Value:
     """HGO with a circumferential and an axial family besides."""
     circumferential = exponential(ops, I.cc - 1, w.k1_circ, w.k2_circ)
     return hgo(ops, I, w) + circumferential + exponential(ops, I.zz - 1, w.k1_axial, w.k2_axial)
+
+
+def neo_hooke(ops: Ops, I: Value, w: Value) -> Value:
+    """The shear modulus is 2 c10."""
+    return w.c10 * (I.I1 - 3)
+
+
+def mooney_rivlin(ops: Ops, I: Value, w: Value) -> Value:
+    """The shear modulus is 2 (c10 + c01)."""
+    return w.c10 * (I.I1 - 3) + w.c01 * (I.I2 - 3)
+
+
+def yeoh(ops: Ops, I: Value, w: Value) -> Value:
+    """A cubic in I1."""
+    return w.c10 * (I.I1 - 3) + w.c20 * (I.I1 - 3) ** 2 + w.c30 * (I.I1 - 3) ** 3

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
@@ -12,7 +12,12 @@ from nnmat.errors import InputError
 from nnmat.laws import energies
 from nnmat.laws.ops import NUMPY, Ops, Value
 
-Kind = Literal["stress", "positive", "fraction", "kappa", "angle"]
+if TYPE_CHECKING:
+    from nnmat.laws.material import Material
+
+Kind = Literal["stress", "signed", "positive", "fraction", "kappa", "angle"]
+"""Of a weight: kPa and not negative; kPa of any sign; a positive number; from 0 to 1; from 0 to 1/3; degrees."""
+INVARIANTS = ("I1", "cc", "zz", "cz", "I2")
 UPPER = {"fraction": 1.0, "kappa": 1 / 3}
 RAW_LIMIT = 30.0
 
@@ -21,14 +26,40 @@ RAW_LIMIT = 30.0
 class Law:
     """An energy that is a sum over units. Its weights are an array (..., units, columns).
 
+    `unit(ops, I, w)` gives the isochoric energy in kPa. It may use + - * / and **, the functions of `ops`, the
+    invariants `I.I1`, `I.I2`, `I.cc`, `I.zz` and `I.cz`, and the weights that `columns` names, as `w.NAME`.
     Optimisers and Gaussians work on raw weights, which may be any real numbers: the logarithm of a
-    positive weight, the logit of a fraction, an angle in radians.
+    positive weight, the logit of a fraction, the inverse sinh of a signed one, an angle in radians.
     """
 
     name: str
     unit: Callable[[Ops, Value, Value], Value]
     columns: dict[str, Kind]
     derive: Callable[[Ops, Value], dict[str, Value]] = energies.direction
+
+    def __post_init__(self) -> None:
+        for name, kind in self.columns.items():
+            if not (name.isascii() and name.isidentifier()) or name in INVARIANTS or kind not in get_args(Kind):
+                raise InputError(f"{self.name}: a weight needs a plain name and a kind of {', '.join(get_args(Kind))}")
+
+    def __repr__(self) -> str:
+        return f"<Law {self.name}: {', '.join(self.columns)}>"
+
+    @cached_property
+    def invariants(self) -> tuple[str, ...]:
+        """Those that the energy reads. The others cost nothing."""
+        read: set[str] = set()
+
+        class Watched:
+            def __getattr__(self, name: str) -> Value:
+                read.add(name)
+                return np.float64(3.1 if name in ("I1", "I2") else 1.01)
+
+        with np.errstate(all="ignore"):
+            self.unit(NUMPY, Watched(), self.array_constants(np.full(len(self.columns), 0.2)))
+        if not read or read - set(INVARIANTS):
+            raise InputError(f"{self.name}: the energy must depend on some of the invariants {', '.join(INVARIANTS)}")
+        return tuple(name for name in INVARIANTS if name in read)
 
     def constants(self, ops: Ops, row: Value) -> SimpleNamespace:
         """One unit's weights by name, with what is derived from them. `row[i]` is column i."""
@@ -45,25 +76,35 @@ class Law:
         return self.constants(NUMPY, np.moveaxis(weights, -1, 0))
 
     @cached_property
-    def _kinds(self) -> tuple[np.ndarray, np.ndarray]:
-        kinds = list(self.columns.values())
-        return np.array(kinds) == "angle", np.array([UPPER.get(kind, 0.0) for kind in kinds])
+    def _kinds(self) -> tuple[np.ndarray, ...]:
+        """For each column: 1 for an angle, 1 for a signed weight, and its upper bound or 0."""
+        kinds = np.array(list(self.columns.values()))
+        return 1.0 * (kinds == "angle"), 1.0 * (kinds == "signed"), np.array([UPPER.get(kind, 0.0) for kind in kinds])
 
-    def from_raw(self, raw: np.ndarray) -> np.ndarray:
-        """Admissible weights from raw ones."""
-        angle, upper = self._kinds
-        positive = np.exp(np.clip(raw, -RAW_LIMIT, RAW_LIMIT))
-        return np.where(angle, np.degrees(raw), np.where(upper > 0, upper * positive / (1 + positive), positive))
+    def from_raw(self, raw: np.ndarray, ops: Ops = NUMPY) -> np.ndarray:
+        """Admissible weights from raw ones (..., columns), which may be another back end's scalars."""
+        angle, signed, upper = self._kinds
+        grown = np.exp(np.clip(raw, -RAW_LIMIT, RAW_LIMIT)) if ops is NUMPY else ops.each(ops.exp, raw)
+        bounded = grown * np.where(upper > 0, upper, 1 - angle - signed) / (grown * (1.0 * (upper > 0)) + 1)
+        return bounded + raw * np.degrees(angle) + ((grown - 1 / grown) * (signed / 2) if signed.any() else 0.0)
 
     def to_raw(self, weights: np.ndarray) -> np.ndarray:
         """The inverse of `from_raw`."""
-        angle, upper = self._kinds
+        angle, signed, upper = self._kinds
         with np.errstate(divide="ignore", invalid="ignore"):
-            logarithm = np.log(np.where(upper > 0, weights / (upper - weights), weights))
-        return np.where(angle, np.radians(weights), np.clip(logarithm, -RAW_LIMIT, RAW_LIMIT))
+            logarithm = np.clip(
+                np.log(np.where(upper > 0, weights / (upper - weights), weights)), -RAW_LIMIT, RAW_LIMIT
+            )
+        return np.where(angle, np.radians(weights), np.where(signed, np.arcsinh(weights), logarithm))
+
+    def material(self, **weights: float) -> "Material":
+        """The material with these weights, in kPa and degrees."""
+        from nnmat.laws.material import expert_material
+
+        return expert_material(self, weights)
 
     def check(self, weights: np.ndarray) -> None:
-        """Refuse weights for which the energy is undefined or not polyconvex."""
+        """Refuse weights for which the energy is undefined or that are out of their range."""
         if weights.ndim < 2 or weights.shape[-1] != len(self.columns) or not weights.size:
             raise InputError(f"{self.name} needs the weights {', '.join(self.columns)}")
         for (name, kind), values in zip(self.columns.items(), np.moveaxis(weights, -1, 0)):
@@ -100,5 +141,8 @@ FOUR_FIBER = Law(
     energies.four_fiber,
     {**_HGO, "k1_circ": "stress", "k2_circ": "positive", "k1_axial": "stress", "k2_axial": "positive"},
 )
-EXPERT_LAWS = {law.name: law for law in (HGO, GOH, FOUR_FIBER)}
+NEO_HOOKE = Law("neo-hooke", energies.neo_hooke, {"c10": "stress"})
+MOONEY_RIVLIN = Law("mooney-rivlin", energies.mooney_rivlin, {"c10": "stress", "c01": "stress"})
+YEOH = Law("yeoh", energies.yeoh, {"c10": "stress", "c20": "signed", "c30": "stress"})
+EXPERT_LAWS = {law.name: law for law in (HGO, GOH, FOUR_FIBER, NEO_HOOKE, MOONEY_RIVLIN, YEOH)}
 LAWS = {NNMAT.name: NNMAT, **EXPERT_LAWS}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,10 +15,12 @@ import nnmat
 from nnmat.errors import InputError
 from nnmat.laws.law import NNMAT, Law
 from nnmat.laws.network import ClassNetwork
-from nnmat.laws.ops import Ops, Value
+from nnmat.laws.ops import NUMPY, Ops, Value
 from nnmat.mechanics.response import PointResponse, invariants, point_response
 
 if TYPE_CHECKING:
+    from ufl.core.expr import Expr
+
     from nnmat.trainer.data.tests import Tests
 
 BULK_MODULUS = 50_000.0
@@ -58,6 +61,22 @@ class Model:
     provenance: Provenance
     typical_stretch_range: list[list[float]]
 
+    def __repr__(self) -> str:
+        return f"<Model of {len(self.subjects)} subjects: {self.provenance.source}>"
+
+    @cached_property
+    def root(self) -> np.ndarray:
+        """The Cholesky factor of the cohort's covariance."""
+        return np.linalg.cholesky(self.covariance)
+
+    def whitened(self, parameters: np.ndarray) -> np.ndarray:
+        """Subject parameters as the standard normals that the cohort's Gaussian makes them of."""
+        return np.linalg.solve(self.root, parameters - self.mean)
+
+    def coloured(self, normals: np.ndarray) -> np.ndarray:
+        """The inverse of `whitened`."""
+        return self.mean + self.root @ normals
+
     def material(self, **parameters: float) -> Material:
         """The subject with these parameters. With none, the typical subject, as uncertain as the cohort is wide."""
         raw, slope = self.network.linearise(self.mean)
@@ -69,7 +88,7 @@ class Model:
             named,
             Provenance(source, self.provenance.synthetic, self.typical_stretch_range),
             model=self,
-            uncertainty=Uncertainty(self.covariance, slope @ np.linalg.cholesky(self.covariance)),
+            uncertainty=Uncertainty(self.covariance, slope @ self.root),
         )
         return typical.with_parameters(**parameters) if parameters else typical
 
@@ -77,10 +96,9 @@ class Model:
         """A note if the subject is farther out than one in a thousand of the cohort would be."""
         from scipy.special import chdtri
 
-        offset = parameters - self.mean
-        distance = np.sqrt(offset @ np.linalg.solve(self.covariance, offset))
+        distance = np.linalg.norm(self.whitened(parameters))
         note = f"The subject lies outside the cohort, {distance:.1f} standard deviations from its mean."
-        return [note] if distance**2 > chdtri(len(offset), 0.001) else []
+        return [note] if distance**2 > chdtri(len(parameters), 0.001) else []
 
     def fit(self, tests: Tests, *, subject: str | None = None, refine: bool = False) -> Material:
         """See `nnmat.fit`."""
@@ -123,10 +141,14 @@ class Material:
     def __post_init__(self) -> None:
         self.law.check(self.weights)
 
+    def __repr__(self) -> str:
+        values = ", ".join(f"{name}={value:.4g}" for name, value in self.parameters.items())
+        return f"<Material {self.law.name}: {values}{', synthetic' * self.provenance.synthetic}>"
+
     def __str__(self) -> str:
         lines = [f"{self.law.name}, {self.provenance.source}"]
         for i, (name, value) in enumerate(self.parameters.items()):
-            unit = {"stress": " kPa", "angle": " degrees"}.get(self.law.columns.get(name, ""), "")
+            unit = {"stress": " kPa", "signed": " kPa", "angle": " degrees"}.get(self.law.columns.get(name, ""), "")
             error = f" +- {np.sqrt(self.uncertainty.covariance[i, i]):.2g}" if self.uncertainty else ""
             lines.append(f"  {name} = {value:.4g}{error}{unit}")
         lines += [] if self.r2 is None else [f"  R2 of the fit = {self.r2:.4f}"]
@@ -137,17 +159,26 @@ class Material:
         """What every output should say about this material."""
         return [SYNTHETIC, *self.notes] if self.provenance.synthetic else list(self.notes)
 
-    def weights_for(self, parameters: Mapping[str, ArrayLike]) -> np.ndarray:
-        """Weights (..., units, columns) with some subject parameters replaced, by numbers or by arrays (...)."""
+    def _replaced(self, parameters: Mapping[str, Value]) -> list[Value]:
         if unknown := set(parameters) - set(self.parameters):
             raise InputError(f"no parameter {min(unknown)} in this material; it has {', '.join(self.parameters)}")
-        values = np.stack(np.broadcast_arrays(*{**self.parameters, **parameters}.values()), axis=-1).astype(float)
-        if self.model:
-            weights = self.law.from_raw(self.model.network.raw(values) + self.departure)
-        else:
-            weights = values[..., None, :]
+        return list({**self.parameters, **parameters}.values())
+
+    def _weights(self, values: np.ndarray, ops: Ops) -> np.ndarray:
+        if not self.model:
+            return values[..., None, :]
+        return self.law.from_raw(self.model.network.raw(values, ops) + self.departure, ops)
+
+    def weights_for(self, parameters: Mapping[str, ArrayLike]) -> np.ndarray:
+        """Weights (..., units, columns) with some subject parameters replaced, by numbers or by arrays (...)."""
+        weights = self._weights(np.stack(np.broadcast_arrays(*self._replaced(parameters)), -1).astype(float), NUMPY)
         self.law.check(weights)
         return weights
+
+    def weights_in(self, ops: Ops, parameters: Mapping[str, Value]) -> np.ndarray:
+        """Weights (units, columns) as expressions of subject parameters that are another back end's scalars."""
+        values = self._replaced(parameters)
+        return self._weights(ops.each(values.__getitem__, np.arange(len(values))), ops)
 
     def with_parameters(self, **parameters: float) -> Material:
         """The same material with some subject parameters replaced."""
@@ -158,7 +189,10 @@ class Material:
     def energy(self, ops: Ops, F: Value, weights: Value = None) -> Value:
         """The isochoric energy in any back end. `F[i][j]` is a component, j along the material's axes."""
         return self.law.energy(
-            ops, invariants(ops, F)[0], self.weights if weights is None else weights, len(self.weights)
+            ops,
+            invariants(ops, F, self.law.invariants)[0],
+            self.weights if weights is None else weights,
+            len(self.weights),
         )
 
     def response(
@@ -178,13 +212,32 @@ class Material:
             raise InputError(f"F has shape {F.shape}; it must be (..., 3, 3)")
         return point_response(self.law, self.weights, F, orthonormal_axes(circumferential, axial), bulk_modulus)
 
-    def strain_energy(self, F: Any = None, *, circumferential: Any, axial: Any, **options: Any) -> Any:
+    def strain_energy(
+        self,
+        F: Expr | None = None,
+        *,
+        circumferential: Expr | Sequence[float],
+        axial: Expr | Sequence[float],
+        C: Expr | None = None,
+        bulk_modulus: Expr | float | None = None,
+        weights: Expr | None = None,
+        parameters: Mapping[str, Expr | float] | None = None,
+    ) -> Expr:
         """See `nnmat.strain_energy`."""
+        options = {"C": C, "bulk_modulus": bulk_modulus, "weights": weights, "parameters": parameters}
         return nnmat.strain_energy(self, F, circumferential=circumferential, axial=axial, **options)
 
     def save(self, path: str | Path) -> None:
         """Write a material file."""
         nnmat.save(self, path)
+
+
+def expert_material(law: Law, values: Mapping[str, float], provenance: Provenance | None = None) -> Material:
+    """A law of one unit with its parameters in kPa and degrees."""
+    if set(values) != set(law.columns):
+        raise InputError(f"{law.name} needs the weights {', '.join(law.columns)}")
+    parameters = {name: float(values[name]) for name in law.columns}
+    return Material(law, np.array([list(parameters.values())]), parameters, provenance or Provenance("stated values"))
 
 
 def orthonormal_axes(circumferential: ArrayLike, axial: ArrayLike) -> np.ndarray:

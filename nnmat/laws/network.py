@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from nnmat.laws.law import NNMAT
-from nnmat.laws.ops import Value
+from nnmat.laws.ops import NUMPY, Ops, Value
 
 COLUMNS = len(NNMAT.columns)
 
@@ -43,10 +44,11 @@ class ClassNetwork:
         """The names of the subject parameters."""
         return parameter_names(len(self.hidden) - 1)
 
-    def raw(self, parameters: np.ndarray) -> np.ndarray:
+    def raw(self, parameters: np.ndarray, ops: Ops = NUMPY) -> np.ndarray:
         """Raw energy weights (..., units, columns) for subject parameters (..., parameters)."""
         offset, scale = input_scale(len(self.hidden) - 1)
-        raw = forward(self.hidden, self.output, (parameters - offset) / scale, np.tanh)
+        tanh = np.tanh if ops is NUMPY else partial(ops.each, lambda x: 1 - 2 / (1 + ops.exp(2 * x)))
+        raw = forward(self.hidden, self.output, (parameters - offset) / scale, tanh)
         return raw.reshape(*raw.shape[:-1], -1, COLUMNS)
 
     def linearise(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ Value = Any
 
 @dataclass(frozen=True)
 class Ops:
-    """A back end. Besides these, a law uses +, -, * and /."""
+    """A back end. Besides these, a law uses +, -, *, / and **."""
 
     exp: Callable[[Value], Value]
     log: Callable[[Value], Value]
@@ -20,6 +20,14 @@ class Ops:
     sin: Callable[[Value], Value]
     select: Callable[[Value, Value, Value], Value]
     """select(test, a, b) is a where test >= 0, and b elsewhere."""
+
+    @staticmethod
+    def each(function: Callable[[Value], Value], values: np.ndarray) -> np.ndarray:
+        """A function of each scalar in an array of another back end's."""
+        results = np.empty(values.shape, dtype=object)
+        for index in np.ndindex(values.shape):
+            results[index] = function(values[index])
+        return results
 
     def pair(self, f: Callable[..., Value], mean: Value, shear: Value, w: Value) -> Value:
         """The energy of two mirrored fibre families, whose strains are mean + shear and mean - shear."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from nnmat.laws.ops import Ops, Value
@@ -49,14 +50,31 @@ class Jet:
 
     def __mul__(self, other: Value) -> Jet:
         if isinstance(other, Jet):
-            return NotImplemented
+            return self._times(other)
         second = None if self.second is None else _scaled(self.second, other)
         return Jet(self.value * other, _scaled(self.first, other), second)
 
-    def __pow__(self, power: int) -> Jet:
-        if power != 2:
-            return NotImplemented
-        return self.chain(self.value * self.value, 2 * self.value, lambda: 2)
+    def _times(self, other: Jet) -> Jet:
+        second = None
+        if self.second is not None and other.second is not None:
+            second = _merged(_scaled(self.second, other.value), _scaled(other.second, self.value))
+            for (i, a), (j, b) in product(self.first.items(), other.first.items()):
+                second = _merged(second, {(min(i, j), max(i, j)): _times(a, b) * (2 if i == j else 1)})
+        first = _merged(_scaled(self.first, other.value), _scaled(other.first, self.value))
+        return Jet(self.value * other.value, first, second)
+
+    def __pow__(self, power: Value) -> Jet:
+        x = self.value
+        if isinstance(power, int | float) and power in (1, 2):
+            return self if power == 1 else self.chain(x * x, 2 * x, lambda: 2)
+        return self.chain(x**power, x ** (power - 1) * power, lambda: x ** (power - 2) * (power * (power - 1)))
+
+    def __neg__(self) -> Jet:
+        return self * -1
+
+    def __rtruediv__(self, other: Value) -> Jet:
+        inverse = 1 / self.value
+        return self.chain(inverse, -inverse * inverse, lambda: 2 * inverse * inverse * inverse) * other
 
     def __sub__(self, other: Value) -> Jet:
         return self + other * -1
@@ -81,7 +99,7 @@ class JetOps(Ops):
         def family(x: Jet) -> Jet:
             # Differentiating f in its one argument and chaining once is far cheaper than carrying x through it.
             y = f(self, Jet(x.value, {0: 1}, None if x.second is None else {}), w)
-            return x.chain(y.value, y.first[0], lambda: y.second[0, 0])
+            return x.chain(y.value, y.first[0], lambda: y.second.get((0, 0), 0.0))
 
         return family(mean + shear) + family(mean - shear) if self.sheared else family(mean) * 2
 
@@ -97,12 +115,19 @@ def differentiating(ops: Ops, *, sheared: bool = True) -> JetOps:
         slope = 1 / x.value
         return x.chain(ops.log(x.value), slope, lambda: -slope * slope)
 
-    def select(test: Jet, a: Value, b: Value) -> Jet:
+    def lifted(plain: Callable[[Value], Value], of_jet: Callable[[Jet], Jet]) -> Callable[[Value], Value]:
+        return lambda x: of_jet(x) if isinstance(x, Jet) else plain(x)
+
+    def select(test: Value, a: Value, b: Value) -> Value:
+        if not (jets := [x for x in (test, a, b) if isinstance(x, Jet)]):
+            return ops.select(test, a, b)
+        test = test.value if isinstance(test, Jet) else test
+
         def chosen(p: Terms, q: Terms) -> Terms:
-            return {key: ops.select(test.value, p.get(key, 0.0), q.get(key, 0.0)) for key in p | q}
+            return {key: ops.select(test, p.get(key, 0.0), q.get(key, 0.0)) for key in p | q}
 
         a, b = (x if isinstance(x, Jet) else Jet(x, {}) for x in (a, b))
-        second = None if test.second is None else chosen(a.second or {}, b.second or {})
-        return Jet(ops.select(test.value, a.value, b.value), chosen(a.first, b.first), second)
+        second = None if jets[0].second is None else chosen(a.second or {}, b.second or {})
+        return Jet(ops.select(test, a.value, b.value), chosen(a.first, b.first), second)
 
-    return JetOps(exp, log, ops.cos, ops.sin, select, sheared)
+    return JetOps(lifted(ops.exp, exp), lifted(ops.log, log), ops.cos, ops.sin, select, sheared)

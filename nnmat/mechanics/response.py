@@ -5,6 +5,7 @@ material axes. Symmetric tensors have six components, in the order of `VOIGT`.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import combinations_with_replacement
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -16,7 +17,6 @@ from nnmat.mechanics.jet import Jet, differentiating
 
 VOIGT = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 SLOT = ((0, 3, 4), (3, 1, 5), (4, 5, 2))
-INVARIANTS = ("I1", "cc", "zz", "cz")
 
 Matrix = Sequence[Sequence[Value]]
 SumOverUnits = Callable[[Callable[[Value], list[Value]]], list[Value]]
@@ -69,11 +69,15 @@ def strain_gain(size: Value) -> Value:
     return 1 + size / (1 + 9 * size * size)
 
 
-def invariants(ops: Ops, F: Matrix) -> tuple[SimpleNamespace, Value]:
-    """The invariants of the isochoric part of F, and the factor J^(-2/3) that makes them so."""
+def invariants(ops: Ops, F: Matrix, names: Sequence[str]) -> tuple[SimpleNamespace, Value]:
+    """The named invariants of the isochoric part of F, and the factor J^(-2/3) that makes them so."""
     scale = ops.exp(ops.log(determinant(F)) * (-2 / 3))
-    cc, zz, rr, cz = (sum(F[k][i] * F[k][j] for k in range(3)) for i, j in VOIGT[:4])
-    return SimpleNamespace(I1=scale * (cc + zz + rr), cc=scale * cc, zz=scale * zz, cz=scale * cz), scale
+    pairs = VOIGT if "I2" in names else VOIGT[:4]
+    cc, zz, rr, cz, *across = (sum(F[k][i] * F[k][j] for k in range(3)) for i, j in pairs)
+    values = {"I1": scale * (cc + zz + rr), "cc": scale * cc, "zz": scale * zz, "cz": scale * cz}
+    if across:
+        values["I2"] = scale * scale * (cc * zz + zz * rr + rr * cc - sum(part * part for part in (cz, *across)))
+    return SimpleNamespace(**values), scale
 
 
 def response(law: Law, ops: Ops, F: Matrix, over_units: SumOverUnits, pressure: Value, order: int) -> Response:
@@ -81,43 +85,48 @@ def response(law: Law, ops: Ops, F: Matrix, over_units: SumOverUnits, pressure: 
 
     The tangent (for `order` 2) relates the Oldroyd rate of Kirchhoff stress to the rate of deformation.
     """
-    I, scale = invariants(ops, F)
-    seeds = {name: Jet(getattr(I, name), {i: 1}, {} if order == 2 else None) for i, name in enumerate(INVARIANTS)}
-    pairs = [(i, j) for i in range(4) for j in range(i, 4)] if order == 2 else []
+    names, used = law.invariants, range(len(law.invariants))
+    I, scale = invariants(ops, F, names)
+    seeds = {name: Jet(getattr(I, name), {i: 1}, {} if order == 2 else None) for i, name in enumerate(names)}
+    pairs = [(i, j) for i in used for j in used if i <= j] if order == 2 else []
 
     def derivatives(w: Value) -> list[Value]:
         W = law.unit(differentiating(ops), SimpleNamespace(**seeds), w)
-        return [W.value, *(W.first.get(i, 0.0) for i in range(4)), *(W.second.get(ij, 0.0) for ij in pairs)]
+        return [W.value, *(W.first.get(i, 0.0) for i in used), *(W.second.get(ij, 0.0) for ij in pairs)]
 
     energy, *rest = over_units(derivatives)
-    dW, d2W = rest[:4], dict(zip(pairs, rest[4:]))
+    dW, d2W = rest[: len(used)], dict(zip(pairs, rest[len(used) :]))
 
     # A[n] is 2 F (d invariant n / d C) F^T, the stress that a unit slope of the energy gives.
     cc, zz, rr = ([2 * scale * F[i][a] * F[j][a] for i, j in VOIGT] for a in range(3))
-    cz = [scale * (F[i][0] * F[j][1] + F[i][1] * F[j][0]) for i, j in VOIGT]
-    means = [getattr(I, name) * (2 / 3) for name in INVARIANTS]
-    A = [
-        [part - mean if v < 3 else part for v, part in enumerate(tensor)]
-        for tensor, mean in zip(([a + b + c for a, b, c in zip(cc, zz, rr)], cc, zz, cz), means)
-    ]
-    deviator = [sum(dW[n] * A[n][v] for n in range(4)) for v in range(6)]
+    tensors = {"I1": [a + b + c for a, b, c in zip(cc, zz, rr)], "cc": cc, "zz": zz}
+    tensors["cz"] = [scale * (F[i][0] * F[j][1] + F[i][1] * F[j][0]) for i, j in VOIGT]
+    B = full(tensors["I1"])  # twice the isochoric left Cauchy-Green tensor
+    if "I2" in names:
+        tensors["I2"] = [I.I1 * B[i][j] - 0.5 * sum(B[i][k] * B[k][j] for k in range(3)) for i, j in VOIGT]
+    degrees = [4 / 3 if name == "I2" else 2 / 3 for name in names]  # the powers of 1 / J in the invariants
+    means = [getattr(I, name) * degree for name, degree in zip(names, degrees)]
+    A = [[part - mean if v < 3 else part for v, part in enumerate(tensors[name])] for name, mean in zip(names, means)]
+    deviator = [sum(dW[n] * A[n][v] for n in used) for v in range(6)]
     kirchhoff = [part + pressure if v < 3 else part for v, part in enumerate(deviator)]
     if order == 1:
         return Response(energy, kirchhoff, [])
 
-    mean = sum(dW[n] * means[n] for n in range(4))
-    bent = [[sum(d2W[min(n, m), max(n, m)] * A[m][v] for m in range(4)) for v in range(6)] for n in range(4)]
+    mean, weighted_mean = (sum(dW[n] * means[n] * factor[n] for n in used) for factor in ([1] * len(used), degrees))
+    weighted = [sum(dW[n] * degrees[n] * A[n][v] for n in used) for v in range(6)]
+    bent = [[sum(d2W[min(n, m), max(n, m)] * A[m][v] for m in used) for v in range(6)] for n in used]
     tangent: list[list[Value]] = [[0.0] * 6 for _ in range(6)]
-    for v in range(6):
-        for u in range(v, 6):
-            entry = sum(A[n][v] * bent[n][u] for n in range(4))
-            if v < 3:
-                entry = entry - (2 / 3) * deviator[u]
-            if u < 3:
-                entry = entry - (2 / 3) * (deviator[v] + mean) + pressure
-            if u == v:
-                entry = entry + (2 if v < 3 else 1) * (mean - pressure)
-            tangent[v][u] = tangent[u][v] = entry
+    for (v, (i, j)), (u, (k, l)) in combinations_with_replacement(enumerate(VOIGT), 2):
+        entry = sum(A[n][v] * bent[n][u] for n in used)
+        if "I2" in names:
+            entry = entry + dW[-1] * (B[i][j] * B[k][l] - 0.5 * (B[i][k] * B[j][l] + B[i][l] * B[j][k]))
+        if v < 3:
+            entry = entry - weighted[u]
+        if u < 3:
+            entry = entry - weighted[v] - weighted_mean + pressure
+        if u == v:
+            entry = entry + (2 if v < 3 else 1) * (mean - pressure)
+        tangent[v][u] = tangent[u][v] = entry
     return Response(energy, kirchhoff, tangent)
 
 

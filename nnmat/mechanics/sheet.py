@@ -40,7 +40,8 @@ class Sheet:
             "zz": [2 * b * b, 2 * d * d, 2 * b * d],
             "cz": [2 * a * b, 2 * c * d, a * d + b * c] if sheared else [],
         }
-        values = {"I1": cc + zz + rr, "cc": cc, "zz": zz, "cz": cz}
+        rates["I2"] = [rr * rate + (i < 2) * 2 * (1 / rr - rr * (cc + zz - rr)) for i, rate in enumerate(rates["I1"])]
+        values = {"I1": cc + zz + rr, "cc": cc, "zz": zz, "cz": cz, "I2": 1 / rr + rr * (cc + zz)}
         self.components = 3 if sheared else 2
         self._ops = differentiating(NUMPY, sheared=sheared)
         self._invariants = SimpleNamespace(

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from nnmat.errors import InputError, reading
-from nnmat.io.materials import expert_material
 from nnmat.laws.law import GOH
-from nnmat.laws.material import Material, Provenance
+from nnmat.laws.material import Material, Provenance, expert_material
 from nnmat.mechanics.sheet import stretched, stretches_at
 from nnmat.trainer.data.tests import Tests, joined
 

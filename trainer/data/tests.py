@@ -36,6 +36,10 @@ class Tests:
 
     __test__ = False  # not a test class, whatever pytest makes of the name
 
+    def __repr__(self) -> str:
+        origin = self.source + ", synthetic" * self.synthetic
+        return f"<Tests: {len(self)} points of {len(self.subjects)} subject(s), {origin}>"
+
     def __len__(self) -> int:
         return len(self.F)
 

@@ -11,9 +11,10 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 import nnmat
-from nnmat.errors import InputError, listed
+from nnmat.errors import InputError
+from nnmat.io.materials import load_model
 from nnmat.io.output import write_csv, write_json
-from nnmat.laws.law import EXPERT_LAWS
+from nnmat.laws.law import EXPERT_LAWS, Law
 from nnmat.laws.material import Material, Model
 from nnmat.mechanics.sheet import stretched
 from nnmat.trainer.data.tests import Tests
@@ -21,7 +22,8 @@ from nnmat.trainer.fit.misfit import Loading, check_fittable
 from nnmat.trainer.fit.prediction import predictive_band, score
 from nnmat.trainer.fit.subject import fit
 
-LAWS = ("nnmat", "nnmat-refined", "paper", *EXPERT_LAWS)
+LAWS = ("nnmat", "nnmat-refined", "paper", "hgo", "goh", "four-fiber")
+LEARNED = LAWS[:3]
 SCORES = ("fit", "held_out", "one_protocol")
 FOLDS = 5
 ASYMMETRY = 0.01  # of the norm of dS/dE: beyond it, the stress derives from no energy
@@ -116,6 +118,9 @@ class Evaluation:
     models: list[Model] = field(default_factory=list)
     penalty_weights: list[tuple[float, float]] = field(default_factory=list)
 
+    def __repr__(self) -> str:
+        return f"<Evaluation of {', '.join(self.outcomes)} on {self.cohort.source}>"
+
     def values(self, law: str, name: str) -> np.ndarray:
         """One score of each subject that has it."""
         return np.array([outcome.scores[name] for outcome in self.outcomes[law].values() if name in outcome.scores])
@@ -201,19 +206,34 @@ def _names(given: str | Sequence[str]) -> list[str]:
     )
 
 
+def _chosen(laws: str | Sequence[str | Law]) -> dict[str, Law | None]:
+    """Each law by its name; None for one that is learned."""
+    chosen: dict[str, Law | None] = {}
+    for given in _names(laws) if isinstance(laws, str) else laws:
+        name = "" if isinstance(given, Law) else given.strip().lower().replace("fibre", "fiber")
+        if name in LEARNED:
+            chosen[name] = None
+        elif (not name or name in EXPERT_LAWS or name.endswith(".py")) and isinstance(law := load_model(given), Law):
+            if law.name in LEARNED or chosen.setdefault(law.name, law) is not law:
+                raise InputError(f'two laws are named "{law.name}"; rename yours')
+        else:
+            raise InputError(f'--laws has "{given}"; choose from {", ".join([*LEARNED, *EXPERT_LAWS])}, or a .py file')
+    if not chosen:
+        raise InputError("--laws names no law")
+    return chosen
+
+
 def evaluate(
     cohort: Tests,
     *,
-    laws: str | Sequence[str] = LAWS,
+    laws: str | Sequence[str | Law] = LAWS,
     test_subjects: str | Sequence[str] | None = None,
     parameters: int = 3,
     seed: int = 0,
     progress: bool = False,
 ) -> Evaluation:
     """Score laws over five folds of subjects, or on fixed `test_subjects` after training on the others."""
-    laws = [name.lower().replace("fibre", "fiber") for name in _names(laws)]
-    if not laws or set(laws) - set(LAWS):
-        raise InputError(f'--laws has "{listed(sorted(set(laws) - set(LAWS)))}"; choose from {", ".join(LAWS)}')
+    chosen = _chosen(laws)
     cohort = cohort.for_fitting()
     subjects = cohort.by_subject()
     for tests in subjects.values():
@@ -223,27 +243,29 @@ def evaluate(
         folds = [order[i::FOLDS] for i in range(min(FOLDS, len(order)))]
     else:
         folds = [[cohort.find(name) for name in _names(test_subjects)]]
-    if not folds[0] or (set(laws) - set(EXPERT_LAWS) and len(subjects) - len(folds[0]) < 3):
+    if not folds[0] or (set(chosen) & set(LEARNED) and len(subjects) - len(folds[0]) < 3):
         raise InputError(
             f"{cohort.source}: a learned law needs a test subject and 3 others; else use --laws hgo,goh,four-fiber"
         )
 
-    result = Evaluation(cohort, folds, seed, {law: {} for law in laws})
-    steps = len(laws) * sum(map(len, folds)) + 9 * len(folds) * ("paper" in laws)
+    result = Evaluation(cohort, folds, seed, {law: {} for law in chosen})
+    steps = len(chosen) * sum(map(len, folds)) + 9 * len(folds) * ("paper" in chosen)
     with threadpool_limits(1), tqdm(total=steps, desc="evaluating", disable=not progress) as bar:
         for fold in folds:
             training = cohort[~np.isin(cohort.subject, fold)]
-            fitters: dict[str, Callable[[Tests], Any]] = {name: partial(fit, model=name) for name in EXPERT_LAWS}
-            if "paper" in laws:
+            fitters: dict[str, Callable[[Tests], Any]] = {
+                name: partial(fit, model=law) for name, law in chosen.items() if law
+            }
+            if "paper" in chosen:
                 from nnmat.trainer.train.paper import fit_paper, train_paper
 
                 network, weights = train_paper(training, seed, bar.update)
                 result.penalty_weights.append(weights)
                 fitters["paper"] = partial(fit_paper, network)
-            if {"nnmat", "nnmat-refined"} & set(laws):
+            if {"nnmat", "nnmat-refined"} & set(chosen):
                 result.models.append(model := nnmat.train(training, parameters=parameters, seed=seed))
                 fitters |= {"nnmat": model.fit, "nnmat-refined": partial(model.fit, refine=True)}
-            for law in laws:
+            for law in chosen:
                 for name in fold:
                     result.outcomes[law][name] = _outcome(fitters[law], subjects[name])
                     bar.update()

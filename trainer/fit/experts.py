@@ -1,13 +1,12 @@
-"""Fitting HGO, GOH and the four-fibre law: bounded least squares from several starts."""
+"""Fitting a law with no class, such as HGO or the user's own: bounded least squares from several starts."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from nnmat.errors import SolveError
-from nnmat.io.materials import expert_material
 from nnmat.laws.law import Law
-from nnmat.laws.material import Material, Uncertainty
+from nnmat.laws.material import Material, Uncertainty, expert_material
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit import posterior
 from nnmat.trainer.fit.misfit import misfit_of, stress_spread
@@ -23,6 +22,8 @@ def _search_space(law: Law, tests: Tests) -> tuple[np.ndarray, np.ndarray]:
     ranges = {  # lower bound, upper bound, and the interval that starts are drawn from
         "stress": modulus + np.array([-20, 8, -4, 0]),
         "positive": exponent + np.array([-9, 4.6, -1, 1.5]),
+        "signed": np.array([-1, 1, 0, 0]) * (abs(modulus) + 12) + [0, 0, 0, max(modulus, 1)],
+        "fraction": np.array([-9, 9, -2, 2]),
         "kappa": np.array([-9, 9, -2, 2]),
         "angle": np.radians([-1, 91, 10, 80]),
     }
@@ -55,7 +56,7 @@ def fit_expert(tests: Tests, law: Law) -> Material:
     weights = law.from_raw(raw)
     natural = ((law.from_raw(raw + 1e-6) - weights) * 1e6)[:, None] * spread
     named = dict(zip(law.columns, weights))
-    named["angle"] = 90 - abs(90 - abs(named["angle"]))
+    named |= {name: 90 - abs(90 - abs(named[name])) for name, kind in law.columns.items() if kind == "angle"}
     loose = [name for name, row in zip(law.columns, spread) if np.linalg.norm(row) > vague / 2]
     return replace(
         expert_material(

@@ -38,27 +38,22 @@ class Subject:
         """How closely fits of this kind follow the cohort."""
         return self.model.refined if self.refine else self.model.plain
 
-    @property
-    def root(self) -> np.ndarray:
-        """The Cholesky factor of the cohort's covariance."""
-        return np.linalg.cholesky(self.model.covariance)
-
     def whiten(self, parameters: np.ndarray) -> np.ndarray:
         """q for subject parameters, with no departure from the class."""
-        q = np.linalg.solve(self.root, parameters - self.model.mean)
+        q = self.model.whitened(parameters)
         return np.append(q, np.zeros(self.model.network.output.shape[1] * self.refine))
 
     def parameters(self, q: np.ndarray) -> np.ndarray:
         """The subject parameters."""
-        return self.model.mean + self.root @ q[: len(self.model.mean)]
+        return self.model.coloured(q[: len(self.model.mean)])
 
     def raw(self, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Raw weights (units, columns) and their slope in q."""
         raw, slope = self.model.network.linearise(self.parameters(q))
         if not self.refine:
-            return raw, slope @ self.root
+            return raw, slope @ self.model.root
         departure = self.model.refinement @ q[len(self.model.mean) :]
-        return raw + departure.reshape(raw.shape), np.hstack([slope @ self.root, self.model.refinement])
+        return raw + departure.reshape(raw.shape), np.hstack([slope @ self.model.root, self.model.refinement])
 
 
 def minimise(linearised: Linearised, start: np.ndarray, **options: object) -> tuple[np.ndarray, float]:

@@ -34,7 +34,7 @@ def _fit_class(tests: Tests, model: Model, refine: bool) -> Material:
         residual, slope = problem.linearise(NNMAT, raw, chain)
         misfit = max(stage.scatter.misfit, residual @ residual)
         root = np.linalg.inv(np.linalg.cholesky(posterior.precision(slope, len(tests.protocols), misfit))).T
-        covariance = subject.root @ root[:count] @ (subject.root @ root[:count]).T
+        covariance = model.root @ root[:count] @ (model.root @ root[:count]).T
         if not stage.refine:
             notes = model.outside(subject.parameters(q)) + _unidentified(model, covariance)
     if misfit > 10 * stage.scatter.misfit and misfit > 0.02:

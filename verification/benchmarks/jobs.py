@@ -26,32 +26,16 @@ def ours(around: str, material: str, output: str = "") -> float:
     return float(np.linalg.norm(result.solution.displacement, axis=1).max())
 
 
-def _dolfinx(wall: Any) -> tuple[Any, Any, Any]:
-    """The wall as a dolfinx mesh, with its circumferential and axial fields."""
-    from dolfinx import fem
-
-    from nnmat.fem_plugin.model.partition import dolfinx_mesh
-
-    domain = dolfinx_mesh(MPI.COMM_WORLD, wall.points, wall.cells)
-    axes = [fem.Function(fem.functionspace(domain, ("DG", 0, (3,)))) for _ in range(2)]
-    for i, axis in enumerate(axes):
-        axis.x.array[:] = wall.axes[domain.topology.original_cell_index, :, i].ravel()
-    return domain, axes[0], axes[1]
-
-
 def tutorial(around: str, material: str) -> float:
     """The reference case as dolfinx's tutorials would write it: a mixed element, 20 steps, Newton, MUMPS LU."""
     import basix.ufl
     import ufl
-    from dolfinx import fem, mesh
+    from dolfinx import fem
     from dolfinx.fem.petsc import NonlinearProblem
-    from scipy.spatial import KDTree
 
     wall = _wall(around)
-    domain, circumferential, axial = _dolfinx(wall)
-
-    def at(nodes: np.ndarray) -> np.ndarray:
-        return mesh.locate_entities_boundary(domain, 2, lambda x: KDTree(wall.points[nodes]).query(x.T)[0] < 1e-9)
+    tagged = wall.to_dolfinx()
+    domain, circumferential, axial = tagged.mesh, tagged.circumferential, tagged.axial
 
     elements = [basix.ufl.element("Lagrange", "hexahedron", 1, shape=(3,)), basix.ufl.element("DG", "hexahedron", 0)]
     space = fem.functionspace(domain, basix.ufl.mixed_element(elements))
@@ -65,14 +49,14 @@ def tutorial(around: str, material: str) -> float:
         + p * (ufl.det(F) - 1)
         - p**2 / 1e5
     )
-    lumen = mesh.meshtags(domain, 2, np.sort(at(np.unique(wall.lumen))), 1)
+    lumen = tagged.facet_tags
     rule = {"quadrature_degree": 2}
     push = pressure * ufl.dot(ufl.cofac(F) * ufl.FacetNormal(domain), ufl.split(test)[0])
     residual = ufl.derivative(energy * ufl.dx(metadata=rule), state, test) + push * ufl.ds(
         1, subdomain_data=lumen, metadata=rule
     )
     displacements = space.sub(0).collapse()[0]
-    constrained = fem.locate_dofs_topological((space.sub(0), displacements), 2, at(np.concatenate(wall.ends)))
+    constrained = fem.locate_dofs_topological((space.sub(0), displacements), 2, tagged.facets("ends"))
     options = {"snes_linesearch_type": "none", "snes_rtol": 1e-6, "snes_error_if_not_converged": True}
     options |= {"ksp_type": "preonly", "pc_type": "lu", "pc_factor_mat_solver_type": "mumps"}
     clamp = fem.dirichletbc(fem.Function(displacements), constrained, space.sub(0))
@@ -82,42 +66,43 @@ def tutorial(around: str, material: str) -> float:
     return float(np.linalg.norm(state.sub(0).collapse().x.array.reshape(-1, 3), axis=1).max())
 
 
-def _tangent(wall: Any, energy: Any, **options: Any) -> Any:
+def _strained(wall: Any) -> tuple[Any, Any]:
+    from dolfinx import fem
+
+    domain = wall.to_dolfinx()
+    u = fem.Function(domain.space)
+    u.interpolate(lambda x: x * np.array([[0.1], [0.05], [-0.13]]))
+    return domain, u
+
+
+def _tangent(wall: Any, energy: Any) -> Any:
     import ufl
     from dolfinx import fem
 
-    domain, circumferential, axial = _dolfinx(wall)
-    u = fem.Function(fem.functionspace(domain, ("Lagrange", 1, (3,))))
-    u.interpolate(lambda x: x * np.array([[0.1], [0.05], [-0.13]]))
-    total = energy(ufl.Identity(3) + ufl.grad(u), circumferential, axial) * ufl.dx(metadata={"quadrature_degree": 2})
-    return fem.form(ufl.derivative(ufl.derivative(total, u), u), **options)
+    domain, u = _strained(wall)
+    total = energy(ufl.Identity(3) + ufl.grad(u), domain.circumferential, domain.axial) * domain.dx
+    return fem.form(ufl.derivative(ufl.derivative(total, u), u))
 
 
 def assembly(material: str, how: str) -> float:
-    """Microseconds a cell to assemble the tangent into PETSc: by our kernel, or by `ufl.derivative` twice."""
-    from dolfinx.fem.petsc import assemble_matrix
+    """Microseconds a cell for dolfinx to assemble the tangent: of `compiled_forms`, or of `ufl.derivative` twice.
 
-    from nnmat.fem_plugin.model.case import Case, Loading, whole
-    from nnmat.fem_plugin.prestress.inflation import body_of, solver_for
+    Both fill a block matrix. The UFL form is spared the prestrain and the mean stress, which the kernel includes.
+    """
+    from dolfinx.fem.petsc import assemble_matrix
 
     wall, times = _wall("64"), []
     if how == "ufl":
         form = _tangent(wall, lambda F, c, z: nnmat.strain_energy(material, F, circumferential=c, axial=z))
-        matrix = assemble_matrix(form)
-        for _ in range(3):
-            matrix.assemble()
-            start = time.perf_counter()
-            assemble_matrix(matrix, form).assemble()
-            times.append(time.perf_counter() - start)
     else:
-        with solver_for(body_of(Case(wall, whole(wall, material), Loading(0.0)), MPI.COMM_WORLD)) as solver:
-            u = solver.body.partition.points * (0.1, 0.05, -0.13)
-            for _ in range(4):
-                start = time.perf_counter()
-                solver.system.begin(0 * u)
-                solver.body.assemble(solver.system, u, solver.state.p, solver.state.load)
-                solver.system.finish()
-                times.append(time.perf_counter() - start)
+        domain, u = _strained(wall)
+        form = nnmat.compiled_forms(material, u, circumferential=domain.circumferential, axial=domain.axial)[1]
+    matrix = assemble_matrix(form, kind="baij")
+    for _ in range(4):
+        matrix.assemble()
+        start = time.perf_counter()
+        assemble_matrix(matrix, form).assemble()
+        times.append(time.perf_counter() - start)
     return 1e6 * min(times) / len(wall.cells)
 
 
@@ -125,7 +110,7 @@ def compilation(material: str) -> float:
     """Seconds to make the solver's kernels or, for "naive", the tangent of a 1 x 16 network written in UFL."""
     import ufl
 
-    from nnmat.fem_plugin.forms.elements import cell_kernel
+    from nnmat.fem_plugin.forms.elements import force_kernel, stiffness_kernel
 
     def network(F: Any, circumferential: Any, axial: Any) -> Any:
         C = ufl.det(F) ** (-2 / 3) * F.T * F
@@ -139,8 +124,8 @@ def compilation(material: str) -> float:
         _tangent(wall, network)
     else:
         law = nnmat.load_material(material)
-        for order in 1, 2:
-            cell_kernel(law.law, len(law.weights), 8, order)
+        for kernel in force_kernel, stiffness_kernel:
+            kernel(law.law, len(law.weights), 8)
     return time.perf_counter() - start
 
 

@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation
 
 import nnmat
 from nnmat.io.materials import DEFAULT_MATERIAL
-from nnmat.laws.law import EXPERT_LAWS
 from nnmat.meshes.io.geometry import read_source
 from nnmat.meshes.io.source import Selection
 from nnmat.verification.cases.vessels import REFERENCE_HGO
@@ -25,7 +24,7 @@ def scores(data: Path) -> Iterator[str]:
     cohorts = [nnmat.read_tests(data / "biaxial" / name) for name in ("mouse_aorta.csv", "porcine_skin.csv")]
     for cohort in *cohorts, nnmat.synthetic_cohort(seed=11):
         yield f"{cohort.source}: fit, held_out, one_protocol, worst held_out, band coverage"
-        for laws, seeds in (LEARNED, 3), (tuple(EXPERT_LAWS), 1):
+        for laws, seeds in (LEARNED, 3), (("hgo", "goh", "four-fiber"), 1):
             runs = [nnmat.evaluate(cohort, laws=laws, seed=seed) for seed in range(seeds)]
             coverage = [run.details()["laws"] for run in runs]
             for law in laws:

@@ -9,11 +9,14 @@ import numpy as np
 from mpi4py import MPI
 
 from nnmat.fem_plugin.model.body import Body, Region
+from nnmat.fem_plugin.model.case import Loading, Part
 from nnmat.fem_plugin.model.partition import Partition
+from nnmat.fem_plugin.model.ufl_body import Forms, UflBody
 from nnmat.fem_plugin.prestress.inflation import solver_for
 from nnmat.fem_plugin.solver.newton import Solver
 from nnmat.laws.material import Material
 from nnmat.meshes import cells as topology
+from nnmat.meshes.io.domain import dolfinx_mesh, tagged_domain
 from nnmat.verification.references.closed_forms import Tissue
 
 _TETRAHEDRA = [(0, 1, 2, 6), (0, 2, 3, 6), (0, 3, 7, 6), (0, 7, 4, 6), (0, 4, 5, 6), (0, 5, 1, 6)]
@@ -107,12 +110,23 @@ def solving(
     bulk: float,
     axes: np.ndarray | None = None,
     loaded_faces: np.ndarray | None = None,
+    engine: str = "kernel",
 ) -> Iterator[Solver]:
     """The product's solver on one rank, for (cells, material) pairs. Nodes keep their numbers only in `node_ids`."""
-    partition = Partition(MPI.COMM_SELF, points, cells)
+    corners, face_corners = (8, 4) if cells.shape[1] == 8 else (4, 3)
+    faces = np.zeros((0, 4), dtype=int) if loaded_faces is None else loaded_faces
+    axes, ones = (
+        np.broadcast_to(np.eye(3) if axes is None else axes, (len(cells), 3, 3)),
+        np.ones(len(cells) + len(faces)),
+    )
+    mesh = dolfinx_mesh(MPI.COMM_SELF, points[: cells[:, :corners].max() + 1], cells[:, :corners])
+    domain = tagged_domain(mesh, faces[:, :face_corners], ones, {"lumen": 1}, ones, axes)
+    partition = Partition(domain.space, points, cells)
     regions = [Region(members, m.law, m.weights[None]).within(partition.cell_ids) for members, m in materials]
-    loaded_faces = np.zeros((0, 4), dtype=int) if loaded_faces is None else loaded_faces
-    axes = np.broadcast_to(np.eye(3) if axes is None else axes, (len(cells), 3, 3))[partition.cell_ids]
-    faces = partition.faces(loaded_faces, np.zeros(len(loaded_faces), dtype=int))
-    with solver_for(Body(partition, regions, axes, faces, constrained[partition.node_ids], bulk)) as solver:
+    faces = partition.faces(faces, np.zeros(len(faces), dtype=int))
+    body = Body(partition, regions, axes[partition.cell_ids], faces, constrained[partition.node_ids], bulk)
+    if engine == "ufl":
+        parts = [Part("", material, members, material.weights[None]) for members, material in materials]
+        body = UflBody(**vars(body), forms=Forms(parts, Loading(0.0), domain, partition))
+    with solver_for(body) as solver:
         yield solver

@@ -32,7 +32,9 @@ def distorted_cube(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return points + np.random.default_rng(0).uniform(-0.17, 0.17, points.shape) / count, cells, surface
 
 
-def patches(material: Material, kinds: Sequence[str] = ("hexahedra", "tetrahedra")) -> Iterator[Check]:
+def patches(
+    material: Material, kinds: Sequence[str] = ("hexahedra", "tetrahedra"), *, engine: str = "kernel"
+) -> Iterator[Check]:
     """A uniform deformation of the surface must give that deformation, and its stress, in every cell."""
     axes = orthonormal_axes((2, 1, 0.5), (-1, 2, 1))
     for kind in kinds:
@@ -44,7 +46,7 @@ def patches(material: Material, kinds: Sequence[str] = ("hexahedra", "tetrahedra
             surface = np.isin(np.arange(len(points)), faces)
         constrained = surface[:, None, None] * np.eye(3)
         everything = [(np.arange(len(cells)), material)]
-        with solving(points, cells, everything, constrained, bulk=BULK_MODULUS, axes=axes) as solver:
+        with solving(points, cells, everything, constrained, bulk=BULK_MODULUS, axes=axes, engine=engine) as solver:
             solver.tolerance = 1e-11
             for name, F in PATCHES.items():
                 solver.solve(Load(displacement=solver.body.partition.points @ (axes @ F @ axes.T - np.eye(3)).T))
@@ -53,7 +55,7 @@ def patches(material: Material, kinds: Sequence[str] = ("hexahedra", "tetrahedra
                 yield compared(f"{name} patch, {material.law.name}, {kind}: stress", "closed form", exact, stress, 1e-8)
 
 
-def convergence(material: Material, counts: Sequence[int] = (4, 8, 16)) -> Iterator[Check]:
+def convergence(material: Material, counts: Sequence[int] = (4, 8, 16), *, engine: str = "kernel") -> Iterator[Check]:
     """The error of trilinear cells must fall as h^2, and that of its gradient as h."""
     bulk, errors = 1000.0, []
     for count in counts:
@@ -66,7 +68,9 @@ def convergence(material: Material, counts: Sequence[int] = (4, 8, 16)) -> Itera
         P = np.linalg.det(F)[..., None, None] * closed_forms.cauchy(tissue(material), F, bulk) @ np.linalg.inv(F).mT
         force = np.zeros_like(points)
         np.add.at(force, cells, (volumes[..., None, None] * gradients @ P.mT).sum(1))
-        with solving(points, cells, [(np.arange(len(cells)), material)], constrained, bulk=bulk) as solver:
+        with solving(
+            points, cells, [(np.arange(len(cells)), material)], constrained, bulk=bulk, engine=engine
+        ) as solver:
             ids, solver.tolerance = solver.body.partition.node_ids, 1e-9
             solver.solve(Load(force=force[ids], displacement=closed_forms.manufactured(points)[0][ids]))
             u = solver.body.partition.whole_nodes(solver.state.u)[cells]
@@ -90,7 +94,12 @@ def convergence(material: Material, counts: Sequence[int] = (4, 8, 16)) -> Itera
 
 
 def tube(
-    name: str, layers: Sequence[tuple[float, Material]], stretches: Sequence[float], opening: float = 0.0
+    name: str,
+    layers: Sequence[tuple[float, Material]],
+    stretches: Sequence[float],
+    opening: float = 0.0,
+    *,
+    engine: str = "kernel",
 ) -> Iterator[Check]:
     """A sector of the rabbit carotid's tube is closed, stretched, and inflated from 0 to 160 mmHg."""
     closing = 360 / (360 - opening)
@@ -112,7 +121,14 @@ def tube(
     pressures = np.array([0, 20, 50, 100, 160])
     found, exact, profiles = [], [], []
     with solving(
-        points, cells, materials, constrained, bulk=5e6, axes=axes, loaded_faces=faces_where(cells, radii[0] == R)
+        points,
+        cells,
+        materials,
+        constrained,
+        bulk=5e6,
+        axes=axes,
+        loaded_faces=faces_where(cells, radii[0] == R),
+        engine=engine,
     ) as solver:
         partition, solver.tolerance = solver.body.partition, 1e-5
         for axial, pressure in ((axial, p * MMHG) for axial in stretches for p in pressures):
@@ -150,13 +166,17 @@ def tube(
     yield max(profiles, key=lambda check: check.error)
 
 
-def carotid(opening: float = 0.0, stretches: Sequence[float] = (1.5, 1.7, 1.9)) -> Iterator[Check]:
+def carotid(
+    opening: float = 0.0, stretches: Sequence[float] = (1.5, 1.7, 1.9), *, engine: str = "kernel"
+) -> Iterator[Check]:
     """The two-layer rabbit carotid of Holzapfel, Gasser and Ogden 2000."""
     name = f"HGO carotid, opening angle {opening:g}" if opening else "HGO carotid"
-    return tube(name, [(thickness, load_material(text)) for thickness, text in CAROTID], stretches, opening)
+    return tube(
+        name, [(thickness, load_material(text)) for thickness, text in CAROTID], stretches, opening, engine=engine
+    )
 
 
-def strip(kappa: float, expected: float) -> Iterator[Check]:
+def strip(kappa: float, expected: float, *, engine: str = "kernel") -> Iterator[Check]:
     """An eighth of the adventitia strip of Gasser, Ogden and Holzapfel 2006, pulled with 2 N.
 
     As in svFSI's input file, the end is held sideways and loaded by a uniform traction. It warps, so
@@ -170,14 +190,14 @@ def strip(kappa: float, expected: float) -> Iterator[Check]:
     constrained = ((points == 0) | ((points[:, :1] == 5) & [False, True, True]))[:, :, None] * np.eye(3)
     # A quadratic triangle shares a uniform traction equally among its three midpoints.
     force = topology.sum_at(end[:, 3:], -topology.area_vectors(points, end[:, :3]) / 3, len(points)) * 2e3 / 1.5
-    with solving(points, cells, [(np.arange(len(cells)), material)], constrained, bulk=1e6) as solver:
+    with solving(points, cells, [(np.arange(len(cells)), material)], constrained, bulk=1e6, engine=engine) as solver:
         force, solver.tolerance = force[solver.body.partition.node_ids], 1e-5
         solver.solve(Load(force=force), first_step=0.005)
         elongation = 2 * np.average(solver.state.u[:, 0], weights=force[:, 0])
     yield compared(f"GOH strip, kappa {kappa:g}: elongation (mm)", "svFSI", expected, elongation, 0.02)
 
 
-def bending() -> Iterator[Check]:
+def bending(*, engine: str = "kernel") -> Iterator[Check]:
     """A clamped plate, 40 times as long as thick, bends under pressure in plane strain."""
     material = load_material("hgo:c10=60kPa,k1=0,k2=1,angle=0")
     length = 20.0
@@ -203,6 +223,7 @@ def bending() -> Iterator[Check]:
             constrained,
             bulk=100 * BULK_MODULUS,
             loaded_faces=loaded_faces,
+            engine=engine,
         ) as solver:
             solver.tolerance = 1e-3
             solver.solve(Load(pressure))

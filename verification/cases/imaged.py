@@ -22,7 +22,7 @@ Layers = Sequence[tuple[float, MaterialLike]]
 
 
 def _neo_hooke(c10: float) -> str:
-    return f"hgo:c10={c10}kPa,k1=0,k2=1,angle=0"
+    return f"neo-hooke:c10={c10}kPa"
 
 
 def _solve(wall: Wall, layers: Layers, pressure: float, imaged_at: float, **options: Any) -> Result:
@@ -69,12 +69,12 @@ def around_thrombus(material: Material, around: int = 48) -> Iterator[Check]:
     return known_truth("a wall around thrombus", wall, [(10, _neo_hooke(9)), (1.5, material)])
 
 
-def lame() -> Iterator[Check]:
+def lame(*, engine: str = "kernel") -> Iterator[Check]:
     """A thick, soft cylinder in a thin one 20 times as stiff, imaged at a pressure that strains neither much."""
     radii, moduli, pressure = np.array([10, 25, 26.5]), np.array([1e3, 2e4]), 16.0
     wall = tube(radius=10, thickness=16.5, length=5, around=96, along=1, layers=[0.5] * 24 + [1] * 3 + [0.5] * 3)
     layers = [(share, _neo_hooke(modulus / 2)) for share, modulus in zip(np.diff(radii), moduli)]
-    solution = _solve(wall, layers, pressure, pressure, ends="sliding", bulk_modulus=1e8).solution
+    solution = _solve(wall, layers, pressure, pressure, ends="sliding", bulk_modulus=1e8, engine=engine).solution
     centres = wall.points[wall.cells].mean(1)
     frame = orthonormal_axes(np.cross((0, 0, 1), centres), (0, 0, 1))[..., [0, 2]]
     found = np.einsum("cia,cij,cja->ca", frame, solution.cauchy, frame)

@@ -1,5 +1,6 @@
 """Cases on whole vessels: against CalculiX, NNMat against HGO, locking and MPI."""
 
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -11,22 +12,26 @@ import numpy as np
 from mpi4py import MPI
 
 import nnmat
+from nnmat.fem_plugin.model.case import EnergyFunction
 from nnmat.fem_plugin.post.recovery import Recovery, quantile
-from nnmat.io.materials import expert_material, load_material
+from nnmat.fem_plugin.post.result import Result
+from nnmat.io.materials import load_material
 from nnmat.laws.law import HGO
-from nnmat.laws.material import BULK_MODULUS, Material, Provenance
+from nnmat.laws.material import BULK_MODULUS, Material, Provenance, expert_material
 from nnmat.mechanics.response import SLOT
+from nnmat.meshes.io.source import Source
 from nnmat.meshes.wall.shapes import aneurysm
+from nnmat.meshes.wall.solids import solid_wall
 from nnmat.meshes.wall.wall import Wall
 from nnmat.trainer.data.cohorts import biaxial_tests
-from nnmat.verification.cases.check import Check, Plot, compared, displacements
+from nnmat.verification.cases.check import Check, Plot, compared, displacements, tetrahedra
 from nnmat.verification.references import calculix
 
 REFERENCE_HGO = "hgo:c10=60kPa,k1=300kPa,k2=10,angle=38"
 PERCENTILES = np.linspace(1, 99, 25)
 
 
-def _solve(wall: Wall, material: Material, **options: Any) -> Any:
+def _solve(wall: Wall, material: Material | EnergyFunction, **options: Any) -> Result:
     return nnmat.wall_stress(wall, material, comm=MPI.COMM_SELF, **options)
 
 
@@ -48,14 +53,38 @@ def against_calculix(around: int = 64, along: int = 96) -> Iterator[Check]:
     """The reference aneurysm, on the same cells. CalculiX's incompatible modes keep them from locking."""
     material = load_material(REFERENCE_HGO)
     wall = aneurysm(around=around, along=along)
-    ours = _solve(wall, material, pressure=16.0, imaged_at=0)
     with tempfile.TemporaryDirectory() as folder:
         u, stress = calculix.run(calculix.deck(wall, material.parameters, 16.0, "C3D8I", 0.1), Path(folder))
-    name, reference = "HGO aneurysm", "CalculiX, C3D8I"
-    yield displacements(f"{name}: displacement (mm)", reference, u, ours.solution.displacement, 0.01)
     principal = np.linalg.eigvalsh(stress.reshape(2, -1, 6).mean(0)[:, np.array(SLOT)])[:, 2]
-    theirs = principal[wall.interior], wall.areas[wall.interior]
-    yield _percentiles(name, reference, theirs, _distribution(ours.recovery), 0.02)
+    theirs, reference = (principal[wall.interior], wall.areas[wall.interior]), "CalculiX, C3D8I"
+    for name, tissue, engine in (
+        ("HGO aneurysm", material, "kernel"),
+        ("UFL engine, HGO aneurysm", material, "ufl"),
+        ("exported UFL module, HGO aneurysm", exported(material), "ufl"),
+    ):
+        ours = _solve(wall, tissue, pressure=16.0, imaged_at=0, engine=engine)
+        yield displacements(f"{name}: displacement (mm)", reference, u, ours.solution.displacement, 0.01)
+        yield _percentiles(name, reference, theirs, _distribution(ours.recovery), 0.02)
+
+
+def exported(material: Material) -> EnergyFunction:
+    """The energy in the module that `export --to ufl` writes."""
+    with tempfile.TemporaryDirectory() as folder:
+        nnmat.export(material, path := Path(folder) / "law.py", to="ufl")
+        return runpy.run_path(str(path))["strain_energy"]
+
+
+def engines(
+    material: Material, *, tetrahedral: bool, around: int = 24, comm: MPI.Comm = MPI.COMM_SELF
+) -> Iterator[Check]:
+    """An imaged aneurysm by the compiled kernels and by dolfinx's assembly of the weak form."""
+    wall = aneurysm(around=around, along=around * 4 // 3, layers=2 - tetrahedral)
+    if tetrahedral:
+        wall = solid_wall(Source(wall.points, tetrahedra(wall.cells)), [])
+    kernel, ufl = (nnmat.wall_stress(wall, material, engine=engine, comm=comm).solution for engine in ("kernel", "ufl"))
+    name = f"UFL engine with prestress, {material.law.name}, {'tetrahedra' if tetrahedral else 'hexahedra'}"
+    yield displacements(f"{name}: displacement (mm)", "the kernel engine", kernel.displacement, ufl.displacement, 1e-3)
+    yield compared(f"{name}: stress (kPa)", "the kernel engine", kernel.cauchy, ufl.cauchy, 1e-3)
 
 
 def hgo_twins(seed: int = 0) -> tuple[Material, Material]:

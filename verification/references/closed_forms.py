@@ -8,6 +8,8 @@ from scipy.integrate import cumulative_simpson, simpson
 from scipy.optimize import brentq
 from scipy.special import expit
 
+ISOTROPIC = ("neo-hooke", "mooney-rivlin", "yeoh")
+
 
 class Tissue(NamedTuple):
     """A law's name, and its weights (units, columns) as a material file lists them."""
@@ -24,6 +26,8 @@ def _families(tissue: Tissue, C: np.ndarray) -> Iterator[tuple[np.ndarray, np.nd
         H = dispersion / 3 * np.eye(3) + (1 - dispersion) * np.outer(fibre, fibre)
         return H, np.maximum(np.einsum("ij,...ij", H, C) - 1, 0)
 
+    if tissue.law in ISOTROPIC:
+        return
     if tissue.law == "nnmat":
         for _, stiffness, k, onset, dispersion, angle in tissue.weights:
             for H, x in (strain(angle, dispersion), strain(-angle, dispersion)):
@@ -45,6 +49,11 @@ def cauchy(tissue: Tissue, F: np.ndarray, bulk: float = 0.0) -> np.ndarray:
     J = np.linalg.det(F)[..., None, None]
     distortion = F / np.cbrt(J)
     S = 2 * tissue.weights[:, 0].sum() * np.eye(3)
+    I1 = (distortion**2).sum((-2, -1), keepdims=True)
+    if tissue.law == "mooney-rivlin":
+        S = S + 2 * tissue.weights[0, 1] * (I1 * np.eye(3) - distortion.mT @ distortion)
+    if tissue.law == "yeoh":
+        S = S + (4 * tissue.weights[0, 1] * (I1 - 3) + 6 * tissue.weights[0, 2] * (I1 - 3) ** 2) * np.eye(3)
     for H, slope in _families(tissue, distortion.mT @ distortion):
         S = S + 2 * slope[..., None, None] * H
     stress = distortion @ S @ distortion.mT / J

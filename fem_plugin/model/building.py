@@ -1,0 +1,77 @@
+"""From a case to this rank's body, in either engine."""
+
+import numpy as np
+from mpi4py import MPI
+
+from nnmat.fem_plugin.forms.elements import pressure_force
+from nnmat.fem_plugin.model.body import Body, Region
+from nnmat.fem_plugin.model.case import Case
+from nnmat.fem_plugin.model.partition import Partition
+from nnmat.fem_plugin.model.ufl_body import Forms, UflBody
+from nnmat.meshes import cells as topology
+from nnmat.meshes.wall.wall import Wall
+
+
+def _constrained(points: np.ndarray, rims: list[np.ndarray], ends: str) -> np.ndarray:
+    """A sliding end stays in its plane and does not twist, but is free to widen."""
+    constrained = np.zeros((len(points), 3, 3))
+    for rim in rims if ends != "free" else []:
+        constrained[rim] = np.eye(3)
+        if ends == "sliding":
+            arms = points[rim] - points[rim].mean(0)
+            normal = np.linalg.eigh(arms.T @ arms)[1][:, 0]
+            radial = topology.unit(arms - np.outer(arms @ normal, normal))
+            constrained[rim] -= radial[:, :, None] * radial[:, None, :]
+    return constrained
+
+
+def nodes_of(wall: Wall) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[np.ndarray]]:
+    """Points, cells, lumen, outer faces and ends. Tetrahedra get a node on each edge, so that they do not lock."""
+    if wall.cells.shape[1] == 8:
+        return wall.points, wall.cells, wall.lumen, wall.outer, wall.ends
+    faces = topology.boundary_faces(wall.cells)[0]
+    points, cells, lumen, outer, faces = topology.quadratic(wall.points, wall.cells, wall.lumen, wall.outer, faces)
+    return (points, cells, lumen, outer, [np.unique(faces[np.isin(faces[:, :3], end).all(1)]) for end in wall.ends])
+
+
+def _ufl_body(case: Case, comm: MPI.Comm) -> UflBody:
+    points, cells, _, _, rims = nodes_of(case.wall)
+    domain, loading = case.wall.to_dolfinx(comm), case.loading
+    partition = Partition(domain.space, points, cells)
+    constrained = _constrained(points, rims, loading.ends)[partition.node_ids]
+    prescribed = np.full(partition.points.size, np.nan)
+    for condition in loading.bcs(domain) if loading.bcs else []:
+        condition.set(prescribed)
+    # At a node that the user's conditions touch, they stand in for the end's own.
+    given = np.isfinite(prescribed).reshape(-1, 3)
+    constrained[given.any(1)] = given[given.any(1), None] * np.eye(3)
+    return UflBody(
+        partition,
+        [],
+        case.wall.axes[partition.cell_ids],
+        np.zeros((0, 4), dtype=int),
+        constrained,
+        loading.bulk_modulus,
+        prescribed=np.nan_to_num(prescribed).reshape(-1, 3),
+        forms=Forms(case.parts, loading, domain, partition),
+    )
+
+
+def body_of(case: Case, comm: MPI.Comm) -> Body:
+    """This rank's share of a case, taken as free of stress."""
+    if case.engine == "ufl":
+        return _ufl_body(case, comm)
+    points, cells, lumen, outer, rims = nodes_of(case.wall)
+    partition, loading, springs = Partition.of(comm, points, cells), case.loading, None
+    if loading.support:
+        areas = topology.length(pressure_force(points[outer]))
+        springs = loading.support * np.bincount(outer.ravel(), areas.ravel(), len(points))[partition.node_ids]
+    return Body(
+        partition,
+        [Region(part.cells, part.known.law, part.weights).within(partition.cell_ids) for part in case.parts],
+        case.wall.axes[partition.cell_ids],
+        partition.faces(lumen, case.wall.lumen_cells),
+        _constrained(points, rims, loading.ends)[partition.node_ids],
+        loading.bulk_modulus,
+        springs=springs,
+    )

@@ -1,0 +1,34 @@
+"""The operations and the invariants in UFL. An exported module carries this file's text, so it imports nothing else."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import ufl
+
+exp, log, cos, sin = ufl.exp, ufl.ln, ufl.cos, ufl.sin
+
+
+def select(test: Any, a: Any, b: Any) -> Any:
+    """a where test >= 0, and b elsewhere."""
+    return ufl.conditional(ufl.ge(test, 0), a, b)
+
+
+def orthonormal(circumferential: Any, axial: Any) -> tuple[Any, Any]:
+    """Unit axes at right angles, from UFL vectors or from three numbers each."""
+    c, z = (v if hasattr(v, "ufl_shape") else ufl.as_vector(list(v)) for v in (circumferential, axial))
+    c = c / ufl.sqrt(ufl.dot(c, c))
+    z = z - ufl.dot(z, c) * c
+    return c, z / ufl.sqrt(ufl.dot(z, z))
+
+
+def invariants(C: Any, J: Any, circumferential: Any, axial: Any) -> SimpleNamespace:
+    """Those of J^(-2/3) C, in the wall's axes."""
+    c, z = orthonormal(circumferential, axial)
+    scale = J ** (-2 / 3)
+    return SimpleNamespace(
+        I1=scale * ufl.tr(C),
+        I2=scale**2 * (ufl.tr(C) ** 2 - ufl.inner(C, C)) / 2,
+        cc=scale * ufl.dot(c, C * c),
+        zz=scale * ufl.dot(z, C * z),
+        cz=scale * ufl.dot(c, C * z),
+    )
