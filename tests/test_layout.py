@@ -1,7 +1,13 @@
 import ast
+import re
+import shutil
+import subprocess
+import sys
 
 import pytest
 from conftest import ROOT
+
+import nnmat
 
 SOLVER = {"dolfinx", "ufl", "basix", "petsc4py", "mpi4py"}
 # What each folder may not import. The command line reaches the others by nnmat's public names.
@@ -47,3 +53,27 @@ def test_the_references_share_no_code_with_the_product():
         name.startswith("nnmat")
         for name in imports(ast.parse((ROOT / "verification/references/closed_forms.py").read_text()))
     )
+
+
+def test_an_editor_sees_the_true_signature_of_every_public_name(tmp_path):
+    """mypy reads an installed copy, as a user's editor does."""
+    shutil.copytree(ROOT / "nnmat", tmp_path / "nnmat")
+    for folder in set(FORBIDDEN) - {"nnmat"}:
+        shutil.copytree(ROOT / folder, tmp_path / "nnmat" / folder)
+    (tmp_path / "user.py").write_text(
+        "import nnmat\n" + "".join(f"reveal_type(nnmat.{name})\n" for name in nnmat.__all__)
+    )
+    command = [
+        sys.executable,
+        "-m",
+        "mypy",
+        "--config-file",
+        ROOT / "pyproject.toml",
+        "--follow-imports=silent",
+        "user.py",
+    ]
+    revealed = re.findall(
+        r'Revealed type is "(.*)"', subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    )
+    assert len(revealed) == len(nnmat.__all__) and all(text.startswith("def (") for text in revealed)
+    assert not any("**options: Any" in text for text in revealed)

@@ -125,7 +125,7 @@ class StressSettings:
         mesh = MeshSettings.parse(**left)
         if len(layers) > 1:
             mesh = replace(
-                mesh, depths=_sheets(mesh.depths, interfaces(layers), by_shares=np.ndim(left.get("layers")) > 0)
+                mesh, depths=_sheets(mesh.depths, interfaces(layers), by_shares=np.ndim(left.get("layers", 0)) > 0)
             )
         mesh_options = sorted(name for name, value in left.items() if value is not None)
         return StressSettings(layers, regions, vary, loading, strength, unloaded, sampling, engine, mesh, mesh_options)

@@ -36,7 +36,9 @@ def analyse(geometry: str | Path | Wall, settings: StressSettings, comm: MPI.Com
             recovery = Recovery(case, inflate(case, comm), settings.strength)
         except SolveError as error:
             raise SolveError(f"{wall.source}: {error}") from error
-        result = Result(recovery, comm, uncertainty=settings.sampling and intervals(recovery, settings.sampling, comm))
+        result = Result(
+            recovery, comm, uncertainty=intervals(recovery, settings.sampling, comm) if settings.sampling else None
+        )
         try:
             return replace(result, unloaded=unload(case, comm)) if settings.unloaded else result
         except SolveError as error:

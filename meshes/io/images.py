@@ -85,7 +85,7 @@ def _itk(path: Path) -> Image:
     notes = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
     # Before version 4.11, Slicer gave each segment a layer of its own and stated neither.
     segments = [
-        _Segment(name, int(notes.get(f"{found[1]}_Layer", found[2])), int(notes.get(f"{found[1]}_LabelValue", 1)))
+        _Segment(name, int(notes.get(f"{found[1]}_Layer") or found[2]), int(notes.get(f"{found[1]}_LabelValue", 1)))
         for key, name in notes.items()
         if (found := re.fullmatch(r"(Segment(\d+))_Name", key))
     ]

@@ -25,7 +25,7 @@ def _lies_along_a_tube(surface: Surface, own: np.ndarray, radius: float) -> bool
     """Whether the vessel goes on to two sides of some vertices, as it does at the facet of a sharp bend."""
     far = ~np.isfinite(surface.distance_from(np.flatnonzero(own), limit=2 * radius))
     areas = np.bincount(groups(len(far), surface.edges[far[surface.edges].all(1)]), surface.vertex_areas * far)
-    return np.count_nonzero(areas > np.pi * radius**2) > 1
+    return bool(np.count_nonzero(areas > np.pi * radius**2) > 1)
 
 
 def without_cap_leftovers(surface: Surface, notes: list[str]) -> Surface:

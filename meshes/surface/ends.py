@@ -58,7 +58,7 @@ def _planes(surface: Surface, tip: Tip, rounding: float, widest: float) -> Itera
         heights = surface.points @ normal
         cap = surface.around(tip.vertex, (heights > top - deepest) & (surface.normals @ normal > FACING))
         depth = min(top - heights[cap].min(initial=top - 0.3 * deepest) + 0.05 * radius, deepest)
-        reach = max(COMPACT * radius, 1.2 * length(surface.points[tip.vertex] - centre))
+        reach = max(COMPACT * radius, 1.2 * float(length(surface.points[tip.vertex] - centre)))
         # A branch right beside the tip would be cut with it, so the plane then moves outward.
         return [_Plane(normal, top - share * depth, centre, reach) for share in (1.0, 0.7, 0.45, 0.25)]
 

@@ -69,7 +69,7 @@ def _predict(
     law = nnmat.load_material(material)
     given = _read(tests, options, stress_needed=False)
     given = given if subject is None else given.one(subject)
-    widths = nnmat.predictive_band(law, given).T if band else []
+    widths = list(nnmat.predictive_band(law, given).T) if band else []
     nnmat.predict(law, given).write(output, {f"band_{i}_kPa": width for i, width in enumerate(widths, 1)})
     for name, own in given.by_subject().items():
         if (abs(own.cauchy) > 0).any():

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -224,7 +224,7 @@ class Material:
         parameters: Mapping[str, Expr | float] | None = None,
     ) -> Expr:
         """See `nnmat.strain_energy`."""
-        options = {"C": C, "bulk_modulus": bulk_modulus, "weights": weights, "parameters": parameters}
+        options: dict[str, Any] = {"C": C, "bulk_modulus": bulk_modulus, "weights": weights, "parameters": parameters}
         return nnmat.strain_energy(self, F, circumferential=circumferential, axial=axial, **options)
 
     def save(self, path: str | Path) -> None:

@@ -57,7 +57,9 @@ def patient(material: Material, seed: int, folder: Path) -> dict[str, float]:
     typical = nnmat.wall_stress(scans[0], DEFAULT_MATERIAL, pressure="160 mmHg", thickness=thickness)
     typical.write(folder)
     solved = time.perf_counter()
-    fitted = nnmat.calibrate(*scans, DEFAULT_MATERIAL, pressures=("80 mmHg", "120 mmHg"), thickness=thickness)
+    fitted = nnmat.calibrate(
+        scans[0], scans[1], DEFAULT_MATERIAL, pressures=("80 mmHg", "120 mmHg"), thickness=thickness
+    )
     calibrated = time.perf_counter()
     own = nnmat.wall_stress(scans[0], fitted, pressure="160 mmHg", thickness=thickness, samples=100)
     own.write(folder)
@@ -68,7 +70,8 @@ def patient(material: Material, seed: int, folder: Path) -> dict[str, float]:
     for name, result in ("typical error", typical), ("calibrated error", own):
         figures[name] = abs(sampling.outputs(result.recovery)["diameter_change_mm"] / truth["diameter_change_mm"] - 1)
     return figures | {
-        f"{name} held": float(i["low"] <= truth[name] <= i["high"]) for name, i in own.uncertainty["intervals"].items()
+        f"{name} held": float(i["low"] <= truth[name] <= i["high"])
+        for name, i in own.summary["uncertainty"]["intervals"].items()
     }
 
 

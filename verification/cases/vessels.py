@@ -81,7 +81,8 @@ def engines(
     wall = aneurysm(around=around, along=around * 4 // 3, layers=2 - tetrahedral)
     if tetrahedral:
         wall = solid_wall(Source(wall.points, tetrahedra(wall.cells)), [])
-    kernel, ufl = (nnmat.wall_stress(wall, material, engine=engine, comm=comm).solution for engine in ("kernel", "ufl"))
+    kernel = nnmat.wall_stress(wall, material, comm=comm).solution
+    ufl = nnmat.wall_stress(wall, material, engine="ufl", comm=comm).solution
     name = f"UFL engine with prestress, {material.law.name}, {'tetrahedra' if tetrahedral else 'hexahedra'}"
     yield displacements(f"{name}: displacement (mm)", "the kernel engine", kernel.displacement, ufl.displacement, 1e-3)
     yield compared(f"{name}: stress (kPa)", "the kernel engine", kernel.cauchy, ufl.cauchy, 1e-3)

@@ -91,7 +91,7 @@ class Aneurysm:
     @cached_property
     def diameter(self) -> float:
         """The largest area-equivalent diameter across the trunk's own axis, by counting points in each plane."""
-        places = np.mgrid[-70:70:0.4, -70:70:0.4].reshape(2, -1).T
+        places = 0.4 * np.indices((350, 350)).reshape(2, -1).T - 70
         widest = self.bulge.argmax() if self.sac is None else length(self.axis - self.sac[0]).argmin()
         planes = range(widest - 24, widest + 25, 12)
         counts = [(self.trunk(self.axis[i] + places @ self.frames[i, :, :2].T) < 0).sum() for i in planes]
