@@ -23,7 +23,7 @@ verify: $(READY)
 bench: $(READY)
 	.conda/bin/python -m nnmat.verification.benchmarks $(ONLY)
 
-models: model-human-aorta-synthetic model-mouse-aorta
+models: model-human-aorta-synthetic model-abdominal-aneurysm-synthetic model-mouse-aorta
 
 model-%: $(READY)
 	.conda/bin/python -m nnmat.trainer.train.shipped $* $(MOUSE)

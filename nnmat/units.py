@@ -9,6 +9,8 @@ STRESS = {"Pa": 1e-3, "kPa": 1.0, "MPa": 1e3, "mmHg": 0.133322387415}
 LENGTH = {"um": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3}
 FORCE = {"mN": 1.0, "N": 1e3}  # 1 mN on 1 mm^2 is 1 kPa
 SUPPORT = {"kPa/mm": 1.0, "Pa/mm": 1e-3, "MPa/mm": 1e3, "MPa/m": 1.0}
+DISTENSIBILITY = {"/mmHg": 1 / STRESS["mmHg"], "/kPa": 1.0, "%/mmHg": 0.01 / STRESS["mmHg"], "/Pa": 1e3}
+SPEED = {"m/s": 1.0, "cm/s": 0.01}
 
 Quantity = str | float
 """Text with a unit, such as "120 mmHg", or a number in mm or kPa."""

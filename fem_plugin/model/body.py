@@ -84,7 +84,7 @@ class Body:
     axes: np.ndarray
     loaded_faces: np.ndarray
     constrained: np.ndarray
-    bulk_modulus: float = BULK_MODULUS
+    bulk_modulus: np.ndarray | float = BULK_MODULUS
     mean_stress: np.ndarray | float = 0.0
     springs: np.ndarray | None = None
     prestrain: np.ndarray | None = None
@@ -101,6 +101,10 @@ class Body:
                     region.constants[rows] if len(region.constants) > 1 else region.constants,
                 )
 
+    def bulk_moduli(self, cells: np.ndarray) -> np.ndarray:
+        """Those of some cells."""
+        return np.broadcast_to(self.bulk_modulus, len(self.axes))[cells]
+
     def _inputs(self, cells: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         nodes = self.partition.cells[cells]
         axes = at_points(self.axes[cells], nodes.shape[1]) if self.prestrain is None else self.prestrain[cells]
@@ -116,7 +120,7 @@ class Body:
     ) -> np.ndarray:
         """The matrices of some cells, at the mean stress p."""
         kernel = stiffness_kernel(region.law, constants.shape[1], self.partition.cells.shape[1])
-        return kernel(*self._inputs(cells, u), constants, p[cells], np.array(self.bulk_modulus))[0]
+        return kernel(*self._inputs(cells, u), constants, p[cells], self.bulk_moduli(cells))[0]
 
     def idle_force(self) -> np.ndarray | float:
         """The dead force at the local nodes that cancels, at rest, any terms of the user's own."""

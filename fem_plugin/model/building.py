@@ -8,8 +8,11 @@ from nnmat.fem_plugin.model.body import Body, Region
 from nnmat.fem_plugin.model.case import Case
 from nnmat.fem_plugin.model.partition import Partition
 from nnmat.fem_plugin.model.ufl_body import Forms, UflBody
+from nnmat.mechanics.response import batched
 from nnmat.meshes import cells as topology
 from nnmat.meshes.wall.wall import Wall
+
+DRAINED_POISSON = 0.3  # of porous thrombus without its fluid. It is our own choice: no measurement was found.
 
 
 def _constrained(points: np.ndarray, rims: list[np.ndarray], ends: str) -> np.ndarray:
@@ -25,13 +28,26 @@ def _constrained(points: np.ndarray, rims: list[np.ndarray], ends: str) -> np.nd
     return constrained
 
 
-def nodes_of(wall: Wall) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[np.ndarray]]:
-    """Points, cells, lumen, outer faces and ends. Tetrahedra get a node on each edge, so that they do not lock."""
+def nodes_of(
+    wall: Wall, *, porous: bool = False
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[np.ndarray]]:
+    """Points, cells, loaded and outer faces, and ends. Tetrahedra get a node on each edge, so as not to lock."""
+    loaded = wall.loaded(porous=porous)[0]
     if wall.cells.shape[1] == 8:
-        return wall.points, wall.cells, wall.lumen, wall.outer, wall.ends
+        return wall.points, wall.cells, loaded, wall.outer, wall.ends
     faces = topology.boundary_faces(wall.cells)[0]
-    points, cells, lumen, outer, faces = topology.quadratic(wall.points, wall.cells, wall.lumen, wall.outer, faces)
+    points, cells, lumen, outer, faces = topology.quadratic(wall.points, wall.cells, loaded, wall.outer, faces)
     return (points, cells, lumen, outer, [np.unique(faces[np.isin(faces[:, :3], end).all(1)]) for end in wall.ends])
+
+
+def _drained(case: Case) -> np.ndarray:
+    """Each cell's bulk modulus, where fluid can leave the thrombus."""
+    moduli, soft = np.full(len(case.wall.cells), case.loading.bulk_modulus), ~case.wall.in_wall
+    for part in (part for part in case.parts if soft[part.cells].all()):
+        at_rest = np.tile(np.eye(3), (len(part.weights), 1, 1))
+        shear = batched(part.known.law, part.weights, at_rest, 0.0, order=2)[2][:, 3, 3]
+        moduli[part.cells] = shear * 2 * (1 + DRAINED_POISSON) / (3 - 6 * DRAINED_POISSON)
+    return moduli
 
 
 def _ufl_body(case: Case, comm: MPI.Comm) -> UflBody:
@@ -61,7 +77,7 @@ def body_of(case: Case, comm: MPI.Comm) -> Body:
     """This rank's share of a case, taken as free of stress."""
     if case.engine == "ufl":
         return _ufl_body(case, comm)
-    points, cells, lumen, outer, rims = nodes_of(case.wall)
+    points, cells, lumen, outer, rims = nodes_of(case.wall, porous=case.loading.porous)
     partition, loading, springs = Partition.of(comm, points, cells), case.loading, None
     if loading.support:
         areas = topology.length(pressure_force(points[outer]))
@@ -70,8 +86,8 @@ def body_of(case: Case, comm: MPI.Comm) -> Body:
         partition,
         [Region(part.cells, part.known.law, part.weights).within(partition.cell_ids) for part in case.parts],
         case.wall.axes[partition.cell_ids],
-        partition.faces(lumen, case.wall.lumen_cells),
+        partition.faces(lumen, case.wall.loaded(porous=loading.porous)[1]),
         _constrained(points, rims, loading.ends)[partition.node_ids],
-        loading.bulk_modulus,
+        _drained(case)[partition.cell_ids] if loading.porous else loading.bulk_modulus,
         springs=springs,
     )

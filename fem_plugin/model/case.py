@@ -93,6 +93,7 @@ class Loading:
     bulk_modulus: float = BULK_MODULUS
     terms: Terms | None = None
     bcs: Conditions | None = None
+    porous: bool = False
 
     def __post_init__(self) -> None:
         if self.ends not in ("clamped", "sliding") and not (self.ends == "free" and self.is_custom):
@@ -148,6 +149,14 @@ def _members(wall: Wall, region: str | int) -> np.ndarray:
     return _field(wall, name) != 0 if number is None else _field(wall, name) == number
 
 
+def _diluted(part: Part, shares: np.ndarray) -> Part:
+    """A cell that is partly blood has that much less stiffness."""
+    if (shares == 1).all():
+        return part
+    stresses = np.isin(list(part.known.law.columns.values()), ("stress", "signed"))
+    return replace(part, weights=part.weights * np.where(stresses, shares[:, None, None], 1))
+
+
 def interfaces(layers: Sequence[tuple[float, Material | UflEnergy]]) -> np.ndarray:
     """The depths, from 0 to 1, between (share, material) pairs."""
     shares = np.array([share for share, _ in layers])
@@ -159,12 +168,16 @@ def assign(
     layers: Sequence[tuple[float, Material | UflEnergy]],
     regions: Mapping[str | int, Material | UflEnergy],
     vary: Variation,
+    inclusions: Mapping[str, Material | UflEnergy],
 ) -> list[Part]:
-    """The parts of a wall, from (share, material) pairs, inside first."""
+    """The parts of a wall, from (share, material) pairs, inside first.
+
+    `inclusions` has the materials of "thrombus" and "calcification", for the cells that the wall marks so.
+    """
     between = interfaces(layers)
     owner = np.searchsorted(between, wall.depth)
     named = [("wall" if len(layers) == 1 else f"layer {i + 1}", material) for i, (_, material) in enumerate(layers)]
-    if empty := [name for i, (name, _) in enumerate(named) if not (owner == i).any()]:
+    if empty := [name for i, (name, _) in enumerate(named) if not (owner[wall.in_wall] == i).any()]:
         raise InputError(f"no cell of {wall.source} lies in {empty[0]}; use more cells through the wall")
     for i, depth in enumerate(between):
         found = wall.columns @ (owner <= i)
@@ -173,6 +186,10 @@ def assign(
                 f"the cells of {wall.source} cannot be parted at {depth:.0%} of the thickness; mesh the wall with a "
                 "surface of nodes there, or tag its layers and give them with --region"
             )
+    for name, material in inclusions.items():
+        if name in wall.fields and (wall.thrombus or name != "thrombus"):
+            owner[wall.fields[name] != 0] = len(named)
+            named.append((name, material))
     for region, material in regions.items():
         if not (members := _members(wall, region)).any():
             raise InputError(f'no cell of {wall.source} lies in region "{region}"')
@@ -190,10 +207,14 @@ def assign(
         own = {
             name: np.broadcast_to(v, len(centres))[part.cells]
             for name, v in values.items()
-            if name in part.material.parameters
+            if name in part.material.parameters and part.name not in inclusions
         }
         if own:
             parts[i] = replace(
                 part, name=f"{part.name}, varying in {', '.join(own)}", weights=part.known.weights_for(own)
             )
-    return parts
+    return (
+        [_diluted(part, wall.fields["solid_share"][part.cells]) for part in parts]
+        if "solid_share" in wall.fields
+        else parts
+    )

@@ -10,11 +10,14 @@ import numpy as np
 from nnmat import units
 from nnmat.errors import InputError
 from nnmat.fem_plugin.model.case import Conditions, EnergyFunction, Loading, Terms, UflEnergy, Variation, interfaces
+from nnmat.fem_plugin.post.rupture import NORMAL_DIAMETER, Patient, either
+from nnmat.fem_plugin.studies.calibration import at_age
 from nnmat.fem_plugin.studies.sampling import Sampling
-from nnmat.io.materials import MaterialLike, load_material
+from nnmat.io.materials import ABDOMINAL_MATERIAL, DEFAULT_MATERIAL, MaterialLike, load_material
 from nnmat.laws.material import BULK_MODULUS, Material
 from nnmat.meshes.wall.layers import IN_PLACE
 from nnmat.meshes.wall.settings import MeshOptions, MeshSettings
+from nnmat.meshes.wall.wall import Wall
 from nnmat.units import Quantity
 
 Tissue = MaterialLike | EnergyFunction | ModuleType
@@ -40,6 +43,13 @@ class StressOptions(MeshOptions, total=False):
     engine: Literal["kernel", "ufl"]
     terms: Terms | None
     bcs: Conditions | None
+    thrombus_material: Tissue
+    calcification_material: Tissue
+    porous_thrombus: bool
+    age: float | None
+    sex: str | None
+    family_history: str | bool | None
+    normal_diameter: Quantity
 
 
 def _loaded(given: Tissue) -> Material | UflEnergy:
@@ -67,6 +77,10 @@ class StressSettings:
     unloaded: bool
     sampling: Sampling | None
     engine: str
+    inclusions: dict[str, Material | UflEnergy]
+    patient: Patient | None
+    by_default: bool
+    """Whether the wall's material was left to nnmat."""
     mesh: MeshSettings
     mesh_options: list[str]
 
@@ -75,8 +89,23 @@ class StressSettings:
         """The depths, from 0 to 1, between the layers."""
         return interfaces(self.layers)
 
+    def for_wall(self, wall: Wall) -> "StressSettings":
+        """With the defaults that thrombus brings."""
+        if not wall.thrombus:
+            if self.loading.porous:
+                raise InputError("--porous-thrombus needs thrombus; give it with --thrombus or --outer")
+            return self
+        layers = self.layers
+        if self.by_default:
+            aged = getattr(layers[0][1], "notes", None)
+            notes = ["--age does not enter: no published stiffness of abdominal aneurysms by age was found."] * bool(
+                aged
+            )
+            layers = [(1.0, replace(load_material(ABDOMINAL_MATERIAL), notes=notes))]
+        return replace(self, layers=layers, patient=self.patient or Patient())
+
     @staticmethod
-    def parse(material: Materials, **options: Unpack[StressOptions]) -> "StressSettings":
+    def parse(material: Materials | None, **options: Unpack[StressOptions]) -> "StressSettings":
         """Check the arguments of `nnmat.wall_stress`."""
         left: dict[str, Any] = dict(options)
 
@@ -91,6 +120,7 @@ class StressSettings:
             quantity("bulk_modulus", BULK_MODULUS, units.STRESS, zero=False),
             left.pop("terms", None),
             left.pop("bcs", None),
+            left.pop("porous_thrombus", False),
         )
         strength = left.pop("strength", ())
         strength = [units.parse(s, units.STRESS, "--strength") for s in np.array(strength, dtype=object, ndmin=1)]
@@ -109,17 +139,37 @@ class StressSettings:
         if sampling and not loading.pressure:
             raise InputError("intervals need a pressure")
 
+        by_default = material is None
+        if (age := left.pop("age", None)) is not None:
+            if not (by_default or material == DEFAULT_MATERIAL):
+                raise InputError(f"--age moves {DEFAULT_MATERIAL}; another material has a stiffness of its own")
+            material = at_age(age)
+        material = DEFAULT_MATERIAL if material is None else material
+        inclusions = {name: _loaded(left.pop(f"{name}_material", name)) for name in ("thrombus", "calcification")}
+        known_patient = any(left.get(name) is not None for name in ("sex", "family_history", "normal_diameter"))
+        patient = Patient(
+            either(left.pop("sex", None), "--sex", ("male", "m", "man"), ("female", "f", "woman", "w")),
+            either(
+                left.pop("family_history", None),
+                "--family-history",
+                ("yes", "y", "true", "1"),
+                ("no", "n", "false", "0"),
+            ),
+            quantity("normal_diameter", NORMAL_DIAMETER, units.LENGTH, zero=False),
+        )
         given: Any = material if isinstance(material, list | tuple) else [(1.0, material)]
         layers = [(units.parse(share, {"": 1.0, "%": 0.01}, "a layer's share"), _loaded(one)) for share, one in given]
         regions = {name: _loaded(one) for name, one in (left.pop("regions", None) or {}).items()}
         vary = left.pop("vary", None) or {}
-        tissues = [*(one for _, one in layers), *regions.values()]
+        tissues = [*(one for _, one in layers), *regions.values(), *inclusions.values()]
         needs_ufl = loading.is_custom or any(isinstance(one, UflEnergy) for one in tissues)
         if (engine := left.pop("engine", "ufl" if needs_ufl else "kernel")) not in ("kernel", "ufl"):
             raise InputError(f'--engine is "{engine}"; it must be kernel or ufl')
         if needs_ufl and (engine != "ufl" or unloaded or sampling):
             raise InputError("an energy, terms or bcs of your own need --engine ufl, without --unloaded or --samples")
-        known = dict.fromkeys(name for one in tissues for name in one.parameters)
+        if loading.porous and engine == "ufl":
+            raise InputError("--porous-thrombus presses on a surface inside the mesh, which only --engine kernel does")
+        known = dict.fromkeys(name for one in tissues[:-2] for name in one.parameters)
         if unknown := set(vary) - set(known):
             raise InputError(f"no material has a parameter {min(unknown)}; there are {', '.join(known)}")
         mesh = MeshSettings.parse(**left)
@@ -128,4 +178,18 @@ class StressSettings:
                 mesh, depths=_sheets(mesh.depths, interfaces(layers), by_shares=np.ndim(left.get("layers", 0)) > 0)
             )
         mesh_options = sorted(name for name, value in left.items() if value is not None)
-        return StressSettings(layers, regions, vary, loading, strength, unloaded, sampling, engine, mesh, mesh_options)
+        return StressSettings(
+            layers,
+            regions,
+            vary,
+            loading,
+            strength,
+            unloaded,
+            sampling,
+            engine,
+            inclusions,
+            patient if known_patient else None,
+            by_default,
+            mesh,
+            mesh_options,
+        )

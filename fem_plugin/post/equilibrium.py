@@ -24,20 +24,24 @@ def equilibrium_error(case: Case, displacement: np.ndarray, cauchy: np.ndarray) 
     foot = KDTree(lumen.points).query(wall.roots)[1]
     free = ~np.isin(np.arange(len(x)), np.concatenate(wall.ends))
     faces = wall.cells[:, topology.CELL_FACES[wall.cells.shape[1]]]
-    pushed = (case.loading.pressure or case.loading.imaged_at) * topology.area_vectors(x, wall.lumen)
+    loaded = wall.loaded(porous=case.loading.porous)[0]
+    load = case.loading.pressure or case.loading.imaged_at
+    pushed, enclosed = (load * topology.area_vectors(x, faces) for faces in (loaded, wall.lumen))
     springs = case.loading.support * topology.length(topology.area_vectors(wall.points, wall.outer))
     uncovered, errors = lumen.distance_from(lumen.border[:, 0]), []
     for _ in range(CUTS):
         distance = lumen.distance_from(int(uncovered.argmax()))
         uncovered = np.minimum(uncovered, distance)
         inside = np.clip(0.5 + (1 - distance / lumen.radius) / BAND, 0, 1)[foot] * free
-        covered = inside[wall.lumen].mean(1)
+        # With thrombus, the patch takes along what lies under it, down to the blood.
+        covered = inside[loaded].mean(1)
         pressure = covered @ pushed
-        if topology.length(pressure) <= 0.5 * covered @ topology.length(pushed):
+        on_wall = inside[wall.lumen].mean(1)
+        if topology.length(net := on_wall @ enclosed) <= 0.5 * on_wall @ topology.length(enclosed):
             continue  # wrapped around a narrow branch, the patch has almost no net force to compare with
         ring = np.flatnonzero(np.ptp(inside[wall.cells], axis=1))
         sections = np.einsum("cf,cfi->ci", inside[faces[ring]].mean(2), topology.area_vectors(x, faces[ring]))
         support = springs @ (inside[wall.outer, None] * displacement[wall.outer]).mean(1)
         imbalance = np.einsum("cij,cj->i", cauchy[ring], sections) - pressure * (case.loading.pressure > 0) + support
-        errors.append(topology.length(imbalance) / topology.length(pressure))
+        errors.append(topology.length(imbalance) / topology.length(net))
     return float(np.max(errors)) if errors else None

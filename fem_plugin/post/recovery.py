@@ -10,19 +10,29 @@ import numpy as np
 from nnmat import units
 from nnmat.fem_plugin.model.case import Case
 from nnmat.fem_plugin.post.equilibrium import equilibrium_error
+from nnmat.fem_plugin.post.rupture import Patient
+from nnmat.fem_plugin.post.sac import lumen_diameters, sizes
 from nnmat.fem_plugin.prestress.dents import Patch, compressed_patches
 from nnmat.fem_plugin.prestress.inflation import Solution
 from nnmat.laws.material import orthonormal_axes
 from nnmat.meshes import cells as topology
 from nnmat.meshes.coordinates.centreline import Centreline, centreline, equivalent_diameter
 
-STRETCH_MARGIN = 0.01
+STRETCH_MARGIN = 0.05  # of the tested strain: so little extrapolation is within a fit's own scatter
 
 
 def quantile(values: np.ndarray, weights: np.ndarray, share: float) -> float:
     """A weighted quantile, continuous in the values."""
     order = np.argsort(values)
     return float(np.interp(share * weights.sum(), np.cumsum(weights[order]) - weights[order] / 2, values[order]))
+
+
+def _statistics(values: np.ndarray, weights: np.ndarray) -> dict[str, float]:
+    return {
+        "median": quantile(values, weights, 0.5),
+        "p99": quantile(values, weights, 0.99),
+        "peak": float(values.max()),
+    }
 
 
 def measures(cauchy: np.ndarray, F: np.ndarray) -> dict[str, np.ndarray]:
@@ -42,6 +52,8 @@ class Recovery:
     solution: Solution
     strength: Sequence[float] = ()
     """None, one for the largest principal stress, or a circumferential and an axial one, in kPa."""
+    patient: Patient | None = None
+    """Given for an abdominal aneurysm, whose strength then follows from its shape."""
 
     def __repr__(self) -> str:
         return f"<Recovery of {self.case.wall.source}>"
@@ -89,13 +101,14 @@ class Recovery:
 
     @cached_property
     def beyond_data(self) -> np.ndarray | None:
-        """Whether each cell is stretched outside its material's data. None if no material came from data."""
+        """Whether each cell is stretched farther than its material was tested. None if no material came from data.
+
+        Shortening does not count: fibres are then slack, whatever the law has learned.
+        """
         tested = [(p.cells, np.array(r)) for p in self.case.parts if (r := p.material.provenance.stretch_range)]
         beyond = np.zeros(len(self.stretches), dtype=bool)
         for cells, limits in tested:
-            beyond[cells] = (
-                abs(self.stretches[cells] - np.clip(self.stretches[cells], *limits.T)) > STRETCH_MARGIN
-            ).any(1)
+            beyond[cells] = (self.stretches[cells] > limits[:, 1] + STRETCH_MARGIN * (limits[:, 1] - 1)).any(1)
         return beyond if tested else None
 
     @cached_property
@@ -104,6 +117,36 @@ class Recovery:
         names = ["principal"] if len(self.strength) == 1 else ["circumferential", "axial"]
         ratios = [self.stress[name] / strength for name, strength in zip(names, self.strength)]
         return np.max(ratios, axis=0) if ratios else None
+
+    @cached_property
+    def local_strength(self) -> np.ndarray | None:
+        """The strength of an abdominal aneurysm at each face, in kPa. A branch counts as of normal width."""
+        if self.patient is None:
+            return None
+        wall, line = self.case.wall, self.centreline
+        station = line.stations(wall.points[wall.lumen].mean(1))
+        diameters = np.where(station < 0, 0, line.diameter[station] + (2 * wall.thrombus.inset if wall.thrombus else 0))
+        return self.patient.strength(wall.thrombus.thickness if wall.thrombus else 0 * diameters, diameters)
+
+    @cached_property
+    def rupture_index(self) -> np.ndarray | None:
+        """Wall-mean stress over the local strength, or over the strength that was stated."""
+        if self.strength or self.local_strength is None:
+            return self.over_strength
+        return self.stress["principal"] / self.local_strength
+
+    @cached_property
+    def lumen_diameter(self) -> np.ndarray:
+        """The diameter of the blood at each station, in the image."""
+        thrombus = self.case.wall.thrombus
+        return lumen_diameters(thrombus, self.centreline) if thrombus else self.centreline.diameter
+
+    def _by_region(self) -> dict[str, dict[str, float]]:
+        """The largest principal stress in each part's own cells, by volume."""
+        wall, principal = self.case.wall, np.linalg.eigvalsh(self.solution.cauchy)[:, 2]
+        volumes, counted = topology.volumes(wall.points, wall.cells), self.counted[wall.foot]
+        chosen = {part.name: part.cells[counted[part.cells]] for part in self.case.parts}
+        return {name: _statistics(principal[cells], volumes[cells]) for name, cells in chosen.items() if len(cells)}
 
     @cached_property
     def counted(self) -> np.ndarray:
@@ -127,12 +170,7 @@ class Recovery:
         counted = self.counted & np.isfinite(values)
         if not counted.any():
             return {}
-        values, areas = values[counted], self.case.wall.areas[counted]
-        return {
-            "median": quantile(values, areas, 0.5),
-            "p99": quantile(values, areas, 0.99),
-            "peak": float(values.max()),
-        }
+        return _statistics(values[counted], self.case.wall.areas[counted])
 
     @cached_property
     def centreline(self) -> Centreline:
@@ -197,14 +235,17 @@ class Recovery:
             "stress_over_strength": None if self.over_strength is None else self.statistics(self.over_strength),
             "share_beyond_data": None
             if self.beyond_data is None
-            else float(np.average(self.beyond_data, weights=volumes)),
+            else float(np.average(self.beyond_data, weights=volumes * wall.in_wall)),
             "share_counted": float(np.average(self.counted, weights=wall.areas)),
             "support_share": self._support_share(),
-            "max_diameter_mm": float(line.diameter[sound].max()),
+            **sizes(wall, line, self.lumen_diameter, sound),
+            "rupture_index": None if self.rupture_index is None else self.statistics(self.rupture_index),
+            "region_stress_kPa": self._by_region() if len(case.parts) > 1 else None,
             "distensibility_per_mmHg": float(widening / rise) if rise and not self.solution.shape_kept else None,
             "centreline": {
                 "distance_mm": line.distance.round(3).tolist(),
                 "imaged_diameter_mm": line.diameter.round(4).tolist(),
+                "lumen_diameter_mm": self.lumen_diameter.round(4).tolist(),
                 "loaded_diameter_mm": self.loaded_diameter.round(4).tolist(),
             },
         }

@@ -9,6 +9,7 @@ import numpy as np
 from nnmat import units
 from nnmat.errors import place
 from nnmat.fem_plugin.post.recovery import Recovery, quantile
+from nnmat.fem_plugin.post.sac_report import sac_section
 from nnmat.io import page
 from nnmat.laws.material import Material
 from nnmat.mechanics.sheet import stretches_at
@@ -26,6 +27,7 @@ SAMPLED = {
     "p99_stress_kPa": "99th-percentile stress (kPa)",
     "p99_strain": "99th-percentile strain",
     "p99_stress_over_strength": "99th-percentile stress over strength",
+    "p99_rupture_index": "99th-percentile rupture index",
     "diameter_change_mm": "Mean change in diameter (mm)",
 }
 
@@ -50,7 +52,7 @@ def _headline(summary: dict[str, Any]) -> page.Block:
             "Stress over strength",
             ratio and f"{ratio['p99']:.2f} at the 99th percentile, {ratio['peak']:.2f} at the peak",
         ),
-        ("Largest diameter in the image", f"{summary['max_diameter_mm']:.3g} mm"),
+        ("Largest diameter of the lumen in the image", f"{summary['max_diameter_mm']:.3g} mm"),
         ("Largest displacement from the image", f"{summary['max_displacement_mm']:.3g} mm"),
         (
             "Area distensibility, median",
@@ -75,6 +77,9 @@ def _viewer(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
     shown += [(STRAINS[name], "", values) for name, values in recovery.strain.items()]
     shown += [] if recovery.over_strength is None else [("Stress over strength", "", recovery.over_strength)]
     shown += [("Displacement", "mm", topology.length(recovery.solution.displacement)[wall.lumen].mean(1))]
+    if recovery.local_strength is not None and recovery.rupture_index is not None:
+        shown += [("Rupture index", "", recovery.rupture_index), ("Strength", "kPa", recovery.local_strength)]
+    shown += [("Thrombus thickness", "mm", wall.thrombus.thickness)] if wall.thrombus else []
     shown += [("Thickness", "mm", wall.thickness)]
     marked = np.flatnonzero(recovery.needs_support)
     edges = topology.half_edges(faces[marked])
@@ -94,7 +99,7 @@ def _viewer(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
             "outlined": np.repeat(marked, faces.shape[1])[topology.twins(edges) < 0].tolist(),
             "fields": fields,
             "colours": matplotlib.colormaps["viridis"](np.linspace(0, 1, 128), bytes=True)[:, :3].tolist(),
-            "caption": "Means through the wall, drawn on the imaged lumen. Drag to turn; Ctrl and the wheel zoom. The "
+            "caption": "Means through the wall, drawn on its inner surface. Drag to turn; Ctrl and the wheel zoom. The "
             "ring marks the peak, on either side. Pale zones, next to the ends, are left out of the statistics."
             + " A red line surrounds what needs support from outside."
             * bool(len(marked)),
@@ -126,7 +131,9 @@ def _along(recovery: Recovery) -> page.Block:
         bottom.plot(
             line.distance, recovery.loaded_diameter, label=f"at {recovery.case.loading.pressure / MMHG:.4g} mmHg"
         )
-        bottom.set(xlabel="distance from the widest end (mm)", ylabel="lumen diameter (mm)")
+        if wall.thrombus:
+            bottom.plot(line.distance, recovery.lumen_diameter, "C3", label="the lumen alone")
+        bottom.set(xlabel="distance from the widest end (mm)", ylabel="diameter inside the wall (mm)")
         bottom.sharex(top)
         for axis in (top, bottom):
             axis.legend(loc="upper left", bbox_to_anchor=(1, 1))
@@ -138,7 +145,11 @@ def _along(recovery: Recovery) -> page.Block:
 def _materials(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]:
     blocks = []
     stress = np.linspace(0, 1, 40)[:, None] ** 2 * max(1.3 * summary["p99_stress_kPa"], 1.0)
-    for part in (part for part in recovery.case.parts if isinstance(part.material, Material)):
+    for part in (
+        part
+        for part in recovery.case.parts
+        if isinstance(part.material, Material) and recovery.case.wall.in_wall[part.cells].any()
+    ):
         material, reached = part.known, recovery.stretches[part.cells]
         with page.figure(1, 2, width=4.7) as (figure, (axes,)):
             for ratio, name in ((1, 1), "equal stresses"), ((1, 0.5), "as in a closed tube, 2 : 1"):
@@ -193,7 +204,14 @@ def _uncertainty(found: dict[str, Any]) -> list[page.Block]:
         ]
         for name, item in found["intervals"].items()
     ]
-    header = ["Quantity", "5%", "Median", "95%", "From material", "thickness", "pressure", "method", "Dominant input"]
+    header = [
+        "Quantity",
+        "5%",
+        "Median",
+        "95%",
+        *(f"From {name}" for name in next(iter(found["intervals"].values()))["shares"]),
+        "Dominant input",
+    ]
     words = (
         f"90% intervals from {found['samples']} samples, and each input's share of the variance. Standard deviations: "
         f"thickness {found['thickness_sd_mm']:.3g} mm, pressure {_pressure(found['pressure_sd_kPa'])}, method 3% "
@@ -227,8 +245,11 @@ def _unloaded(found: dict[str, Any]) -> list[page.Block]:
 def _assumptions(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
     case, wall = recovery.case, recovery.case.wall
     low, middle, high = np.quantile(wall.thickness, [0.01, 0.5, 0.99])
-    imaged = f"{_pressure(case.loading.imaged_at)}, carried by the wall alone" if case.loading.imaged_at else "unloaded"
+    imaged = (
+        f"{_pressure(case.loading.imaged_at)}, with no support from outside" if case.loading.imaged_at else "unloaded"
+    )
     acting = "on the imaged shape" if recovery.solution.shape_kept else "following the wall"
+    acting += ", through porous thrombus" * case.loading.porous
     rows = [
         ("Geometry", " ".join([f"{wall.source}.", *wall.notes])),
         ("Imaged state", imaged),
@@ -249,10 +270,18 @@ def _assumptions(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
             "Tissue support",
             f"{case.loading.support:.3g} kPa/mm, anchored at the image" if case.loading.support else "none",
         ),
-        ("Strength", " and ".join(f"{x:.4g} kPa" for x in recovery.strength) or "not stated"),
+        (
+            "Strength",
+            " and ".join(f"{x:.4g} kPa" for x in recovery.strength)
+            or ("by Vande Geest's regression" if recovery.patient else "not stated"),
+        ),
         ("Statistics", f"by area, over the {summary['share_counted']:.0%} of the wall that is away from the ends"),
         ("Layers", "divided at " + ", ".join(f"{depth:.0%}" for depth in case.layers) + " of the thickness"),
-        ("Not modelled", "blood flow, thrombus, calcification, residual stress, axial tethering, root motion, contact"),
+        (
+            "Not modelled",
+            "thrombus, calcification, " * (not wall.thrombus)
+            + "blood flow, residual stress, axial tethering, root motion, contact",
+        ),
     ]
     return page.table(["Assumption", "Value"], rows)
 
@@ -261,6 +290,7 @@ def write_report(path: Path, recovery: Recovery, summary: dict[str, Any]) -> Non
     """Write report.html."""
     sections = {
         "": [*page.warnings(summary["warnings"]), _viewer(recovery, summary), _headline(summary)],
+        "The sac": sac_section(recovery, summary),
         "Support from outside": summary["outside_support"] and _outside_support(summary["outside_support"]),
         "Uncertainty": summary["uncertainty"] and _uncertainty(summary["uncertainty"]),
         "Along the vessel": [_along(recovery)],

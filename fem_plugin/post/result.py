@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -124,6 +124,10 @@ class Result:
                 f"The peak is a local concentration, on a wall {wall.thickness[peak]:.2g} mm thick, and depends on "
                 "the mesh. Compare patients by the 99th percentile."
             )
+        if (patient := self.recovery.patient) and not self.recovery.strength and None in astuple(patient):
+            warnings.append(
+                "The strength lacks --sex or --family-history, and takes the middle of each that is missing."
+            )
         if not wall.interior.any():
             warnings.append("The vessel is so short that its held ends affect all of it.")
         return {
@@ -167,6 +171,16 @@ class Result:
             f"{s['geometry']}: stress {s['p99_stress_kPa']:.4g} kPa at the 99th percentile, {s['peak_stress_kPa']:.4g} "
             f"kPa at the peak, {s['median_stress_kPa']:.4g} kPa median; equilibrium error {error}"
         ]
+        if self.wall.thrombus:
+            lines.append(
+                f"Outer diameter {s['max_outer_diameter_mm']:.3g} mm, with {s['thrombus_volume_ml']:.3g} ml of thrombus"
+            )
+        if self.recovery.patient:
+            lines.append(
+                "Rupture index {p99:.2f} at the 99th percentile, and {peak:.2f} at the peak".format(
+                    **s["rupture_index"]
+                )
+            )
         for name, item in (s["uncertainty"] or {"intervals": {}})["intervals"].items():
             lines.append(
                 f"{name}: 90% within {item['low']:.4g} to {item['high']:.4g}; dominant input: {item['dominant']}"
@@ -179,16 +193,21 @@ class Result:
         recovery, foot = self.recovery, self.wall.foot
         optional = {
             "stress_over_strength": None if recovery.over_strength is None else recovery.over_strength[foot],
+            "rupture_index": None
+            if recovery.rupture_index is None
+            else recovery.rupture_index[foot] * self.wall.in_wall,
+            "strength_kPa": None if recovery.local_strength is None else recovery.local_strength[foot],
+            "thrombus_thickness_mm": self.wall.thrombus and self.wall.thrombus.thickness[foot],
             "beyond_data": None if recovery.beyond_data is None else recovery.beyond_data.astype(np.uint8),
             "synthetic_material": np.ones(len(foot), np.uint8) if self.summary["synthetic_material"] else None,
         }
         return {
             "cauchy_kPa": self.solution.cauchy.reshape(-1, 9),
             **{f"{name}_kPa": values for name, values in measures(self.solution.cauchy, self.solution.F).items()},
-            **{f"wall_mean_{name}_kPa": values[foot] for name, values in recovery.stress.items()},
+            **{f"wall_mean_{name}_kPa": values[foot] * self.wall.in_wall for name, values in recovery.stress.items()},
             **recovery.cell_strain,
             "needs_support": recovery.needs_support[foot].astype(np.uint8),
-            "counted": recovery.counted[foot].astype(np.uint8),
+            "counted": (recovery.counted[foot] & self.wall.in_wall).astype(np.uint8),
             **{name: values for name, values in optional.items() if values is not None},
         }
 

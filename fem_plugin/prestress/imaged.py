@@ -134,9 +134,7 @@ class _ImagedBody(Body):
             nodes = self.partition.cells[cells]
             kernel = _imaged_kernel(region.law, constants.shape[1], nodes.shape[1], system.symmetric)
             X = self.partition.points.take(nodes, axis=0)
-            system.add(
-                nodes, *kernel(X, u.take(nodes, axis=0), self.axes[cells], np.array(self.bulk_modulus), constants)
-            )
+            system.add(nodes, *kernel(X, u.take(nodes, axis=0), self.axes[cells], self.bulk_moduli(cells), constants))
 
 
 def _prestrain(body: Body, u: np.ndarray) -> np.ndarray:

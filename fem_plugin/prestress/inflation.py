@@ -110,7 +110,7 @@ def _loaded_on(solver: Solver, case: Case, imaged: _Image) -> Solution | None:
 
 def _refuse_balloon(case: Case, solution: Solution) -> None:
     """A wall that gives way all over has no stress to report: no shape is to blame."""
-    now, imaged = (topology.length(F[..., 0]) for F in (solution.F, solution.imaged_F))
+    now, imaged = (topology.length(F[case.wall.in_wall, :, 0]) for F in (solution.F, solution.imaged_F))
     rise = np.log(max(case.loading.pressure / case.loading.imaged_at, 1))
     if 0 < BALLOONING * rise < 2 * np.median(np.log(now / imaged)):
         raise SolveError(

@@ -83,7 +83,11 @@ class _InverseBody(Body):
                 continue
             shift, sums = u[nodes], self._sums(region, cells, constants, u[nodes])
             step = 1e-7 * np.cbrt(sums.volumes[:, 1:])
-            bulk = self.bulk_modulus / sums.volumes[:, :1] * self._dilation(region, cells, constants, shift, sums)
+            bulk = (
+                self.bulk_moduli(cells)[:, None]
+                / sums.volumes[:, :1]
+                * self._dilation(region, cells, constants, shift, sums)
+            )
             blocks = sums.volume_gradient[:, :, None] * bulk[:, None, :]
             for column, nudge in enumerate(np.eye(blocks.shape[2]).reshape(-1, *shift.shape[1:])):
                 nudged = self._sums(region, cells, constants, shift + step[..., None] * nudge)

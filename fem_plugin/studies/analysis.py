@@ -16,7 +16,6 @@ from nnmat.fem_plugin.prestress.unloaded import unload
 from nnmat.fem_plugin.solver.libraries import check_libraries
 from nnmat.fem_plugin.solver.ranks import on_root, together
 from nnmat.fem_plugin.studies.sampling import intervals
-from nnmat.io.materials import DEFAULT_MATERIAL
 from nnmat.meshes.wall.layers import with_interfaces
 from nnmat.meshes.wall.mesher import meshed
 from nnmat.meshes.wall.wall import Wall
@@ -29,11 +28,11 @@ def analyse(geometry: str | Path | Wall, settings: StressSettings, comm: MPI.Com
         raise InputError(f"{settings.mesh_options[0]} is no option for a wall that is already meshed")
     with together(comm):
         wall = geometry if isinstance(geometry, Wall) else on_root(comm, lambda: meshed(Path(geometry), settings.mesh))
-        wall = with_interfaces(wall, settings.interfaces)
-        parts = assign(wall, settings.layers, settings.regions, settings.vary)
+        wall, settings = with_interfaces(wall, settings.interfaces), settings.for_wall(wall)
+        parts = assign(wall, settings.layers, settings.regions, settings.vary, settings.inclusions)
         case = Case(wall, parts, settings.loading, tuple(settings.interfaces) or (0.5,), settings.engine)
         try:
-            recovery = Recovery(case, inflate(case, comm), settings.strength)
+            recovery = Recovery(case, inflate(case, comm), settings.strength, settings.patient)
         except SolveError as error:
             raise SolveError(f"{wall.source}: {error}") from error
         result = Result(
@@ -47,7 +46,7 @@ def analyse(geometry: str | Path | Wall, settings: StressSettings, comm: MPI.Com
 
 def wall_stress(
     geometry: str | Path | Wall,
-    material: Materials = DEFAULT_MATERIAL,
+    material: Materials | None = None,
     *,
     comm: MPI.Comm = MPI.COMM_WORLD,
     **options: Unpack[StressOptions],
@@ -59,6 +58,10 @@ def wall_stress(
     `ends` are "clamped" or "sliding", `support` is the stiffness of the tissue around, and `bulk_modulus` is 50 MPa.
     `strength` is one stress, or a circumferential and an axial one. `unloaded` also seeks the stress-free shape.
     `samples` carries the uncertainty of the material, `thickness_sd` and `pressure_sd` to intervals.
+    The default material is human-aorta-synthetic, which `age` moves to that age's stiffness; with thrombus it is
+    abdominal-aneurysm-synthetic. `thrombus_material` and `calcification_material` replace the published ones, and
+    with `porous_thrombus` the pressure acts on the wall. `sex`, `family_history` and `normal_diameter` give the
+    strength for the rupture index.
     `engine="ufl"` has dolfinx assemble the weak form. A material may then be any function (F, circumferential, axial)
     that gives a UFL energy, or an exported module. `terms(domain, u, v)` adds to the residual and `bcs(domain)` lists
     boundary conditions; both act from the image on, and `ends="free"` leaves the ends to them.

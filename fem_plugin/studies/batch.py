@@ -19,7 +19,7 @@ from nnmat.fem_plugin.post.result import remove_results
 from nnmat.fem_plugin.solver.libraries import check_libraries
 from nnmat.fem_plugin.solver.ranks import on_root
 from nnmat.fem_plugin.studies.analysis import analyse
-from nnmat.io.materials import DEFAULT_MATERIAL, record
+from nnmat.io.materials import record
 from nnmat.io.output import check_writable, write_csv
 from nnmat.meshes.io.geometry import files_of
 
@@ -28,6 +28,8 @@ COLUMNS = (
     "peak_stress_kPa",
     "median_stress_kPa",
     "max_diameter_mm",
+    "max_outer_diameter_mm",
+    "thrombus_volume_ml",
     "max_displacement_mm",
     "distensibility_per_mmHg",
     "share_beyond_data",
@@ -55,14 +57,22 @@ def _key(settings: StressSettings, options: Mapping[str, object]) -> str | None:
     None if an option is a function or the like: nothing tells whether it has changed.
     """
     folders = [Path(package.__path__[0]) for package in (nnmat, meshes, fem_plugin)]
-    code = hashlib.sha256(b"".join(file.read_bytes() for folder in folders for file in sorted(folder.rglob("*.py"))))
-    tissues = [*settings.layers, *settings.regions.items()]
-    if any(isinstance(one, UflEnergy) for _, one in tissues):
+    code = hashlib.sha256(
+        b"".join(
+            file.read_bytes() for folder in folders for file in sorted([*folder.rglob("*.py"), *folder.rglob("*.json")])
+        )
+    )
+    tissues = [*settings.layers, *settings.regions.items(), *settings.inclusions.items()]
+    if settings.mesh.selection.outer or any(isinstance(one, UflEnergy) for _, one in tissues):
         return None
     materials = [(key, record(one)) for key, one in tissues if not isinstance(one, UflEnergy)]
-    others = sorted((name, value) for name, value in options.items() if name != "regions")
+    others = sorted(
+        (name, value)
+        for name, value in options.items()
+        if name not in ("regions", "thrombus_material", "calcification_material")
+    )
     try:
-        return json.dumps([code.hexdigest(), materials, others], default=lambda x: x.tolist())
+        return json.dumps([code.hexdigest(), materials, settings.by_default, others], default=lambda x: x.tolist())
     except AttributeError:
         return None
 
@@ -87,7 +97,7 @@ def _finished(folder: Path, digest: str) -> dict[str, Any] | None:
 def wall_stress_table(
     geometries: Sequence[str | Path],
     folder: str | Path,
-    material: Materials = DEFAULT_MATERIAL,
+    material: Materials | None = None,
     *,
     log: Callable[[str], None] = lambda line: None,
     comm: MPI.Comm = MPI.COMM_WORLD,
@@ -101,6 +111,8 @@ def wall_stress_table(
     paths = [Path(geometry) for geometry in geometries]
     folder = Path(folder)
     settings = StressSettings.parse(material, **options)
+    if settings.mesh.selection.outer and len(paths) > 1:
+        raise InputError("--outer is the surface around one lumen; solve each such patient alone")
     check_libraries()
     on_root(comm, partial(check_writable, folder))
     key = _key(settings, options)

@@ -1,7 +1,6 @@
 """A living patient's parameters, from how much the aorta widens between two pressures.
 
-The search runs on a straight tube. For scans, two
-finite-element solves then measure the tube's error, ring by ring.
+The search runs on a straight tube. For scans, two finite-element solves then measure the tube's error, ring by ring.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,11 +14,11 @@ from scipy.optimize import least_squares
 import nnmat
 from nnmat import units
 from nnmat.errors import InputError
-from nnmat.io.materials import load_model
+from nnmat.io.materials import DEFAULT_MATERIAL, load_model
 from nnmat.laws.law import NNMAT
 from nnmat.laws.material import Material, Model, Uncertainty
 from nnmat.mechanics.response import strain_gain
-from nnmat.mechanics.sheet import Sheet, rising_root, stretched
+from nnmat.mechanics.sheet import Sheet, rising_root, stretched, stretches_at
 from nnmat.meshes.coordinates.centreline import centreline
 from nnmat.meshes.coordinates.widening import widening
 from nnmat.meshes.wall.settings import DEFAULT_THICKNESS, MeshOptions
@@ -33,6 +32,12 @@ LARGEST_WIDENING = 0.4  # of ln(diameter): twice what a young aorta does
 DEPTHS = np.array([-1, 1]) / np.sqrt(3)  # Gauss points through the wall
 # A material that misses the measured widening by more standard deviations than this does not describe the patient.
 MISS = 2.0
+STATED_ERROR = 0.05  # of a distensibility that the user states
+BLOOD_DENSITY = 1060.0  # kg/m^3
+# The ascending aorta by MRI: 6.2e-3 per mmHg at 32 years, and 1.8e-3 less a decade. A straight line would reach zero
+# at 66, so the fall is taken as exponential, with that slope at first. The spread within an age is our own choice.
+DISTENSIBILITY_AT_32, STIFFENING, AGE_SPREAD = 6.2e-3, 0.18 / 6.2, 0.4
+AGES = (20, 95)
 
 
 @dataclass(frozen=True)
@@ -114,6 +119,39 @@ def _from_diameters(first: float, second: float, thickness: Any = DEFAULT_THICKN
     return _Rings(np.array([first]), np.array([wall]), np.log([second / first]))
 
 
+def _distensibility(stated: Quantity | None, velocity: Quantity | None) -> float:
+    """Of the area, per kPa. Bramwell and Hill's relation gives it from the speed of the pulse."""
+    if stated is not None:
+        return units.parse(stated, units.DISTENSIBILITY, "--distensibility")
+    return 1e3 / (BLOOD_DENSITY * units.parse(velocity or 0.0, units.SPEED, "--pulse-wave-velocity") ** 2)
+
+
+def _with_own_range(material: Material, typical: Material) -> Material:
+    """A subject of a class counts as tested up to the stresses that the typical one was, along each axis."""
+    reached = np.where(np.eye(2), np.array(typical.provenance.stretch_range)[:, 1], 1.0)
+    stress = Sheet(stretched(reached)).stress(NNMAT, typical.weights)
+    own = np.diag(stretches_at(NNMAT, material.weights, stress, np.where(np.eye(2), np.nan, 1.0)))
+    limits = [[low, float(high)] for (low, _), high in zip(typical.provenance.stretch_range or [], own)]
+    return replace(material, provenance=replace(material.provenance, stretch_range=limits))
+
+
+def at_age(age: float) -> Material:
+    """The default material with the published distensibility of an age, and with the spread among people of it."""
+    if not AGES[0] <= age <= AGES[1]:
+        raise InputError(f"--age is {age:g}; published values reach from {AGES[0]} to {AGES[1]} years")
+    per_mmHg = DISTENSIBILITY_AT_32 * np.exp(-STIFFENING * (age - 32))
+    change = 30 * (np.sqrt(1 + 40 * per_mmHg) - 1)
+    centre, spread = (
+        calibrate(30.0, 30 + change, DEFAULT_MATERIAL, pressures=("80 mmHg", "120 mmHg"), diameter_sd=share * change)
+        for share in (0.01, AGE_SPREAD)
+    )
+    source = f"a subject of {age:g} years in the class of {centre.model and centre.model.provenance.source}"
+    note = f"At {age:g} years, an aorta 30 mm wide is taken to distend by {1e3 * per_mmHg:.2g}e-3 of its area per mmHg."
+    return replace(
+        centre, provenance=replace(centre.provenance, source=source), uncertainty=spread.uncertainty, notes=[note]
+    )
+
+
 def _directions(model: Model, covariance: np.ndarray) -> list[str]:
     """How much of the cohort's spread is left along each principal direction of the posterior."""
     root = model.root
@@ -135,15 +173,18 @@ def _directions(model: Model, covariance: np.ndarray) -> list[str]:
 
 def calibrate(
     diastole: str | Path | Wall | float,
-    systole: str | Path | Wall | float,
+    systole: str | Path | Wall | float | None,
     model: Model | str | Path,
     *,
     pressures: Sequence[Quantity],
     diameter_sd: Quantity | None = None,
+    distensibility: Quantity | None = None,
+    pulse_wave_velocity: Quantity | None = None,
     **mesh_options: Unpack[MeshOptions],
 ) -> Material:
     """The posterior of a patient's parameters, from two geometries or two lumen diameters at two pressures.
 
+    With no `systole`, an area `distensibility` or a `pulse_wave_velocity` gives the second diameter, to 5%.
     `diameter_sd` is the error of the change in diameter: by default 0.05 mm for geometries and 0.1 mm for
     diameters. Other options go to `nnmat.mesh`; the thickness is the diastolic one.
     """
@@ -155,6 +196,13 @@ def calibrate(
         raise InputError("--pressures takes two, the diastolic one first and the higher, systolic one second")
     low, high = levels
     first = _diameter(diastole)
+    if sum(value is not None for value in (systole, distensibility, pulse_wave_velocity)) != 1:
+        raise InputError("give one of a second scan or diameter, --distensibility and --pulse-wave-velocity")
+    if systole is None:
+        if first is None:
+            raise InputError("a distensibility or a pulse wave velocity goes with a diameter, such as 30mm")
+        gain = first * float(np.sqrt(1 + _distensibility(distensibility, pulse_wave_velocity) * (high - low)) - 1)
+        systole, diameter_sd = first + gain, diameter_sd or STATED_ERROR * gain
     second = _diameter(systole)
     if (first is None) != (second is None):
         raise InputError("give two geometries or two diameters, not one of each")
@@ -176,7 +224,9 @@ def calibrate(
         )
 
     shared = np.outer(error / rings.diameter, error / rings.diameter) + (MODEL_ERROR * mean) ** 2
-    noise = np.linalg.cholesky(shared + np.diag((RING_ERROR / rings.diameter) ** 2 + (MODEL_ERROR * mean) ** 2))
+    noise = np.linalg.cholesky(
+        shared + np.diag((RING_ERROR * bool(rings.solved) / rings.diameter) ** 2 + (MODEL_ERROR * mean) ** 2)
+    )
     root = cohort.root
     q = np.zeros(len(cohort.mean))
     correction = np.ones(len(rings.diameter))
@@ -205,7 +255,7 @@ def calibrate(
     excess = max(1.0, np.sum(found.fun[: len(noise)] ** 2) / len(noise))
     slope = found.jac[: len(noise)]
     covariance = np.linalg.inv(slope.T @ slope / excess + np.eye(len(q)))
-    material, parameters = subject(found.x), cohort.coloured(found.x)
+    material, parameters = _with_own_range(subject(found.x), cohort.material()), cohort.coloured(found.x)
     spread = cohort.network.linearise(parameters)[1] @ root @ np.linalg.cholesky(covariance)
     source = f"calibrated to widen by {own_change:.2f} mm from {low:.3g} to {high:.3g} kPa (measured: {change:.2f} mm)"
     source += f", in the class of {cohort.provenance.source}"

@@ -14,13 +14,13 @@ from scipy.special import ndtri
 from nnmat.errors import InputError
 from nnmat.fem_plugin.model.case import Case, Part
 from nnmat.fem_plugin.post.recovery import Recovery
+from nnmat.fem_plugin.post.rupture import STRENGTH_SPREAD
 from nnmat.fem_plugin.prestress.inflation import inflate
 from nnmat.laws.material import orthonormal_axes
 from nnmat.mechanics.sheet import stretches_at
 
 MAX_SAMPLES = 10_000
 PROBE = 1.4  # standard deviations from the nominal case to a correcting solve
-INPUTS = ("material", "thickness", "pressure", "method")
 METHOD_ERROR = 0.03  # relative, from the mesh and the prestress, on a smooth aneurysm; next to branches it is larger
 
 
@@ -50,6 +50,9 @@ def outputs(recovery: Recovery) -> dict[str, float]:
     """The figures that get intervals."""
     fields = {"p99_stress_kPa": recovery.stress["principal"], "p99_strain": recovery.strain["strain"]}
     fields |= {} if recovery.over_strength is None else {"p99_stress_over_strength": recovery.over_strength}
+    fields |= (
+        {"p99_rupture_index": recovery.rupture_index} if recovery.patient and recovery.rupture_index is not None else {}
+    )
     figures = {name: recovery.statistics(values)["p99"] for name, values in fields.items()}
     return figures | {"diameter_change_mm": float(np.mean(recovery.loaded_diameter - recovery.centreline.diameter))}
 
@@ -86,6 +89,19 @@ class Inputs:
         """The number of normals."""
         return len(self.spreads[0]) + 2
 
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """The name of the input that each normal belongs to."""
+        names = np.full(self.count - 2, "material", dtype=object)
+        for part, spread in zip(self.case.parts, self.spreads):
+            names[spread.any(1) & (part.name == "thrombus")] = "thrombus"
+        return np.append(names, ["thickness", "pressure"])
+
+    @property
+    def names(self) -> list[str]:
+        """The inputs."""
+        return ["material", *["thrombus"] * ("thrombus" in self.groups), "thickness", "pressure"]
+
     def weights(self, part: Part, normals: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
         """Some rows of a part's weights for each sample (samples, rows, units, columns)."""
         law = part.known.law
@@ -111,6 +127,8 @@ def _membrane(recovery: Recovery, inputs: Inputs, normals: np.ndarray) -> dict[s
     strains, widenings = [], []
     for part in case.parts:
         rows = np.flatnonzero(np.isin(part.cells, case.wall.columns[faces].indices))[:16]
+        if not len(rows):
+            continue
         F = solution.F[part.cells[rows]]
         axes = orthonormal_axes(F[..., 0], F[..., 1])
         normal = np.einsum("cia,cij,cja->ca", axes, solution.cauchy[part.cells[rows]], axes)
@@ -133,6 +151,7 @@ def _membrane(recovery: Recovery, inputs: Inputs, normals: np.ndarray) -> dict[s
         "p99_stress_kPa": stress,
         "p99_strain": strain,
         "p99_stress_over_strength": stress,
+        "p99_rupture_index": stress,
         "diameter_change_mm": widening,
     }
 
@@ -142,16 +161,17 @@ def _directions(inputs: Inputs, normals: np.ndarray, cheap: dict[str, np.ndarray
     slopes = np.linalg.lstsq(
         normals, np.column_stack([v / v.mean() - 1 for v in (cheap["p99_strain"], cheap["diameter_change_mm"])])
     )[0]
-    candidates = np.hstack([slopes[:-2], *(0.01 * spread for spread in inputs.spreads)])
+    # The cheap model knows nothing of thrombus, so its stiffness always gets a direction of its own.
+    thrombus = 10.0 * (inputs.groups[:-2, None] == "thrombus")
+    candidates = np.hstack([slopes[:-2] * (thrombus == 0), thrombus, *(0.01 * spread for spread in inputs.spreads)])
     directions = np.linalg.svd(candidates, full_matrices=False)[0].T[:3] if len(candidates) else np.zeros((0, 0))
     return np.pad(directions, ((0, 0), (0, 2)))
 
 
 def sampled(recovery: Recovery, inputs: Inputs, normals: np.ndarray, comm: Any) -> dict[str, np.ndarray]:
-    """Each output (4, samples): with every input varying, then with only the material, the thickness, the pressure."""
+    """Each output (1 + inputs, samples): with every input varying, and then with each alone."""
     count = inputs.count
-    group = np.append(np.zeros(count - 2), [1, 2])
-    points = np.vstack([normals, *(normals * (group == i) for i in range(3))])
+    points = np.vstack([normals, *(normals * (inputs.groups == name) for name in inputs.names)])
     design = draw(4 * count + 20, count)
     directions = _directions(inputs, design, _membrane(recovery, inputs, design))
     # The wall is only ever thinned, as a thicker one might not fit a tight corner.
@@ -174,7 +194,7 @@ def sampled(recovery: Recovery, inputs: Inputs, normals: np.ndarray, comm: Any) 
             results[name] = factor * rough[len(probes) :]
         else:  # a figure that passes through zero, as the change in diameter does at the imaged pressure
             results[name] = terms(points) @ np.linalg.solve(terms(probes), exact)
-    return {name: values.reshape(4, -1) for name, values in results.items()}
+    return {name: values.reshape(-1, len(normals)) for name, values in results.items()}
 
 
 def intervals(recovery: Recovery, sampling: Sampling, comm: Any) -> dict[str, Any]:
@@ -186,13 +206,17 @@ def intervals(recovery: Recovery, sampling: Sampling, comm: Any) -> dict[str, An
     if not (len(inputs.spreads[0]) or thickness_sd or pressure_sd):
         raise InputError("nothing is uncertain: the material has stated values; pass --thickness-sd or --pressure-sd")
     found = {}
-    normals = draw(samples, inputs.count + 1)
-    method = np.exp(METHOD_ERROR * normals[:, -1])
-    for name, (joint, *alone) in sampled(recovery, inputs, normals[:, :-1], comm).items():
-        joint, variances = joint * method, np.var([*alone, np.median(joint) * method], axis=1)
+    factors = {"method": METHOD_ERROR} | (
+        {"strength": STRENGTH_SPREAD} if recovery.patient and not recovery.strength else {}
+    )
+    normals = draw(samples, inputs.count + len(factors))
+    for name, (joint, *alone) in sampled(recovery, inputs, normals[:, : inputs.count], comm).items():
+        spreads = [spread * (key == "method" or name == "p99_rupture_index") for key, spread in factors.items()]
+        errors, names = np.exp(normals[:, inputs.count :] * spreads).T, [*inputs.names, *factors]
+        joint, variances = joint * errors.prod(0), np.var([*alone, *(np.median(joint) * errors)], axis=1)
         found[name] = {
             **dict(zip(("low", "median", "high"), np.quantile(joint, [0.05, 0.5, 0.95], method="hazen").tolist())),
-            "shares": dict(zip(INPUTS, (variances / max(variances.sum(), 1e-300)).tolist())),
-            "dominant": INPUTS[variances.argmax()],
+            "shares": dict(zip(names, (variances / max(variances.sum(), 1e-300)).tolist())),
+            "dominant": names[variances.argmax()],
         }
     return {"samples": samples, "thickness_sd_mm": thickness_sd, "pressure_sd_kPa": pressure_sd, "intervals": found}

@@ -5,10 +5,16 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nnmat.errors import InputError, reading
-from nnmat.meshes.io.source import Content, Selection, Source, assembled
+from nnmat.meshes.io.source import Content, Sac, Selection, Source, assembled
+from nnmat.meshes.surface.triangles import Surface
+
+if TYPE_CHECKING:
+    from nnmat.meshes.io.images import Image
 
 MASKS = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
 VTK = (".stl", ".obj", ".vtp", ".pvtp", ".vtu", ".pvtu", ".vtk", ".pvd")
@@ -67,8 +73,7 @@ def _content(path: Path, notes: list[str]) -> Content:
     return read_ply(path) if suffix == ".ply" else read_vtk(path)
 
 
-def read_source(path: Path, selection: Selection, notes: list[str]) -> Source:
-    """Read any supported geometry, in the file's own unit."""
+def _read(path: Path, selection: Selection, notes: list[str]) -> "Source | Image":
     with reading(path, "a geometry"):
         if not path.name.lower().endswith(SUFFIXES):
             raise InputError(f"not a known kind of geometry; use one of {', '.join(SUFFIXES)}")
@@ -78,7 +83,35 @@ def read_source(path: Path, selection: Selection, notes: list[str]) -> Source:
             if not path.name.lower().endswith(MASKS):
                 return assembled(_content(plain, notes), selection, notes)
             from nnmat.meshes.io.images import read_image
-            from nnmat.meshes.surface.masks import mask_surface
 
-            image = read_image(plain)
-        return mask_surface(image.mask(selection.label), image.affine, selection, notes)
+            return read_image(plain)
+
+
+def _source(
+    path: Path, found: "Source | Image", outer: "Image | None", selection: Selection, notes: list[str]
+) -> Source:
+    if isinstance(found, Source):
+        return found
+    from nnmat.meshes.io.sacs import image_source
+
+    with reading(path, "a segmentation"):
+        return image_source(found, outer, selection, notes)
+
+
+def read_source(path: Path, selection: Selection, notes: list[str]) -> Source:
+    """Read any supported geometry, in the file's own unit. With an outer file, that is the surface, around a `sac`."""
+    inner = _read(path, selection, notes)
+    if selection.outer is None:
+        return _source(path, inner, None, selection, notes)
+    plain = replace(selection, label=None, thrombus=None, calcification=None, ignore=None)
+    outer = _read(selection.outer, plain, notes)
+    if not (isinstance(inner, Source) or isinstance(outer, Source)) and inner.same_grid(outer):
+        return _source(path, inner, outer, selection, notes)
+    if selection.thrombus or selection.calcification:
+        raise InputError("with --outer, labels of thrombus and calcification need two masks on the same grid")
+    if not isinstance(outer, Source):
+        plain = replace(plain, label=",".join(one.name for one in outer.labels))
+    lumen, around = _source(path, inner, None, selection, []), _source(selection.outer, outer, None, plain, notes)
+    if {lumen.cells.shape[1], around.cells.shape[1]} != {3}:
+        raise InputError("--outer takes two surfaces or masks; in a wall mesh, name the thrombus with --thrombus")
+    return replace(around, sac=Sac(Surface(lumen.points * selection.scale, lumen.cells)))

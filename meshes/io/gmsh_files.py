@@ -10,6 +10,7 @@ import gmsh
 import numpy as np
 
 from nnmat.errors import InputError
+from nnmat.meshes.io.gmsh_session import gmsh_model
 from nnmat.meshes.io.source import KINDS, Block, Content, Fields, rows_of
 
 _KINDS = {"point": "vertex", "prism": "wedge"}
@@ -17,30 +18,20 @@ _KINDS = {"point": "vertex", "prism": "wedge"}
 
 @contextmanager
 def _opened(path: Path) -> Iterator[list[int]]:
-    """The file as Gmsh's current model, and its views. A session of the user's own is left as it was."""
+    """The file as Gmsh's current model, and its views."""
     with path.open("rb") as file:
         if not file.read(16).startswith((b"$MeshFormat", b"$NOD", b"$Comments")):
             # Gmsh would run anything else as a script.
             raise InputError("cannot be read as a Gmsh mesh, as it does not begin with $MeshFormat")
-    if not (borrowed := gmsh.isInitialized()):
-        gmsh.initialize(readConfigFiles=False, interruptible=False)
-    model, views, terminal = (
-        gmsh.model.getCurrent(),
-        set(gmsh.view.getTags()),
-        gmsh.option.getNumber("General.Terminal"),
-    )
-    gmsh.option.setNumber("General.Terminal", 0)
-    gmsh.model.add("nnmat")
-    try:
-        with tempfile.TemporaryDirectory() as folder:  # away from any script of options beside it, which Gmsh would run
+    # The copy lies away from any script of options beside the file, which Gmsh would run too.
+    with gmsh_model({}), tempfile.TemporaryDirectory() as folder:
+        views = set(gmsh.view.getTags())
+        try:
             gmsh.merge(str(shutil.copyfile(path, Path(folder) / "mesh.msh")))
-        yield sorted(set(gmsh.view.getTags()) - views)
-    finally:
-        for view in set(gmsh.view.getTags()) - views:
-            gmsh.view.remove(view)
-        gmsh.model.remove()
-        gmsh.option.setNumber("General.Terminal", terminal)
-        gmsh.model.setCurrent(model) if borrowed else gmsh.finalize()
+            yield sorted(set(gmsh.view.getTags()) - views)
+        finally:
+            for view in set(gmsh.view.getTags()) - views:
+                gmsh.view.remove(view)
 
 
 def _view(view: int, kind: str, wanted: np.ndarray) -> Fields:

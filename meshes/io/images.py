@@ -1,6 +1,9 @@
 """Segmentations: one label of an image, and where its voxels lie."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,27 +21,40 @@ class _Segment(NamedTuple):
     value: int
 
 
-class Image(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Image:
     """Labels (i, j, k, layers), the matrix (4, 4) from (i, j, k, 1) to space, and the segments that have names."""
 
     voxels: np.ndarray
     affine: np.ndarray
     segments: list[_Segment]
 
-    def mask(self, label: int | str | None) -> np.ndarray:
-        """The voxels of a segment, by its name or number. With no label, of the only one."""
-        segments = self.segments or self._numbered()
-        word = str(label).strip().casefold()
-        chosen = [one for one in segments if one.name.casefold() == word]
-        chosen = segments if label is None else chosen or [one for one in segments if str(one.value) == word]
-        if len(chosen) != 1:
-            kind = "segments" if self.segments else "labels"
+    @cached_property
+    def labels(self) -> list[_Segment]:
+        """The segments, or else the labels with their numbers as names."""
+        return self.segments or self._numbered()
+
+    def same_grid(self, other: "Image") -> bool:
+        """Whether the voxels of two images coincide."""
+        return self.voxels.shape[:3] == other.voxels.shape[:3] and np.allclose(self.affine, other.affine, atol=1e-3)
+
+    def segment(self, word: str | None, besides: Sequence[_Segment] = ()) -> _Segment:
+        """A segment by its name or its number. With no word, the only one."""
+        left = [one for one in self.labels if one not in besides]
+        chosen = [one for one in left if word is None or one.name.casefold() == word.casefold()]
+        if len(chosen := chosen or [one for one in left if str(one.value) == word]) != 1:
+            known = f"{'segments' if self.segments else 'labels'} {listed([one.name for one in self.labels], 20)}"
             raise InputError(
-                f"it has the {kind} {listed([one.name for one in segments], 20)}; choose the lumen with --label"
+                f"it has the {known}; "
+                + ("choose the lumen with --label" if word is None else f'"{word}" is not one of them')
             )
-        mask = self.voxels[..., chosen[0].layer] == chosen[0].value
+        return chosen[0]
+
+    def mask(self, words: Sequence[str]) -> np.ndarray:
+        """The voxels of some segments."""
+        mask = reduce(np.logical_or, (self.voxels[..., one.layer] == one.value for one in map(self.segment, words)))
         if not mask.any():
-            raise InputError(f'the segment "{chosen[0].name}" is empty')
+            raise InputError(f'the segment "{words[0]}" is empty')
         return mask
 
     def _numbered(self) -> list[_Segment]:

@@ -1,7 +1,8 @@
 """What a geometry file holds, and how blocks of any cells become one surface or one solid."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import igl
@@ -9,7 +10,7 @@ import numpy as np
 
 from nnmat.errors import InputError, listed, place
 from nnmat.meshes import cells as topology
-from nnmat.meshes.surface.triangles import groups
+from nnmat.meshes.surface.triangles import Surface, groups
 
 MAX_CELLS = 5_000_000
 COINCIDENT = 1e-7  # of the mesh's extent: the rounding of single precision
@@ -45,6 +46,13 @@ class Content(NamedTuple):
     point_data: Fields
 
 
+class Sac(NamedTuple):
+    """What lies inside a surface that surrounds thrombus: the closed lumen, and a test of points for calcium, in mm."""
+
+    lumen: Surface
+    calcified: Callable[[np.ndarray], np.ndarray] | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     """Points, cells of 3, 4 or 8 nodes, and fields. `voxel` is a segmentation's resolution.
@@ -58,6 +66,7 @@ class Source:
     cell_data: Fields = field(default_factory=dict)
     voxel: float = 0.0
     filled: bool = False
+    sac: Sac | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,16 @@ class Selection:
     label: int | str | None = None
     scale: float = 1.0
     largest_piece: bool = False
+    thrombus: int | str | None = None
+    calcification: int | str | None = None
+    ignore: int | str | None = None
+    outer: Path | None = None
+    """A second file, whose surface surrounds lumen and thrombus."""
+
+
+def words(labels: int | str | None) -> list[str]:
+    """Labels that are separated by commas."""
+    return [] if labels is None else [word.strip() for word in str(labels).split(",")]
 
 
 def rows_of(labels: np.ndarray, wanted: np.ndarray, what: str) -> np.ndarray:
@@ -124,17 +143,20 @@ def _distinct(block: Block) -> Block:
     return _rows(block, np.sort(np.unique(np.sort(block.cells, axis=1), axis=0, return_index=True)[1]))
 
 
-def _labelled(blocks: list[Block], label: int | str) -> list[Block]:
-    """The cells with one of some comma-separated tags or sets."""
-    fields, chosen = _joined(blocks), []
-    tags = next((fields[name] for name in TAG_FIELDS if name in fields), np.zeros(0))
-    for word in str(label).split(","):
-        named = [values != 0 for name, values in fields.items() if name.casefold() == word.strip().casefold()]
-        if not (named or (word.strip().isdigit() and int(word) in tags)):
+def members(fields: Fields, labels: int | str, option: str) -> np.ndarray:
+    """Which cells have one of some tags, or lie in one of some sets."""
+    tags, chosen = next((fields[name] for name in TAG_FIELDS if name in fields), np.zeros(0)), []
+    for word in words(labels):
+        named = [values != 0 for name, values in fields.items() if name.casefold() == word.casefold()]
+        if not (named or (word.isdigit() and int(word) in tags)):
             known = [*(f"{tag:g}" for tag in np.unique(tags)), *(name for name in fields if name not in TAG_FIELDS)]
-            raise InputError(f'--label: no tag or set "{word}"; it has {listed(known) or "none"}')
+            raise InputError(f'{option}: no tag or set "{word}"; it has {listed(known) or "none"}')
         chosen.append(named[0] if named else tags == int(word))
-    parts = np.split(np.any(chosen, axis=0), np.cumsum([len(block.cells) for block in blocks])[:-1])
+    return np.any(chosen, axis=0)
+
+
+def _labelled(blocks: list[Block], label: int | str) -> list[Block]:
+    parts = np.split(members(_joined(blocks), label, "--label"), np.cumsum([len(block.cells) for block in blocks])[:-1])
     return [_rows(block, rows) for block, rows in zip(blocks, parts) if rows.any()]
 
 

@@ -12,14 +12,15 @@ from nnmat.errors import InputError, readable
 from nnmat.meshes import cells
 from nnmat.meshes.coordinates.axes import with_file_axes
 from nnmat.meshes.io.geometry import read_source
-from nnmat.meshes.io.source import Fields, Source
+from nnmat.meshes.io.source import Fields, Source, members
 from nnmat.meshes.surface import lumen
 from nnmat.meshes.surface.caps import without_cap_leftovers, without_flat_caps
 from nnmat.meshes.surface.repair import cleaned
 from nnmat.meshes.surface.triangles import Surface, ring
 from nnmat.meshes.wall.extrusion import fitted, stacked
 from nnmat.meshes.wall.settings import MeshOptions, MeshSettings
-from nnmat.meshes.wall.solids import solid_wall
+from nnmat.meshes.wall.solids import solid_wall, upright
+from nnmat.meshes.wall.thrombus import check_nested, sealed, signed_distance, with_cells, with_thrombus
 from nnmat.meshes.wall.wall import Wall, face_axes
 
 # The mean radius, in mm, of a human aorta with its branches or a giant sac, and of any animal's.
@@ -57,8 +58,8 @@ def _sampler(source: Source) -> Callable[[str, np.ndarray], np.ndarray]:
     return sample
 
 
-def _grown_wall(source: Source, settings: MeshSettings, notes: list[str]) -> tuple[Wall, Fields]:
-    """The wall on a lumen, and the file's vector fields in its cells."""
+def _grown_wall(source: Source, settings: MeshSettings, notes: list[str]) -> Wall:
+    """The wall on a lumen or, with all that lies inside it, on the outer surface of a thrombus."""
     sample, thickness, choices, depths = _sampler(source), settings.thickness, settings.ends, settings.depths
     fields = source.point_data | source.cell_data
     names = [name for name, values in fields.items() if values.ndim == 1]
@@ -89,12 +90,33 @@ def _grown_wall(source: Source, settings: MeshSettings, notes: list[str]) -> tup
             )
         return wall
 
+    sac, inset = source.sac, 0.0
+    if sac:
+        channel = (
+            without_flat_caps(cleaned(sac.lumen, [], may_cross=False), None, choices, [])
+            if not source.voxel
+            else cleaned(sac.lumen, [], may_cross=False)
+        )
+        sac, outer = sac._replace(lumen=sealed(channel)), sealed(surface)
+        check_nested(channel, outer)
+        if settings.outer_includes_wall:
+            # Where the lumen comes closer than the wall is thick, the wall lies on the lumen.
+            inset = float(np.median(full := thickness_at(shape.points)))
+            room = shape.averaged(np.clip(signed_distance(sac.lumen, shape.points), 0, full), 8)
+            shape = Surface(shape.points - room[:, None] * shape.normals, shape.triangles)
+        notes.append(
+            "Took the outer surface to include the wall."
+            if settings.outer_includes_wall
+            else "Grew the wall outside the outer surface; if that includes the wall, pass --outer-includes-wall."
+        )
     points, quads, offset = fitted(shape, size, scale, thickness_at, notes)
     notes.append(f"Meshed with cells of up to about {size:.2g} mm, in {len(depths) - 1} layers.")
     foot, centres = np.tile(np.arange(len(quads)), len(depths) - 1), points[quads].mean(1)
     scalars = {name: sample(name, centres)[foot] for name in names}
     wall = stacked(points + depths[:, None, None] * offset, quads, face_axes(points, quads)[foot], fields=scalars)
-    return wall, {name: sample(name, centres)[foot] for name, values in fields.items() if values.shape[1:] == (3,)}
+    vectors = {name: sample(name, centres)[foot] for name, values in fields.items() if values.shape[1:] == (3,)}
+    wall = with_file_axes(wall, vectors, settings.axes, notes)
+    return with_thrombus(wall, sac, outer, inset, size, notes) if sac else wall
 
 
 def _cell_vectors(source: Source) -> Fields:
@@ -104,19 +126,50 @@ def _cell_vectors(source: Source) -> Fields:
     return means | {name: values for name, values in source.cell_data.items() if values.shape[1:] == (3,)}
 
 
+def _own_wall(source: Source, settings: MeshSettings, notes: list[str]) -> Wall:
+    """The wall of a solid. Cells that are named as thrombus, or that nnmat marked so, lie inside it."""
+    selection, fields = settings.selection, {name: v for name, v in source.cell_data.items() if v.ndim == 1}
+    named = {"thrombus": selection.thrombus, "calcification": selection.calcification}
+    marks = {
+        name: np.zeros(len(source.cells), bool)
+        | (fields.get(name, 0) != 0 if label is None else members(fields, label, f"--{name}"))
+        for name, label in named.items()
+    }
+    # Calcification may lie within the wall too, and is then a part of it.
+    fields |= {name: marked.astype(np.int8) for name, marked in marks.items() if marked.any()}
+    inside, used = marks["thrombus"], np.unique(source.cells[~marks["thrombus"]])
+    if inside.all():
+        raise InputError("all of its cells are thrombus; give the wall around it too, or the two surfaces")
+    order = np.append(used, np.setdiff1d(np.arange(len(source.points)), used))
+    points, cells = source.points[order], np.argsort(order)[source.cells]
+    point_data = {name: values[used] for name, values in source.point_data.items()}
+    cell_data = {name: values[~inside] for name, values in (source.cell_data | fields).items()}
+    bare = Source(points[: len(used)], cells[~inside], point_data, cell_data)
+    wall = with_file_axes(solid_wall(bare, notes), _cell_vectors(bare), settings.axes, notes)
+    _check_size(wall.lumen_surface().radius, settings.unit)
+    if not inside.any():
+        return wall
+    return with_cells(
+        wall, points, upright(points, cells[inside]), {name: v[inside] for name, v in fields.items()}, None
+    )
+
+
 def wall_of(source: Source, settings: MeshSettings, name: str, notes: list[str]) -> Wall:
     """The wall of a surface or a solid, which has this name in messages."""
     scale = settings.selection.scale
     source = replace(source, points=source.points * scale, voxel=source.voxel * scale)
     try:
+        selection = settings.selection
+        if settings.outer_includes_wall and not source.sac:
+            raise InputError("--outer-includes-wall needs --outer, or a segmentation with --thrombus")
         if source.cells.shape[1] == 3:
-            wall, vectors = _grown_wall(source, settings, notes)
+            if not source.sac and (selection.thrombus or selection.calcification) is not None:
+                raise InputError("a surface has no labels; give the surface around the thrombus with --outer")
+            wall = _grown_wall(source, settings, notes)
         elif settings.for_lumens:
             raise InputError(f"a wall mesh is solved on its own cells, so --{settings.for_lumens[0]} does not apply")
         else:
-            wall, vectors = solid_wall(source, notes), _cell_vectors(source)
-            _check_size(wall.lumen_surface().radius, settings.unit)
-        wall = with_file_axes(wall, vectors, settings.axes, notes)
+            wall = _own_wall(source, settings, notes)
     except InputError as error:
         filled = "it has no lumen inside, so it was taken as the blood, but " * source.filled
         raise InputError(f"{name}: {filled}{error}") from error
@@ -139,5 +192,8 @@ def mesh(geometry: str | Path, **options: Unpack[MeshOptions]) -> Wall:
     points in mm near tips that are ends of the vessel, and near tips or openings that are not. A wall mesh takes
     none of those six. `largest_piece` leaves out all but the largest of several large, separate pieces.
     `circumferential` and `axial` name the file's own fields of axes, or `fibres` those of its two fibre families.
+    `thrombus` and `calcification` are their labels or a mesh's tags, and `ignore` lists labels to leave out. Or
+    `outer` is a second surface or mask, around lumen and thrombus. The wall grows outside that outer surface,
+    unless `outer_includes_wall`.
     """
     return meshed(Path(geometry), MeshSettings.parse(**options))

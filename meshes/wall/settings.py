@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypedDict, Unpack
 
 import numpy as np
@@ -36,6 +37,11 @@ class MeshOptions(TypedDict, total=False):
     circumferential: str | None
     axial: str | None
     fibres: Sequence[str] | None
+    thrombus: int | str | None
+    calcification: int | str | None
+    ignore: int | str | None
+    outer: str | Path | None
+    outer_includes_wall: bool
 
 
 def _points(given: Sequence[Sequence[float]] | None, option: str) -> np.ndarray:
@@ -57,6 +63,7 @@ class MeshSettings:
     selection: Selection
     ends: EndChoices
     axes: AxisNames
+    outer_includes_wall: bool
     for_lumens: list[str] = field(default_factory=list)
     """The options given that only a lumen takes, not a wall mesh."""
 
@@ -87,8 +94,17 @@ class MeshSettings:
             options.get("unit"),
             layer_depths(DEFAULT_LAYERS if layers is None else layers),
             box,
-            Selection(options.get("label"), scale, options.get("largest_piece", False)),
+            Selection(
+                options.get("label"),
+                scale,
+                options.get("largest_piece", False),
+                options.get("thrombus"),
+                options.get("calcification"),
+                options.get("ignore"),
+                Path(outer) if (outer := options.get("outer")) else None,
+            ),
             EndChoices(_points(options.get("end"), "--end"), _points(options.get("not_end"), "--not-end")),
             AxisNames(options.get("circumferential"), options.get("axial"), tuple(options.get("fibres") or ())),
+            options.get("outer_includes_wall", False),
             [name.replace("_", "-") for name in for_lumens if options.get(name) is not None],
         )

@@ -108,12 +108,17 @@ def _wall(points: np.ndarray, cells: np.ndarray, faces: np.ndarray, owners: np.n
     )
 
 
-def solid_wall(source: Source, notes: list[str]) -> Wall:
-    """The wall on the source's own cells. One that nnmat wrote keeps its marked surfaces."""
-    points, cells = source.points, source.cells
+def upright(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """The cells, each with a positive volume."""
     cells = np.where(topology.volumes(points, cells)[:, None] < 0, cells[:, _MIRRORED[cells.shape[1]]], cells)
     if inverted := (topology.quality(points, cells) <= 0).sum():
         raise InputError(f"{inverted} cell(s) are flat or inverted; repair the mesh")
+    return cells
+
+
+def solid_wall(source: Source, notes: list[str]) -> Wall:
+    """The wall on the source's own cells. One that nnmat wrote keeps its marked surfaces."""
+    points, cells = source.points, upright(source.points, source.cells)
     if groups(len(points), topology.half_edges(cells)).max() > 0:
         raise InputError("the mesh is in separate pieces; merge their coincident nodes, or keep one piece")
     faces, owners = topology.boundary_faces(cells)

@@ -23,6 +23,23 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
+class Thrombus:
+    """The faces that the blood wets, their cells, the true lumen, the thickness over each of the wall's inner faces,
+    and the volumes of thrombus and of calcification in mm^3.
+
+    The wall's inner surface lies `inset` inside the outer one that was given.
+    """
+
+    wetted: np.ndarray
+    wetted_cells: np.ndarray
+    lumen: Surface
+    thickness: np.ndarray
+    volume: float
+    calcified: float = 0.0
+    inset: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
 class Wall:
     """Hexahedra or tetrahedra in VTK's node order, in mm.
 
@@ -49,6 +66,20 @@ class Wall:
     """The input's scalar fields and tags, by cell."""
     notes: list[str] = field(default_factory=list)
     """What was done to the input."""
+    thrombus: Thrombus | None = None
+    """With thrombus, `lumen` is the wall's inner surface. The cells inside it are in no column, and are marked in the
+    fields "thrombus" and "calcification"; "solid_share" is the part of each that is not blood."""
+
+    @cached_property
+    def in_wall(self) -> np.ndarray:
+        """Which cells are the wall's own, and not thrombus or calcification inside it."""
+        return self.fields["thrombus"] == 0 if self.thrombus else np.ones(len(self.cells), dtype=bool)
+
+    def loaded(self, *, porous: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The faces that the blood presses on, and their cells. It passes through `porous` thrombus to the wall."""
+        if self.thrombus and not porous:
+            return self.thrombus.wetted, self.thrombus.wetted_cells
+        return self.lumen, self.lumen_cells
 
     def __repr__(self) -> str:
         kind = "hexahedra" if self.cells.shape[1] == 8 else "tetrahedra"
@@ -80,8 +111,10 @@ class Wall:
 
     @property
     def cell_tags(self) -> np.ndarray:
-        """Each cell's number: the input's tag, or 1 throughout."""
-        tags = next((self.fields[name] for name in TAG_FIELDS if name in self.fields), np.ones(len(self.cells)))
+        """Each cell's number: the input's tag, or else 1 in the wall, 2 in thrombus and 3 in calcification."""
+        tags = next((self.fields[name] for name in TAG_FIELDS if name in self.fields), None)
+        if tags is None:
+            tags = 2 - self.in_wall + self.fields.get("calcification", 0)
         return tags.astype(np.int32)
 
     @property
@@ -98,10 +131,10 @@ class Wall:
     def tagged_faces(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The boundary's faces, their cells, and their `face_tags`."""
         faces, owners = topology.boundary_faces(self.cells)
-        known = np.vstack([self.lumen, self.outer])
+        known = np.vstack([wetted := self.loaded()[0], self.outer])
         twin = topology.twins(np.vstack([known, faces]))[len(known) :]
         ends = 3 + np.argmax([np.isin(faces, end).sum(1) for end in self.ends], axis=0)
-        return faces, owners, np.select([twin < 0, twin < len(self.lumen)], [ends, 1], 2).astype(np.int32)
+        return faces, owners, np.select([twin < 0, twin < len(wetted)], [ends, 1], 2).astype(np.int32)
 
     def to_dolfinx(self, comm: "MPI.Comm | None" = None) -> "Domain":
         """The wall as a dolfinx mesh with tags and axes, shared among the ranks. Call it on every rank."""

@@ -106,7 +106,7 @@ def _stress(
 
 
 def _calibrate(output: Path, **options: Any) -> None:
-    material = nnmat.calibrate(**options)
+    material = nnmat.calibrate(options.pop("diastole"), options.pop("systole", None), **options)
     material.save(output)
     _say(f"{material}\nWrote {output}")
 
@@ -130,7 +130,7 @@ def _check_output(output: Path, options: dict[str, Any], *, folder: bool) -> Non
         raise InputError(f"-o {output} is a {'file' if folder else 'folder'}; name a {'folder' if folder else 'file'}")
     check_writable(output if folder else output.parent)
     written = {path.resolve() for path in (output, output / "wall.vtu")}
-    for key in ("tests", "geometry", "model", "material", "diastole", "systole"):
+    for key in ("tests", "geometry", "model", "material", "diastole", "systole", "outer"):
         given = options.get(key, [])
         for name in [given] if isinstance(given, str) else given:
             if os.path.isfile(name) and Path(name).resolve() in written:
@@ -151,7 +151,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options = vars(parser().parse_args(arguments))
         sys.argv[:] = map(readable, sys.argv)  # dolfinx hands these to C++ as it loads
         command, output = options.pop("command"), Path(options.pop("output"))
-        options |= {name: readable(options[name]) for name in ("subject", "test_subjects", "label") if name in options}
+        options |= {
+            name: readable(options[name])
+            for name in ("subject", "test_subjects", "label", "thrombus", "calcification", "ignore")
+            if name in options
+        }
         with _in_step(command):
             _check_output(output, options, folder=command in ("demo", "evaluate", "stress", "verify"))
             return globals()[f"_{command}"](output, **options) or 0

@@ -32,6 +32,11 @@ def _mesh_options(parser: argparse.ArgumentParser) -> None:
     add("--unit", help="of the file's lengths: um, mm (default), cm or m")
     add("--layers", type=int, metavar="N", help="cells through the wall (default 2)")
     add("--label", help="the lumen's label or segment in a segmentation; tags or sets of a mesh, comma-separated")
+    add("--thrombus", metavar="LABEL", help="its label or segment in a segmentation, or its tag or set in a mesh")
+    add("--calcification", metavar="LABEL", help="likewise")
+    add("--ignore", metavar="LABEL", help="labels around the lumen that are to be left out, comma-separated")
+    add("--outer", metavar="FILE", help="a second surface or mask, around lumen and thrombus")
+    add("--outer-includes-wall", action="store_true", help="by default the wall is grown outside the outer surface")
     add("--circumferential", metavar="FIELD", help="the file's own field of circumferential directions")
     add("--axial", metavar="FIELD", help="the file's own field of axial directions")
     add("--fibres", nargs=2, metavar="FIELD", help="the file's own fields of two fibre families, which give the axes")
@@ -46,12 +51,23 @@ def _stress_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     pairs: dict[str, Any] = {"nargs": 2, "action": "append"}
     materials = parser.add_mutually_exclusive_group().add_argument
-    materials("--material", help="a file, a shipped model (default human-aorta-synthetic) or hgo:c10=60kPa,...")
+    materials(
+        "--material",
+        help="a file, a shipped model (default human-aorta-synthetic, or abdominal-aneurysm-synthetic with thrombus) "
+        "or hgo:c10=60kPa,...",
+    )
     materials(
         "--layer", **pairs, metavar=("SHARE", "MATERIAL"), help="a layer of the wall; repeat from the lumen outward"
     )
     materials("--energy", metavar="MODULE.py", help="run this Python file, and solve with its UFL strain_energy")
     add("--engine", choices=["kernel", "ufl"], help="compiled kernels (default), or UFL forms that dolfinx assembles")
+    add("--thrombus-material", metavar="MATERIAL", help="default thrombus")
+    add("--calcification-material", metavar="MATERIAL", help="default calcification")
+    add("--porous-thrombus", action="store_true", help="the blood's pressure passes through the thrombus to the wall")
+    add("--age", type=float, metavar="YEARS", help="moves the default material to that age's stiffness")
+    add("--sex", help="female or male, for the wall's strength")
+    add("--family-history", nargs="?", const="yes", metavar="yes|no", help="of abdominal aneurysm, for the strength")
+    add("--normal-diameter", metavar="LENGTH", help="of the healthy infrarenal aorta, for the strength (default 22mm)")
     add("--region", **pairs, metavar=("TAG", "MATERIAL"), help="a material for a tag, a set's name or FIELD=VALUE")
     add("--vary", **pairs, metavar=("PARAMETER", "FIELD"), help="take a subject parameter from a field of the file")
     add("--pressure", help="at which to give the stress (default 120mmHg)")
@@ -84,7 +100,7 @@ def parser() -> argparse.ArgumentParser:
     tests = ("+", "CSV, TSV, XLSX or XLS files, or folders")
     material = (None, "a file, a shipped model or inline")
     geometry = "a lumen surface, a segmentation or a wall mesh"
-    model = "a file, mouse-aorta or human-aorta-synthetic"
+    model = "a file, mouse-aorta, human-aorta-synthetic or abdominal-aneurysm-synthetic"
     command("demo", "run the whole job on synthetic data", "DIR")
 
     train = command("train", "learn a class of tissue from a cohort's tests", "MODEL.json", tests=tests)
@@ -124,12 +140,16 @@ def parser() -> argparse.ArgumentParser:
         "a patient's parameters from two scans",
         "MATERIAL.json",
         diastole=(None, scan),
-        systole=(None, scan),
+        systole=("?", "the same at the higher pressure"),
     )
     calibrate.add_argument("--model", required=True, help=model)
     calibrate.add_argument("--pressures", nargs=2, required=True, metavar="PRESSURE", help="such as 80mmHg 120mmHg")
     calibrate.add_argument(
         "--diameter-sd", metavar="LENGTH", help="error of the change in diameter (default 0.05mm; 0.1mm for diameters)"
+    )
+    calibrate.add_argument("--distensibility", help="of the area, such as 2e-3/mmHg, in place of the second diameter")
+    calibrate.add_argument(
+        "--pulse-wave-velocity", metavar="SPEED", help="such as 8m/s, in place of the second diameter"
     )
     for sub in mesh, stress, calibrate:
         _mesh_options(sub)

@@ -15,11 +15,13 @@ from nnmat.laws.formula import formula_of, law_of
 from nnmat.laws.law import EXPERT_LAWS, LAWS, Law
 from nnmat.laws.material import Material, Model, Provenance, Scatter, Uncertainty, expert_material
 from nnmat.laws.network import ClassNetwork
+from nnmat.laws.published import PUBLISHED
 
 VERSION = 2  # adds a law of the user's own. A file that needs none is written as version 1, which every release reads.
 UNITS = {"stress": "kPa", "length": "mm", "angle": "degrees from the circumferential direction"}
 SHIPPED = Path(__file__).parents[1] / "models"
 DEFAULT_MATERIAL = "human-aorta-synthetic"
+ABDOMINAL_MATERIAL = "abdominal-aneurysm-synthetic"
 
 MaterialLike = Material | Model | str | Path
 
@@ -116,7 +118,7 @@ def _load(name: str | Path) -> Model | Material:
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.json"))}
     path = shipped.get(str(name), Path(name))
     if not path.is_file():
-        raise InputError(f"{name}: no such file, and not a shipped model ({', '.join(shipped)})")
+        raise InputError(f"{name}: no such file, and not a shipped model ({', '.join([*shipped, *PUBLISHED])})")
     with reading(path, "an nnmat model or material file"):
         content = json.loads(path.read_bytes())
         if not isinstance(content, dict) or content.get("format") not in ("nnmat-model", "nnmat-material"):
@@ -160,7 +162,7 @@ def _inline(law: Law, text: str) -> Material:
     values = {}
     for name, value in ((name.lower(), value) for name, value in pairs):
         if law.columns[name] == "stress":
-            values[name] = units.parse(value, units.STRESS, name, zero=name != "c10")
+            values[name] = units.parse(value, units.STRESS, name, zero=name not in ("c10", "c"))
         elif law.columns[name] == "signed":
             values[name] = units.parse(value.removeprefix("-"), units.STRESS, name, zero=True) * (
                 -1
@@ -179,5 +181,5 @@ def load_material(material: MaterialLike) -> Material:
         name, _, text = str(material).partition(":")
         if law := EXPERT_LAWS.get(_law_name(name)):
             return _inline(law, text)
-        material = _load(material)
+        material = PUBLISHED.get(str(material).lower()) or _load(material)
     return material.material() if isinstance(material, Model) else material

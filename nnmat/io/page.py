@@ -42,7 +42,7 @@ def figure(rows: int, columns: int, *, width: float = 3.3, height: float = 2.7) 
 def image(made: Figure, caption: str) -> Block:
     """A figure with its caption."""
     buffer = io.BytesIO()
-    made.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    made.savefig(buffer, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
     return Block("image", {"data": base64.b64encode(buffer.getvalue()).decode(), "caption": caption})
 
 

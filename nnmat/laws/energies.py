@@ -89,3 +89,8 @@ def mooney_rivlin(ops: Ops, I: Value, w: Value) -> Value:
 def yeoh(ops: Ops, I: Value, w: Value) -> Value:
     """A cubic in I1."""
     return w.c10 * (I.I1 - 3) + w.c20 * (I.I1 - 3) ** 2 + w.c30 * (I.I1 - 3) ** 3
+
+
+def quartic(ops: Ops, I: Value, w: Value) -> Value:
+    """c times the sum of (stretch^4 - 1), which Gasser and others 2008 used for thrombus. The shear modulus is 8 c."""
+    return w.c * (I.I1**2 - 2 * I.I2 - 3)

@@ -144,5 +144,6 @@ FOUR_FIBER = Law(
 NEO_HOOKE = Law("neo-hooke", energies.neo_hooke, {"c10": "stress"})
 MOONEY_RIVLIN = Law("mooney-rivlin", energies.mooney_rivlin, {"c10": "stress", "c01": "stress"})
 YEOH = Law("yeoh", energies.yeoh, {"c10": "stress", "c20": "signed", "c30": "stress"})
-EXPERT_LAWS = {law.name: law for law in (HGO, GOH, FOUR_FIBER, NEO_HOOKE, MOONEY_RIVLIN, YEOH)}
+QUARTIC = Law("quartic", energies.quartic, {"c": "stress"})
+EXPERT_LAWS = {law.name: law for law in (HGO, GOH, FOUR_FIBER, NEO_HOOKE, MOONEY_RIVLIN, YEOH, QUARTIC)}
 LAWS = {NNMAT.name: NNMAT, **EXPERT_LAWS}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from scipy.special import ndtri
 
 from nnmat.errors import InputError, reading
 from nnmat.laws.law import GOH
@@ -61,6 +62,23 @@ def synthetic_humans(count: int, seed: int) -> list[Material]:
         }
         materials.append(expert_material(GOH, values, Provenance("a synthetic GOH subject", synthetic=True)))
     return materials
+
+
+def _rescaled(material: Material, extensibility: float) -> Material:
+    """A GOH subject that reaches each stress at about this many times the strain."""
+    values = material.parameters
+    scaled = {
+        "c10": values["c10"] / extensibility,
+        "k1": values["k1"] / extensibility,
+        "k2": values["k2"] / extensibility**2,
+    }
+    return expert_material(GOH, values | scaled, material.provenance)
+
+
+def synthetic_class(extensibility: float, spread: float, subjects: int = 63) -> Tests:
+    """Tests of human-like subjects whose strains are scaled by a log-normal factor with this median and spread."""
+    factors = extensibility * np.exp(spread * ndtri((np.arange(subjects) + 0.5) / subjects))
+    return biaxial_tests(list(map(_rescaled, synthetic_humans(subjects, 0), factors)), noise=0.02, seed=0)
 
 
 def biaxial_tests(materials: Sequence[Material], *, noise: float, seed: int, peak: float = 400.0) -> Tests:

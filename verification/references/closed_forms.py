@@ -8,7 +8,7 @@ from scipy.integrate import cumulative_simpson, simpson
 from scipy.optimize import brentq
 from scipy.special import expit
 
-ISOTROPIC = ("neo-hooke", "mooney-rivlin", "yeoh")
+ISOTROPIC = ("neo-hooke", "mooney-rivlin", "yeoh", "quartic")
 
 
 class Tissue(NamedTuple):
@@ -52,6 +52,8 @@ def cauchy(tissue: Tissue, F: np.ndarray, bulk: float = 0.0) -> np.ndarray:
     I1 = (distortion**2).sum((-2, -1), keepdims=True)
     if tissue.law == "mooney-rivlin":
         S = S + 2 * tissue.weights[0, 1] * (I1 * np.eye(3) - distortion.mT @ distortion)
+    if tissue.law == "quartic":
+        S = 4 * tissue.weights[0, 0] * distortion.mT @ distortion
     if tissue.law == "yeoh":
         S = S + (4 * tissue.weights[0, 1] * (I1 - 3) + 6 * tissue.weights[0, 2] * (I1 - 3) ** 2) * np.eye(3)
     for H, slope in _families(tissue, distortion.mT @ distortion):

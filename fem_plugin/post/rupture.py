@@ -1,0 +1,43 @@
+"""The local strength of an abdominal aneurysm's wall, by the regression of Vande Geest and others 2006."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnmat.errors import InputError
+
+NORMAL_DIAMETER = 22.0  # mm, of an infrarenal aorta, where the patient's own is not known
+# kPa. Under thick thrombus in a wide sac the regression falls below zero. This floor is our own choice.
+FLOOR = 300.0
+STRENGTH_SPREAD = 0.25  # of the logarithm of the true strength about the regression's; also our own choice
+THICKEST, WIDEST = 36.0, 3.9  # mm of thrombus, and normal diameters: beyond them the regression has no data
+CAUTION = (
+    "The rupture index is wall stress over an estimate of strength from a regression. In retrospective studies it was "
+    "higher in ruptured than in intact aneurysms, but one study of 220 patients found no significant difference at "
+    "equal diameter. nnmat's index has not been validated on patients, and it is no basis for a clinical decision."
+)
+
+
+@dataclass(frozen=True)
+class Patient:
+    """What the regression needs to know. What is None counts as halfway between its two values."""
+
+    male: bool | None = None
+    family_history: bool | None = None
+    normal_diameter: float = NORMAL_DIAMETER
+
+    def strength(self, thrombus: np.ndarray, diameter: np.ndarray) -> np.ndarray:
+        """In kPa, under thrombus of some thickness, where the sac has some diameter, both in mm."""
+        male, history = (0.0 if fact is None else fact - 0.5 for fact in (self.male, self.family_history))
+        under = 379 * (np.sqrt(np.minimum(thrombus, THICKEST) / 10) - 0.81)
+        wide = 156 * (np.clip(diameter / self.normal_diameter, 1, WIDEST) - 2.46)
+        return np.maximum(719 - under - wide - 213 * history + 193 * male, FLOOR)
+
+
+def either(value: str | bool | None, option: str, true: tuple[str, ...], false: tuple[str, ...]) -> bool | None:
+    """One of two answers, as people type it."""
+    if value is None or isinstance(value, bool):
+        return value
+    if value.strip().casefold() not in true + false:
+        raise InputError(f'{option} is "{value}"; it must be {true[0]} or {false[0]}')
+    return value.strip().casefold() in true

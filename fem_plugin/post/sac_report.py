@@ -1,0 +1,74 @@
+"""The report's section on an abdominal aneurysm: its sizes, a cut through it, and its rupture index."""
+
+from typing import Any
+
+import numpy as np
+
+from nnmat.fem_plugin.post.recovery import Recovery, measures
+from nnmat.fem_plugin.post.rupture import CAUTION, FLOOR
+from nnmat.io import page
+from nnmat.meshes import cells as topology
+
+THROMBUS_COLOUR, CALCIUM_COLOUR = (0.72, 0.66, 0.6), (0.1, 0.1, 0.1)
+
+
+def _cuts(recovery: Recovery) -> page.Block:
+    import pyvista
+    from matplotlib.collections import PolyCollection
+    from matplotlib.colors import Normalize
+
+    wall, line = recovery.case.wall, recovery.centreline
+    grid = pyvista.UnstructuredGrid({12 if wall.cells.shape[1] == 8 else 10: wall.cells}, wall.points)
+    grid.cell_data["cell"] = np.arange(len(wall.cells))
+    widest = int(np.where(line.closed, line.diameter, 0).argmax())
+    centre, along = line.outlines[widest].mean(0), topology.unit(np.gradient(line.points, axis=0)[widest])
+    thickest = wall.points[wall.lumen[wall.thrombus.thickness.argmax() if wall.thrombus else 0]].mean(0)
+    across = topology.unit(np.cross(along, thickest - centre))
+    stress = measures(recovery.solution.cauchy, recovery.solution.F)["principal"]
+    scale = Normalize(0, np.quantile(stress[wall.in_wall], 0.995))
+    shares = wall.fields.get("solid_share", np.ones(len(stress)))[:, None]
+    fill = np.where(
+        wall.fields.get("calcification", 0 * stress)[:, None],
+        CALCIUM_COLOUR,
+        1 - shares * np.subtract(1, THROMBUS_COLOUR),
+    )
+    with page.figure(1, 2, width=4.8, height=3.8) as (figure, (axes,)):
+        for axis, normal, title in zip(axes, (along, across), ("Across the widest place", "Along the sac")):
+            cut = grid.slice(normal, origin=centre, generate_triangles=True)
+            frame = np.array([across if normal is along else along, np.cross(across, along)])
+            polygons, cells = ((cut.points - centre) @ frame.T)[cut.regular_faces], np.array(cut.cell_data["cell"])
+            own = wall.in_wall[cells]
+            style = {"edgecolors": "face", "linewidths": 0.2, "rasterized": True}
+            axis.add_collection(PolyCollection(polygons[~own], facecolors=fill[cells[~own]], **style))
+            drawn = axis.add_collection(PolyCollection(polygons[own], array=stress[cells[own]], norm=scale, **style))
+            axis.set(title=title, xlabel="mm", aspect=1)
+            axis.autoscale()
+        figure.colorbar(drawn, ax=axes, label="principal stress in the wall (kPa)", shrink=0.8)
+        return page.image(figure, "Two cuts through the imaged sac. Thrombus is grey-brown, and calcification black.")
+
+
+def sac_section(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]:
+    """Nothing, unless the vessel is an abdominal aneurysm."""
+    if not recovery.patient:
+        return []
+    sizes = [
+        ("Largest outer diameter, as segmented", f"{summary['max_outer_diameter_mm']:.3g} mm"),
+        ("Volume inside the wall", f"{summary['sac_volume_ml']:.3g} ml"),
+        ("Volume of the lumen", f"{summary['lumen_volume_ml']:.3g} ml"),
+        ("Volume of thrombus", f"{summary['thrombus_volume_ml']:.3g} ml"),
+        ("Thickest thrombus", f"{summary['max_thrombus_thickness_mm']:.3g} mm"),
+    ]
+    rows = [["Rupture index", *summary["rupture_index"].values()]]
+    rows += [
+        [f"Principal stress in the cells of the {name} (kPa)", *found.values()]
+        for name, found in (summary["region_stress_kPa"] or {}).items()
+    ]
+    strength = f"The strength is that of Vande Geest and others 2006, and at least {FLOOR:.0f} kPa. " * (
+        not recovery.strength
+    )
+    return [
+        *([_cuts(recovery)] if recovery.case.wall.thrombus else []),
+        page.table(["Size", "Value"], sizes),
+        page.table(["Quantity", "Median", "99th percentile", "Peak"], rows, ".3g"),
+        page.text(strength + CAUTION),
+    ]
