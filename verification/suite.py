@@ -17,7 +17,7 @@ from nnmat.io.materials import DEFAULT_MATERIAL, MaterialLike, load_material
 from nnmat.io.output import write_json
 from nnmat.laws.law import LAWS
 from nnmat.laws.material import Material
-from nnmat.verification.cases import exact, imaged, vessels
+from nnmat.verification.cases import exact, imaged, thrombus, vessels
 from nnmat.verification.cases.check import Check
 
 GOH = "goh:c10=30kPa,k1=250kPa,k2=12,angle=38,kappa=0.2"
@@ -86,6 +86,8 @@ def _cases(material: Material | None, quick: bool, real: dict[str, Path]) -> Cas
         "prestress": partial(imaged.any_material, hgo),
         "two layers": imaged.two_layers,
         "thrombus": partial(imaged.around_thrombus, hgo),
+        "sac": thrombus.imaged,
+        "sac, CalculiX": thrombus.against_calculix,
         "thin aneurysm": partial(vessels.stiff_bulk, hgo),
     }
     walls = cache(nnmat.mesh)

@@ -1,6 +1,7 @@
 """Cohorts: the public mouse aortas, and generated, synthetic ones."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -75,10 +76,11 @@ def _rescaled(material: Material, extensibility: float) -> Material:
     return expert_material(GOH, values | scaled, material.provenance)
 
 
-def synthetic_class(extensibility: float, spread: float, subjects: int = 63) -> Tests:
+def synthetic_class(kind: str, extensibility: float, spread: float, subjects: int = 63) -> Tests:
     """Tests of human-like subjects whose strains are scaled by a log-normal factor with this median and spread."""
     factors = extensibility * np.exp(spread * ndtri((np.arange(subjects) + 0.5) / subjects))
-    return biaxial_tests(list(map(_rescaled, synthetic_humans(subjects, 0), factors)), noise=0.02, seed=0)
+    tests = biaxial_tests(list(map(_rescaled, synthetic_humans(subjects, 0), factors)), noise=0.02, seed=0)
+    return replace(tests, source=f"{tests.source} as distensible as {kind}")
 
 
 def biaxial_tests(materials: Sequence[Material], *, noise: float, seed: int, peak: float = 400.0) -> Tests:

@@ -13,8 +13,8 @@ HUMAN, ABDOMINAL = (1.05, 0.65), (0.155, 0.0)
 if __name__ == "__main__":
     name, *path = sys.argv[1:]
     cohorts = {
-        "human-aorta-synthetic": lambda: synthetic_class(*HUMAN),
-        "abdominal-aneurysm-synthetic": lambda: synthetic_class(*ABDOMINAL),
+        "human-aorta-synthetic": lambda: synthetic_class("human aortas", *HUMAN),
+        "abdominal-aneurysm-synthetic": lambda: synthetic_class("abdominal aneurysms", *ABDOMINAL),
         "mouse-aorta": lambda: mouse_cohort(*path),
     }
     train(cohorts[name](), progress=True).save(SHIPPED / f"{name}.json")

@@ -290,10 +290,12 @@ STUDIES: dict[str, Callable[[Path], None]] = {
     "geometries": lambda folder: tabulate(studies.geometries(DATA, folder)),
     "unloaded": lambda folder: tabulate(studies.unloaded(DATA)),
     "calibration": calibration,
-    "aneurysms": lambda folder: tabulate(studies.varied(folder, range(1000, 1100))),
+    "aneurysms": lambda folder: tabulate(studies.varied(folder, range(2000, 2100))),
+    "thrombus": lambda folder: tabulate(studies.with_thrombus(folder, range(3000, 3050))),
+    "real-thrombus": lambda folder: tabulate(studies.real_with_thrombus(DATA, folder)),
 }
 SECTIONS = TIMINGS | STUDIES
-WITHOUT_DATA = ("reference", "laws", "scaling", "calibration", "aneurysms")
+WITHOUT_DATA = ("reference", "laws", "scaling", "calibration", "aneurysms", "thrombus")
 
 if __name__ == "__main__":
     for section in sys.argv[1:] or TIMINGS:

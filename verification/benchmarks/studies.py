@@ -14,6 +14,7 @@ from nnmat.meshes.io.geometry import read_source
 from nnmat.meshes.io.source import Selection
 from nnmat.verification.cases.vessels import REFERENCE_HGO
 from nnmat.verification.references.aneurysms import aneurysm
+from nnmat.verification.references.sacs import drawn_into, filled_sac
 
 LEARNED = ("nnmat", "nnmat-refined")
 HALF_SIZES = {"arch.vtp": 1.0, "aaa_capped.stl": 0.71, "bifurcation_open.stl": 0.45}  # mm, of each default
@@ -100,3 +101,39 @@ def varied(folder: Path, seeds: Sequence[int]) -> Iterator[str]:
             words = "; ".join([words + ", shape kept" * result.solution.shape_kept, *faults])
         yield f"{seed} {truth.kind}, {f'{slices:g} mm slices' if slices else 'surface'}: {outcomes[-1]}, {words}"
     yield ", ".join(f"{outcomes.count(word)} {word}" for word in ("right", "refused", "wrong"))
+
+
+def with_thrombus(folder: Path, seeds: Sequence[int]) -> Iterator[str]:
+    """Generated aneurysms with thrombus, with default options. The anatomy is judged on the outer surface."""
+    outcomes = []
+    for seed in seeds:
+        sac, form, slices = filled_sac(seed)
+        (path, options, volume), start = sac.save(folder, form, slices), time.perf_counter()
+        try:
+            result = nnmat.wall_stress(path, **options)
+        except nnmat.NNMatError as error:
+            outcomes.append("refused")
+            words = str(error)
+        else:
+            s = result.summary
+            faults = sac.outer.faults(result.wall, s["max_outer_diameter_mm"], slices)
+            outcomes.append("wrong" if faults else "right")
+            words = (
+                f"p99 {s['p99_stress_kPa']:.0f} kPa, {s['thrombus_volume_ml']:.1f} of {volume:.1f} ml, "
+                f"equilibrium error {s['equilibrium_error']:.1%}, {time.perf_counter() - start:.0f} s"
+            )
+            words = "; ".join([words + ", shape kept" * result.solution.shape_kept, *faults])
+        yield f"{seed} {sac.outer.kind}, {form}, {slices:g} mm slices: {outcomes[-1]}, {words}"
+    yield ", ".join(f"{outcomes.count(word)} {word}" for word in ("right", "refused", "wrong"))
+
+
+def real_with_thrombus(data: Path, folder: Path) -> Iterator[str]:
+    """The public aneurysms around a synthetic lumen."""
+    for path in sorted((data / "aneurysms").iterdir()):
+        lumen, options = drawn_into(nnmat.mesh(path, unit="m"), folder)
+        start, s = time.perf_counter(), nnmat.wall_stress(lumen, **options).summary
+        yield (
+            f"{path.name} with synthetic thrombus: {s['mesh']['ends']} ends, {s['thrombus_volume_ml']:.0f} ml, "
+            f"p99 {s['p99_stress_kPa']:.0f} kPa, equilibrium error {s['equilibrium_error']:.1%}, "
+            f"{time.perf_counter() - start:.0f} s"
+        )

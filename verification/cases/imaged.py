@@ -36,17 +36,19 @@ def _scanned(result: Result) -> Wall:
     return replace(result.wall, points=points, axes=orthonormal_axes(F[..., 0], F[..., 1]))
 
 
-def known_truth(name: str, wall: Wall, layers: Layers, top: float = 120 * units.STRESS["mmHg"]) -> Iterator[Check]:
+def known_truth(
+    name: str, wall: Wall, layers: Layers, top: float = 120 * units.STRESS["mmHg"], **options: Any
+) -> Iterator[Check]:
     """Inflate an unloaded wall to two thirds of a pressure, hand that shape back as a scan, and go on to all of it.
 
     The stress is that of the outermost layer.
     """
-    truths = [_solve(wall, layers, pressure, 0) for pressure in (top * 2 / 3, top)]
+    truths = [_solve(wall, layers, pressure, 0, **options) for pressure in (top * 2 / 3, top)]
     scan, low = _scanned(truths[0]), top * 2 / 3
     for truth in truths:
         case = truth.recovery.case
-        outermost = np.isin(np.arange(len(wall.cells)), case.parts[-1].cells)
-        found = _solve(scan, layers, case.loading.pressure, low).recovery
+        outermost = np.isin(np.arange(len(wall.cells)), case.parts[len(layers) - 1].cells)
+        found = _solve(scan, layers, case.loading.pressure, low, **options).recovery
         expected, result = (
             found.statistics(r.stresses(outermost)["principal"])["p99"] for r in (truth.recovery, found)
         )

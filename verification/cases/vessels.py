@@ -39,9 +39,10 @@ def _distribution(recovery: Recovery) -> tuple[np.ndarray, np.ndarray]:
     return recovery.stress["principal"][recovery.counted], recovery.case.wall.areas[recovery.counted]
 
 
-def _percentiles(
+def percentiles(
     case: str, reference: str, expected: tuple[np.ndarray, ...], result: tuple[np.ndarray, ...], tolerance: float
 ) -> Check:
+    """The 99th percentiles of two distributions of stress, each with its areas, and a plot of the others."""
     theirs, ours = (
         np.array([quantile(values, areas, p / 100) for p in PERCENTILES]) for values, areas in (expected, result)
     )
@@ -64,7 +65,7 @@ def against_calculix(around: int = 64, along: int = 96) -> Iterator[Check]:
     ):
         ours = _solve(wall, tissue, pressure=16.0, imaged_at=0, engine=engine)
         yield displacements(f"{name}: displacement (mm)", reference, u, ours.solution.displacement, 0.01)
-        yield _percentiles(name, reference, theirs, _distribution(ours.recovery), 0.02)
+        yield percentiles(name, reference, theirs, _distribution(ours.recovery), 0.02)
 
 
 def exported(material: Material) -> EnergyFunction:
@@ -109,7 +110,7 @@ def against_hgo(name: str, wall: Wall, twins: tuple[Material, Material], imaged_
     yield compared(
         f"{name}: strain", reference, true.strain["strain"][true.counted], learned.strain["strain"][true.counted], 0.02
     )
-    yield _percentiles(name, reference, _distribution(true), _distribution(learned), 0.01)
+    yield percentiles(name, reference, _distribution(true), _distribution(learned), 0.01)
 
 
 def stiff_bulk(material: Material) -> Iterator[Check]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from nnmat.errors import InputError, SolveError
 from nnmat.laws.material import BULK_MODULUS
+from nnmat.meshes.cells import CELL_FACES
 from nnmat.meshes.wall.wall import Wall
 
 
@@ -21,40 +22,65 @@ def program(name: str) -> str:
     return found
 
 
-def deck(wall: Wall, hgo: dict[str, float], pressure: float, element: str, increment: float) -> str:
-    """A grown wall with clamped ends, in mm and kPa, loaded in fixed increments."""
+def _rows(table: np.ndarray, first: int = 1) -> list[str]:
+    return [", ".join([str(i), *(f"{x:.12g}" for x in row)]) for i, row in enumerate(table.tolist(), first)]
 
-    def rows(table: np.ndarray) -> list[str]:
-        return [", ".join([str(i), *(f"{x:.12g}" for x in row)]) for i, row in enumerate(table.tolist(), 1)]
+
+def _thrombus(wall: Wall, element: str, c10: float, bulk: float) -> list[str]:
+    """Neo-Hookean cells, with a material for each share of a cell that is solid."""
+    count = int(wall.in_wall.sum())
+    lines = [f"*ELEMENT, TYPE={element}, ELSET=EALL", *_rows(wall.cells[count:] + 1, count + 1)]
+    shares = np.where(wall.in_wall, 0, wall.fields["solid_share"])
+    for i, share in enumerate(np.unique(shares)[1:]):
+        lines += [f"*ELSET, ELSET=SHARE{i}", *map(str, np.flatnonzero(shares == share) + 1)]
+        lines += [f"*MATERIAL, NAME=SOFT{i}\n*HYPERELASTIC, NEO HOOKE\n{share * c10}, {2 / bulk}"]
+        lines += [f"*SOLID SECTION, ELSET=SHARE{i}, MATERIAL=SOFT{i}"]
+    return lines
+
+
+def deck(
+    wall: Wall,
+    hgo: dict[str, float],
+    pressure: float,
+    element: str,
+    increment: float,
+    thrombus: float = 0.0,
+    bulk: float = BULK_MODULUS,
+) -> str:
+    """A grown wall with clamped ends, in mm and kPa, loaded in fixed increments. `thrombus` is its c10."""
+    faces, owners = wall.loaded()
+    sides = (np.sort(wall.cells[owners][:, CELL_FACES[8]]) == np.sort(faces)[:, None]).all(2).argmax(1)
 
     # Rounded down, because CalculiX stops if the squares add up to more than 1.
     cos, sin = (np.trunc(f(np.radians(hgo["angle"])) * 1e12) / 1e12 for f in (np.cos, np.sin))
     lines = [
         "*NODE, NSET=NALL",
-        *rows(wall.points),
-        f"*ELEMENT, TYPE={element}, ELSET=EALL",
-        *rows(wall.cells + 1),
+        *_rows(wall.points),
+        f"*ELEMENT, TYPE={element}, ELSET=WALL",
+        *_rows(wall.cells[wall.in_wall] + 1),
+        "*ELSET, ELSET=EALL\nWALL",
+        *(_thrombus(wall, element, thrombus, bulk) if wall.thrombus else []),
         "*DISTRIBUTION, NAME=AXES\n, 1, 0, 0, 0, 1, 0",
-        *rows(np.hstack([wall.axes[..., 0], wall.axes[..., 1]])),
+        *_rows(np.hstack([wall.axes[..., 0], wall.axes[..., 1]])),
         "*ORIENTATION, NAME=WALL\nAXES",
         "*MATERIAL, NAME=ELASTIC_FIBER\n*USER MATERIAL, CONSTANTS=10",
-        f"{hgo['c10']}, {2 / BULK_MODULUS}, {cos}, {sin}, {hgo['k1']}, {hgo['k2']}, {cos}, {-sin}",
+        f"{hgo['c10']}, {2 / bulk}, {cos}, {sin}, {hgo['k1']}, {hgo['k2']}, {cos}, {-sin}",
         f"{hgo['k1']}, {hgo['k2']}",
-        "*SOLID SECTION, ELSET=EALL, MATERIAL=ELASTIC_FIBER, ORIENTATION=WALL",
+        "*SOLID SECTION, ELSET=WALL, MATERIAL=ELASTIC_FIBER, ORIENTATION=WALL",
         "*BOUNDARY",
         *(f"{node + 1}, 1, 3" for node in np.concatenate(wall.ends)),
         f"*STEP, NLGEOM, INC=1000\n*STATIC, DIRECT\n{increment}, 1",
         "*DLOAD",
-        *(f"{cell + 1}, P1, {pressure}" for cell in wall.lumen_cells),
+        *(f"{cell + 1}, P{side + 1}, {pressure}" for cell, side in zip(owners, sides)),
         "*NODE PRINT, NSET=NALL, FREQUENCY=1000\nU",
-        "*EL PRINT, ELSET=EALL, GLOBAL=YES, FREQUENCY=1000\nS",
+        "*EL PRINT, ELSET=WALL, GLOBAL=YES, FREQUENCY=1000\nS",
         "*END STEP",
     ]
     return "\n".join(lines) + "\n"
 
 
 def results(folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The displacement (nodes, 3) and each cell's mean Cauchy stress (cells, 6) at the full load of job.inp."""
+    """The displacement (nodes, 3) and each wall cell's mean Cauchy stress (cells, 6) at the full load of job.inp."""
     blocks = (folder / "job.dat").read_text().split(" for set ")
     if len(blocks) < 3 or float(blocks[-1].split()[3]) != 1:
         raise SolveError("CalculiX did not reach the full load")

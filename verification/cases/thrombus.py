@@ -1,0 +1,46 @@
+"""A synthetic sac with eccentric thrombus that tapers to nothing: against a known truth, and against CalculiX."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from mpi4py import MPI
+
+import nnmat
+from nnmat.io.materials import ABDOMINAL_MATERIAL, load_material
+from nnmat.mechanics.response import SLOT
+from nnmat.verification.cases.check import Check, displacements
+from nnmat.verification.cases.imaged import known_truth
+from nnmat.verification.cases.vessels import REFERENCE_HGO, percentiles
+from nnmat.verification.references import calculix
+from nnmat.verification.references.sacs import small_sac
+
+# kPa: a stiff thrombus, with a Poisson's ratio of 0.45. In one as soft and incompressible as the default, CalculiX's
+# hexahedra either lock or do not converge.
+C10, BULK = 90.0, 1740.0
+
+
+def imaged() -> Iterator[Check]:
+    """The known truth, with the default materials."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield from known_truth("a sac with thrombus", small_sac(Path(folder)), [(1.0, ABDOMINAL_MATERIAL)])
+
+
+def against_calculix(size: float = 2.0) -> Iterator[Check]:
+    """An inflation on the same cells."""
+    hgo, name, reference = load_material(REFERENCE_HGO), "HGO sac with thrombus", "CalculiX, C3D8I"
+    with tempfile.TemporaryDirectory() as folder:
+        wall = small_sac(Path(folder), size=size)
+        u, stress = calculix.run(calculix.deck(wall, hgo.parameters, 16.0, "C3D8I", 0.25, C10, BULK), Path(folder))
+    soft = f"neo-hooke:c10={C10}kPa"
+    ours = nnmat.wall_stress(
+        wall, hgo, thrombus_material=soft, pressure=16.0, imaged_at=0, bulk_modulus=BULK, comm=MPI.COMM_SELF
+    )
+    own, counted = np.unique(wall.cells[wall.in_wall]), ours.recovery.counted
+    yield displacements(f"{name}: displacement (mm)", reference, u[own], ours.solution.displacement[own], 0.02)
+    principal = np.linalg.eigvalsh(stress.reshape(2, -1, 6).mean(0)[:, np.array(SLOT)])[:, 2]
+    theirs, found = (
+        (values[counted], wall.areas[counted]) for values in (principal, ours.recovery.stress["principal"])
+    )
+    yield percentiles(name, reference, theirs, found, 0.02)
