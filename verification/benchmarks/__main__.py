@@ -292,10 +292,11 @@ STUDIES: dict[str, Callable[[Path], None]] = {
     "calibration": calibration,
     "aneurysms": lambda folder: tabulate(studies.varied(folder, range(2000, 2100))),
     "thrombus": lambda folder: tabulate(studies.with_thrombus(folder, range(3000, 3050))),
+    "halved-thrombus": lambda folder: tabulate(studies.halved_with_thrombus(folder, range(3000, 3003))),
     "real-thrombus": lambda folder: tabulate(studies.real_with_thrombus(DATA, folder)),
 }
 SECTIONS = TIMINGS | STUDIES
-WITHOUT_DATA = ("reference", "laws", "scaling", "calibration", "aneurysms", "thrombus")
+WITHOUT_DATA = ("reference", "laws", "scaling", "calibration", "aneurysms", "thrombus", "halved-thrombus")
 
 if __name__ == "__main__":
     for section in sys.argv[1:] or TIMINGS:

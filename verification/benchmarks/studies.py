@@ -127,6 +127,19 @@ def with_thrombus(folder: Path, seeds: Sequence[int]) -> Iterator[str]:
     yield ", ".join(f"{outcomes.count(word)} {word}" for word in ("right", "refused", "wrong"))
 
 
+def halved_with_thrombus(folder: Path, seeds: Sequence[int]) -> Iterator[str]:
+    """How the 99th percentile moves when wall and thrombus get cells of half the size."""
+    for seed in seeds:
+        sac, form, slices = filled_sac(seed)
+        path, options, _ = sac.save(folder, form, slices)
+        coarse = nnmat.wall_stress(path, **options)
+        size = np.sqrt(coarse.wall.areas.mean()) / np.sqrt(nnmat.mesh(path, size=2.0, **options).areas.mean())
+        fine = nnmat.wall_stress(path, size=float(size), **options)
+        before, after = (result.summary["p99_stress_kPa"] for result in (coarse, fine))
+        counts = f"{len(coarse.wall.lumen):,} to {len(fine.wall.lumen):,} faces"
+        yield f"{seed} {sac.outer.kind}: p99 moves {after / before - 1:+.1%} from {counts}"
+
+
 def real_with_thrombus(data: Path, folder: Path) -> Iterator[str]:
     """The public aneurysms around a synthetic lumen."""
     for path in sorted((data / "aneurysms").iterdir()):

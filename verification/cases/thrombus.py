@@ -10,7 +10,8 @@ from mpi4py import MPI
 import nnmat
 from nnmat.io.materials import ABDOMINAL_MATERIAL, load_material
 from nnmat.mechanics.response import SLOT
-from nnmat.verification.cases.check import Check, displacements
+from nnmat.meshes.cells import length
+from nnmat.verification.cases.check import Check, compared, displacements
 from nnmat.verification.cases.imaged import known_truth
 from nnmat.verification.cases.vessels import REFERENCE_HGO, percentiles
 from nnmat.verification.references import calculix
@@ -27,18 +28,22 @@ def imaged() -> Iterator[Check]:
         yield from known_truth("a sac with thrombus", small_sac(Path(folder)), [(1.0, ABDOMINAL_MATERIAL)])
 
 
-def against_calculix(size: float = 2.0) -> Iterator[Check]:
-    """An inflation on the same cells."""
+def against_calculix() -> Iterator[Check]:
+    """An inflation on the same cells. They are coarse, so two kinds of element differ a little at single nodes."""
     hgo, name, reference = load_material(REFERENCE_HGO), "HGO sac with thrombus", "CalculiX, C3D8I"
     with tempfile.TemporaryDirectory() as folder:
-        wall = small_sac(Path(folder), size=size)
-        u, stress = calculix.run(calculix.deck(wall, hgo.parameters, 16.0, "C3D8I", 0.25, C10, BULK), Path(folder))
+        wall = small_sac(Path(folder))
+        u, stress = calculix.run(calculix.deck(wall, hgo.parameters, 16.0, "C3D8I", 0.1, C10, BULK), Path(folder))
     soft = f"neo-hooke:c10={C10}kPa"
     ours = nnmat.wall_stress(
         wall, hgo, thrombus_material=soft, pressure=16.0, imaged_at=0, bulk_modulus=BULK, comm=MPI.COMM_SELF
     )
     own, counted = np.unique(wall.cells[wall.in_wall]), ours.recovery.counted
-    yield displacements(f"{name}: displacement (mm)", reference, u[own], ours.solution.displacement[own], 0.02)
+    shifts = u[own], ours.solution.displacement[own]
+    yield compared(
+        f"{name}: largest displacement (mm)", reference, length(shifts[0]).max(), length(shifts[1]).max(), 0.02
+    )
+    yield displacements(f"{name}: displacement at every node (mm)", reference, shifts[0], shifts[1], 0.03)
     principal = np.linalg.eigvalsh(stress.reshape(2, -1, 6).mean(0)[:, np.array(SLOT)])[:, 2]
     theirs, found = (
         (values[counted], wall.areas[counted]) for values in (principal, ours.recovery.stress["principal"])

@@ -47,7 +47,10 @@ def deck(
     thrombus: float = 0.0,
     bulk: float = BULK_MODULUS,
 ) -> str:
-    """A grown wall with clamped ends, in mm and kPa, loaded in fixed increments. `thrombus` is its c10."""
+    """A grown wall with clamped ends, in mm and kPa, loaded in fixed increments.
+
+    With thrombus, whose c10 is `thrombus`, CalculiX adapts the increments.
+    """
     faces, owners = wall.loaded()
     sides = (np.sort(wall.cells[owners][:, CELL_FACES[8]]) == np.sort(faces)[:, None]).all(2).argmax(1)
 
@@ -69,7 +72,7 @@ def deck(
         "*SOLID SECTION, ELSET=WALL, MATERIAL=ELASTIC_FIBER, ORIENTATION=WALL",
         "*BOUNDARY",
         *(f"{node + 1}, 1, 3" for node in np.concatenate(wall.ends)),
-        f"*STEP, NLGEOM, INC=1000\n*STATIC, DIRECT\n{increment}, 1",
+        f"*STEP, NLGEOM, INC=1000\n*STATIC{'' if wall.thrombus else ', DIRECT'}\n{increment}, 1",
         "*DLOAD",
         *(f"{cell + 1}, P{side + 1}, {pressure}" for cell, side in zip(owners, sides)),
         "*NODE PRINT, NSET=NALL, FREQUENCY=1000\nU",

@@ -57,7 +57,7 @@ def filled_sac(seed: int) -> tuple[FilledSac, str, float]:
 
 def drawn_into(wall: Wall, folder: Path) -> tuple[Path, dict[str, Any]]:
     """Take a real lumen as the outer surface, and draw one inside that is 40% narrower at the widest place."""
-    outer, line = wall.lumen_surface(), centreline(wall)
+    line = centreline(outer := wall.lumen_surface())
     widest = int(np.where(line.closed, line.diameter, 0).argmax())
     arms = outer.points - line.outlines[widest].mean(0)
     nearest = line.points[length(outer.points[:, None] - line.points).argmin(1)]
