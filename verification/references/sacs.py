@@ -62,7 +62,7 @@ def drawn_into(wall: Wall, folder: Path) -> tuple[Path, dict[str, Any]]:
     arms = outer.points - line.outlines[widest].mean(0)
     nearest = line.points[length(outer.points[:, None] - line.points).argmin(1)]
     share = 0.4 * np.clip(3 - 2.5 * length(arms) / line.diameter[widest] * 1.3, 0, 1)
-    inward = outer.averaged(share[:, None] * (nearest - outer.points), 20)
+    inward = np.column_stack([outer.averaged(part, 20) for part in share * (nearest - outer.points).T])
     for name, points in ("outer", outer.points), ("lumen", outer.points + inward):
         meshio.write(folder / f"{name}.stl", meshio.Mesh(points, [("triangle", outer.triangles)]), binary=True)
     return folder / "lumen.stl", {"outer": folder / "outer.stl"}
