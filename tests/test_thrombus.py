@@ -1,10 +1,14 @@
 """Synthetic abdominal aneurysms with thrombus and calcification."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import meshio
 import numpy as np
 import pytest
+import ufl
 from shapes import mask
 
 import nnmat
@@ -129,6 +133,23 @@ def test_the_written_sac_holds_the_index_and_solves_again(sac, tmp_path):
     main(["stress", str(tmp_path / "wall.vtu"), "--sex", "f", "--family-history", "no", "-o", str(tmp_path / "again")])
     again = json.loads((tmp_path / "again/summary.json").read_text())
     assert again["rupture_index"]["p99"] == pytest.approx(sac.summary["rupture_index"]["p99"], rel=0.03)
+
+
+def test_two_ranks_mesh_and_solve_a_sac_as_one_does(sac, tmp_path):
+    small_sac(tmp_path)
+    programs = Path(sys.executable).parent
+    command = [programs / "mpiexec", "-n", "2", programs / "nnmat", "stress", "lumen.stl", "--outer", "level.stl"]
+    subprocess.run([*command, "--size", "3mm", "-o", "out"], cwd=tmp_path, check=True)
+    found = json.loads((tmp_path / "out/summary.json").read_text())["p99_stress_kPa"]
+    assert found == pytest.approx(sac.summary["p99_stress_kPa"], rel=1e-4)
+
+
+def test_thrombus_may_have_an_energy_in_ufl(sac):
+    def energy(F, circumferential, axial):
+        return 9 * (ufl.det(F) ** (-2 / 3) * ufl.inner(F, F) - 3)
+
+    own, named = (p99(sac.wall, "neo-hooke:c10=900kPa", thrombus_material=m) for m in (energy, "neo-hooke:c10=9kPa"))
+    assert own == pytest.approx(named, rel=1e-4)
 
 
 def test_intervals_cover_the_thrombus_and_the_strength(sac):

@@ -55,6 +55,11 @@ class UflEnergy:
         return {}
 
     @property
+    def weights(self) -> np.ndarray:
+        """Its only weight is a factor on all of it."""
+        return np.ones((1, 1))
+
+    @property
     def remarks(self) -> list[str]:
         """What every output should say about it."""
         return [SYNTHETIC] * self.provenance.synthetic
@@ -153,7 +158,8 @@ def _diluted(part: Part, shares: np.ndarray) -> Part:
     """A cell that is partly blood has that much less stiffness."""
     if (shares == 1).all():
         return part
-    stresses = np.isin(list(part.known.law.columns.values()), ("stress", "signed"))
+    kinds = ["stress"] if isinstance(part.material, UflEnergy) else list(part.material.law.columns.values())
+    stresses = np.isin(kinds, ("stress", "signed"))
     return replace(part, weights=part.weights * np.where(stresses, shares[:, None, None], 1))
 
 
@@ -196,9 +202,7 @@ def assign(
         owner[members] = len(named)
         named.append((f"region {region}", material))
     parts = [
-        Part(n, m, np.flatnonzero(owner == i), getattr(m, "weights", np.zeros(0))[None])
-        for i, (n, m) in enumerate(named)
-        if (owner == i).any()
+        Part(n, m, np.flatnonzero(owner == i), m.weights[None]) for i, (n, m) in enumerate(named) if (owner == i).any()
     ]
 
     centres = wall.points[wall.cells].mean(1) if vary else wall.points

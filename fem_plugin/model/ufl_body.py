@@ -22,13 +22,13 @@ from nnmat.meshes.io.domain import Domain, cell_function, set_cell_values
 
 def _energy(part: Part, domain: Domain, cell_ids: np.ndarray) -> weak_form.Energy:
     axes = domain.circumferential, domain.axial
-    if isinstance(material := part.material, UflEnergy):
-        return lambda F: material.function(F, *axes)
     if len(part.weights) == 1:
         weights = fem.Constant(domain.mesh, np.array(part.weights[0], order="C"))
     else:
         rows = np.minimum(np.searchsorted(part.cells, cell_ids), len(part.cells) - 1)
         weights = cell_function(domain.mesh, part.weights[rows], "weights")
+    if isinstance(material := part.material, UflEnergy):
+        return lambda F: weights[0, 0] * material.function(F, *axes)
     return partial(strain_energy, material, circumferential=axes[0], axial=axes[1], weights=weights)
 
 

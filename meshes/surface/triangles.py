@@ -20,6 +20,10 @@ class Surface:
     points: np.ndarray
     triangles: np.ndarray
 
+    def __reduce__(self) -> tuple[type["Surface"], tuple[np.ndarray, np.ndarray]]:
+        """Other ranks get no cached values, since a search tree cannot be sent."""
+        return Surface, (self.points, self.triangles)
+
     @staticmethod
     def of(points: np.ndarray, faces: np.ndarray) -> "Surface":
         """Some triangles or quadrilaterals of a mesh; triangle i lies on face i modulo the number of faces."""
