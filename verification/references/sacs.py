@@ -74,4 +74,4 @@ def small_sac(folder: Path, share: float = 0.3, form: str = "surfaces", **option
     path, reading, _ = FilledSac(outer, replace(outer, bulge=share * outer.bulge, lean=outer.lean / share**2)).save(
         folder, form, 1.0
     )
-    return nnmat.mesh(path, **({"size": 3.0} | reading | options))
+    return nnmat.mesh(path, size=3.0, **reading, **options)
