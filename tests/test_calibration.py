@@ -28,14 +28,15 @@ def test_two_diameters_give_a_material_that_widens_so(change):
     ]
 
 
-def test_a_calibration_reports_what_its_material_does():
-    material = nnmat.calibrate("55mm", "56.5mm", MODEL, pressures=("80mmHg", "140mmHg"), diameter_sd="0.4mm")
+@pytest.mark.parametrize(("change", "error", "least"), [(1.5, "0.4mm", 1.6), (0.6, None, 0.6)])
+def test_a_calibration_reports_what_its_material_does(change, error, least):
+    material = nnmat.calibrate(55, 55 + change, MODEL, pressures=("80mmHg", "140mmHg"), diameter_sd=error)
     recovery = nnmat.wall_stress(
         nnmat.tube(radius=27.5, along=6), material, pressure="140mmHg", ends="sliding"
     ).recovery
     reported, measured = map(float, re.findall(r"([\d.]+) mm", material.provenance.source))
     assert np.mean(recovery.loaded_diameter - recovery.centreline.diameter) == pytest.approx(reported, rel=0.02)
-    assert measured == 1.5 and reported > 1.6
+    assert measured == change and least < reported < 1.2 * least
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,7 @@ def test_a_calibration_reports_what_its_material_does():
         ("40mm", "39mm", PRESSURES, "no wider"),
         ("40mm", "41mm", PRESSURES[::-1], "diastolic one first"),
         ("40mm", "80mm", PRESSURES, "no heartbeat"),
-        ("55mm", "55.6mm", ("80mmHg", "140mmHg"), "no likely subject of this model widens by 0.60 mm"),
+        ("55mm", "65mm", ("80mmHg", "90mmHg"), "no likely subject of this model widens by 10.00 mm"),
         ("40", "41", PRESSURES, "no unit"),
         ("40mm", "scan.stl", PRESSURES, "not one of each"),
     ],

@@ -32,7 +32,7 @@ def p99(*arguments, **options):
 
 @pytest.fixture(scope="module")
 def tube(tmp_path_factory):
-    path = mask(tmp_path_factory.mktemp("tube") / "tube.nrrd", labels, *BOX)
+    path = mask(tmp_path_factory.mktemp("tube") / "tube.nrrd", labels, *BOX, spacing=(0.55, 0.55, 1.0))
     return nnmat.mesh(path, label=1, thrombus=2, thickness=1.5)
 
 

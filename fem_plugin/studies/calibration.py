@@ -16,7 +16,7 @@ from nnmat import units
 from nnmat.errors import InputError
 from nnmat.io.materials import DEFAULT_MATERIAL, load_model
 from nnmat.laws.law import NNMAT
-from nnmat.laws.material import Material, Model, Uncertainty
+from nnmat.laws.material import BULK_MODULUS, Material, Model, Uncertainty
 from nnmat.mechanics.response import strain_gain
 from nnmat.mechanics.sheet import Sheet, rising_root, stretched, stretches_at
 from nnmat.meshes.coordinates.centreline import centreline
@@ -54,7 +54,7 @@ class _Rings:
 
 
 def _tube(weights: np.ndarray, rings: _Rings, low: float, high: float) -> np.ndarray:
-    """The widening of incompressible, thick tubes whose ends are held, with the solver's own imaged state."""
+    """The widening of thick tubes whose ends are held, with the solver's own imaged state."""
     inner = rings.diameter[:, None] / 2
     radii = inner + rings.thickness[:, None] * (1 + DEPTHS) / 2
 
@@ -68,7 +68,9 @@ def _tube(weights: np.ndarray, rings: _Rings, low: float, high: float) -> np.nda
     none, area = np.zeros(len(radii)), inner[:, 0] ** 2
     strain = rising_root(lambda x: carried(np.exp(x), none) - low, none - 2)
     swelling = rising_root(lambda x: carried(np.exp(strain), area * np.exp(x)) - high, none - 3.5, reach=4.5)
-    return np.log1p(np.exp(np.nan_to_num(swelling, nan=1.0))) / 2
+    # The wall also gains a little volume, by its mean stress over the bulk modulus. Half of that goes around it.
+    dilation = (high - low) * inner[:, 0] / rings.thickness / (2 * BULK_MODULUS)
+    return np.log1p(np.exp(np.nan_to_num(swelling, nan=1.0))) / 2 + dilation / 2
 
 
 def _from_scans(diastole: Any, systole: Any, low: float, high: float, mesh_options: MeshOptions) -> _Rings:

@@ -20,7 +20,7 @@ from nnmat.laws.material import orthonormal_axes
 from nnmat.mechanics.sheet import stretches_at
 
 MAX_SAMPLES = 10_000
-PROBE = 1.4  # standard deviations from the nominal case to a correcting solve
+PROBE = 1.7  # standard deviations from the nominal case to a correcting solve: just past the ends of the interval
 METHOD_ERROR = 0.03  # relative, from the mesh and the prestress, on a smooth aneurysm; next to branches it is larger
 
 
