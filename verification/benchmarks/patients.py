@@ -92,7 +92,7 @@ def study(count: int = 20) -> Iterator[tuple[str, float]]:
             patient(material, seed, Path(folder)) for seed, material in enumerate(synthetic_humans(count, seed=2027))
         ]
     for name in rows[0]:
-        yield name, float((np.mean if name.endswith("constrained") else np.median)([row[name] for row in rows]))
+        yield name, float((np.mean if name.endswith("held") else np.median)([row[name] for row in rows]))
 
 
 def against_brute_force(samples: int = 100, around: int = 16) -> Iterator[tuple[str, float]]:
