@@ -92,11 +92,9 @@ def _grown_wall(source: Source, settings: MeshSettings, notes: list[str]) -> Wal
 
     sac, inset = source.sac, 0.0
     if sac:
-        channel = (
-            without_flat_caps(cleaned(sac.lumen, [], may_cross=False), None, choices, [])
-            if not source.voxel
-            else cleaned(sac.lumen, [], may_cross=False)
-        )
+        channel = cleaned(sac.lumen, [], may_cross=False)
+        if not source.voxel:
+            channel = without_flat_caps(channel, None, choices, [])
         sac, outer = sac._replace(lumen=sealed(channel)), sealed(surface)
         check_nested(channel, outer)
         if settings.outer_includes_wall:
@@ -156,10 +154,9 @@ def _own_wall(source: Source, settings: MeshSettings, notes: list[str]) -> Wall:
 
 def wall_of(source: Source, settings: MeshSettings, name: str, notes: list[str]) -> Wall:
     """The wall of a surface or a solid, which has this name in messages."""
-    scale = settings.selection.scale
-    source = replace(source, points=source.points * scale, voxel=source.voxel * scale)
+    selection = settings.selection
+    source = replace(source, points=source.points * selection.scale, voxel=source.voxel * selection.scale)
     try:
-        selection = settings.selection
         if settings.outer_includes_wall and not source.sac:
             raise InputError("--outer-includes-wall needs --outer, or a segmentation with --thrombus")
         if source.cells.shape[1] == 3:
