@@ -32,5 +32,5 @@ env: $(READY)
 
 $(READY): environment.yml pyproject.toml
 	sh tools/create_env.sh "$(PREFIX)"
-	.conda/bin/pip install -q --root-user-action ignore --no-build-isolation -e ".[examples]"
+	.conda/bin/pip install -q --root-user-action ignore --no-build-isolation -e ".[examples,test]"
 	touch $@

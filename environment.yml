@@ -30,6 +30,10 @@ dependencies:
   - matplotlib-base
   - jinja2
   - lazy-loader
+  - pillow
+  - python-dateutil
+  - cloudpickle
+  - loky
   - tqdm
   - threadpoolctl
   # Verification and tests

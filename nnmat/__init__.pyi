@@ -10,8 +10,11 @@ from .fem_plugin.forms.energy import strain_energy as strain_energy
 from .fem_plugin.forms.weak_form import follower_pressure as follower_pressure
 from .fem_plugin.post.result import Result as Result
 from .fem_plugin.studies.analysis import wall_stress as wall_stress
-from .fem_plugin.studies.batch import wall_stress_table as wall_stress_table
 from .fem_plugin.studies.calibration import calibrate as calibrate
+from .fem_plugin.studies.follow_up import plot_scans as plot_scans
+from .fem_plugin.studies.index import Study as Study
+from .fem_plugin.studies.study import study as study
+from .fem_plugin.studies.study import wall_stress_table as wall_stress_table
 from .io.materials import load_material as load_material
 from .io.materials import load_model as load_model
 from .io.materials import save as save
@@ -35,4 +38,5 @@ from .trainer.fit.prediction import predictive_band as predictive_band
 from .trainer.fit.prediction import r_squared as r_squared
 from .trainer.fit.subject import fit as fit
 from .trainer.train.optimiser import train as train
+from .verification.references.cohort import synthetic_study as synthetic_study
 from .verification.suite import verify as verify

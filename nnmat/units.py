@@ -12,6 +12,8 @@ SUPPORT = {"kPa/mm": 1.0, "Pa/mm": 1e-3, "MPa/mm": 1e3, "MPa/m": 1.0}
 DISTENSIBILITY = {"/mmHg": 1 / STRESS["mmHg"], "/kPa": 1.0, "%/mmHg": 0.01 / STRESS["mmHg"], "/Pa": 1e3}
 SPEED = {"m/s": 1.0, "cm/s": 0.01}
 
+MMHG = STRESS["mmHg"]
+
 Quantity = str | float
 """Text with a unit, such as "120 mmHg", or a number in mm or kPa."""
 
@@ -24,8 +26,8 @@ def factor(unit: str, units: dict[str, float], name: str) -> float:
     raise InputError(f'{name}: "{unit}" is not a unit for it; use one of {", ".join(units)}')
 
 
-def parse(value: Quantity, units: dict[str, float], name: str, *, zero: bool = False) -> float:
-    """A positive quantity (or zero, if allowed) in the project's units. Text needs a unit unless it is 0."""
+def signed(value: Quantity, units: dict[str, float], name: str) -> float:
+    """A quantity of either sign in the project's units. Text needs a unit unless it is 0."""
     if isinstance(value, str):
         match = re.fullmatch(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([^\d\s,.]*)\s*", value)
         if not match:
@@ -36,6 +38,13 @@ def parse(value: Quantity, units: dict[str, float], name: str, *, zero: bool = F
         number *= factor(match[2], units, name) if match[2] else 1.0
     else:
         number = float(value)
-    if not math.isfinite(number) or number < 0 or (number == 0 and not zero):
+    if not math.isfinite(number):
+        raise InputError(f"{name}: {value} must be finite")
+    return number
+
+
+def parse(value: Quantity, units: dict[str, float], name: str, *, zero: bool = False) -> float:
+    """Like `signed`, for a quantity that must be positive (or zero, if allowed)."""
+    if (number := signed(value, units, name)) < 0 or (number == 0 and not zero):
         raise InputError(f"{name}: {value} must be {'zero or more' if zero else 'positive'}")
     return number

@@ -1,44 +1,125 @@
+import base64
+import io
 import os
 import re
 import shutil
-import subprocess
+from contextlib import contextmanager
 from dataclasses import replace
+from xml.etree import ElementTree
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from playwright.sync_api import sync_playwright
 
 import nnmat
+from nnmat.io.plots import round_ticks
+from nnmat.verification.references.sacs import small_sac
 
-DRIVER = """<script>
-const picture = () => canvas.toDataURL(), first = picture();
-const pixels = pen.getImageData(0, 0, 1200, canvas.height).data;
-let painted = 0;
-for (let i = 3; i < pixels.length; i += 4) painted += pixels[i] > 0;
-canvas.dispatchEvent(new PointerEvent("pointermove", {buttons: 1, movementX: 90}));
-draw();
-const turned = picture();
-menu.value = 2;
-draw();
-addEventListener("load", () => {
-  const images = [...document.images].filter(image => image.naturalWidth > 0).length;
-  document.title = [painted > 1e5, turned != first, picture() != turned, images, window.hacked].join();
-});
-</script>"""
+NAME = "</script><script>window.hacked = 1</script>$x_$"
+LAPTOP, PHONE = 1280, 375
 
 
-def test_the_report_draws_turns_and_keeps_names_as_text(tmp_path):
-    browser = shutil.which("chromium") or shutil.which("google-chrome")
-    if not browser:
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if not program:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium on the PATH")
-    name = "</script><script>window.hacked = 1</script>$x_$"
-    report = nnmat.wall_stress(replace(nnmat.aneurysm(around=24, along=32), source=name), samples=20).write(tmp_path)
-    html = report.read_text()
-    assert not re.search(r'(src|href)="(?!data:)', html), "the report must need no other file"
-    report.write_text(html.replace("</body>", DRIVER + "</body>"))
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    dom = subprocess.run(
-        [browser, *flags, "--dump-dom", report.as_uri()], capture_output=True, text=True, timeout=120
-    ).stdout
-    assert "<title>true,true,true,3,</title>" in dom
-    assert "&lt;/script&gt;" in dom and "Dominant input" in dom
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
+
+
+@contextmanager
+def opened(browser, path, width):
+    """The page must load whole from its one file, fit the width, and raise no error."""
+    page, complaints = browser.new_page(viewport={"width": width, "height": 800}, offline=True), []
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", complaints.append)
+    page.on("request", lambda request: request.url != path.as_uri() and complaints.append(request.url))
+    page.goto(path.as_uri())
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth) && !window.hacked")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    yield page
+    assert complaints == []
+    page.close()
+
+
+def pages(page, paper="A4"):
+    return len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=paper)))
+
+
+@pytest.fixture(scope="module")
+def tube():
+    """Its thickness is the same everywhere, and so is known under any pointer."""
+    return nnmat.wall_stress(replace(nnmat.tube(around=24, along=20), source=NAME), samples=20)
+
+
+@pytest.mark.parametrize("width", [LAPTOP, PHONE])
+def test_the_report_turns_reads_values_and_keeps_names_as_text(width, browser, tube, tmp_path):
+    with opened(browser, tube.write(tmp_path), width) as page:
+        assert NAME in page.inner_text("h1") and "Dominant input" in page.inner_text("body")
+        view = page.locator("#view")
+        view.hover()
+        assert float(page.inner_text("#reading").split()[0]) == pytest.approx(
+            tube.summary["median_stress_kPa"], rel=0.05
+        )
+        first = view.screenshot()
+        page.select_option("#field", label="Wall thickness (mm)")
+        view.hover()
+        assert page.inner_text("#reading").startswith("1.98 mm at")  # 2 mm at the corners of 24 flat sides
+        assert (second := view.screenshot()) != first
+        box = view.bounding_box()
+        page.mouse.down()
+        page.mouse.move(box["x"] + 20, box["y"] + 20, steps=3)
+        page.mouse.up()
+        assert view.screenshot() != second
+
+
+def test_the_fullest_report_prints_on_two_pages(browser, tmp_path):
+    segments = {f"part {i}": (10 * i, 10 * i + 10) for i in range(10)}
+    result = nnmat.wall_stress(small_sac(tmp_path), segments=segments, sweep="140 mmHg", strength=(900, 800))
+    with opened(browser, result.write(tmp_path), LAPTOP) as page:
+        assert pages(page) == pages(page, "Letter") == 2
+        page.emulate_media(media="print")
+        assert all(words in page.inner_text("body") for words in ("99th percentile", "Assumptions", "nnmat 0."))
+    for file in (tmp_path / "figures").iterdir():
+        assert result.figure(file.stem).axes
+
+
+def test_figures_are_files_of_300_dpi_that_say_they_are_synthetic(tube, tmp_path):
+    tube.write(tmp_path)
+    root = ElementTree.parse(tmp_path / "figures/map.svg").getroot()
+    picture = root.find("{*}image")
+    data = base64.b64decode(picture.get("{http://www.w3.org/1999/xlink}href").split(",")[1])
+    assert Image.open(io.BytesIO(data)).width / (float(picture.get("width")) / 96) >= 300
+    assert "synthetic" in "".join(root.itertext())
+    tube.figure("map", "thickness").savefig(tmp_path / "map.png")
+    assert Image.open(tmp_path / "map.png").info["dpi"][0] == pytest.approx(300, abs=0.1)
+
+
+@pytest.mark.parametrize("width", [LAPTOP, PHONE])
+def test_the_index_sorts_and_links_to_each_report(width, browser, tmp_path):
+    for radius in 9, 14, 4:
+        nnmat.tube(radius=radius, around=16, along=12).write(tmp_path / f"{radius}.vtu")
+    (tmp_path / "bad.stl").write_text("x")
+    rows = f"patient,geometry,group\nZo\u00eb #1,9.vtu,{NAME}\nlost,bad.stl,a\n{NAME},14.vtu,a\nsmall,4.vtu,a\n"
+    (tmp_path / "p.csv").write_text(rows, encoding="utf-8")
+    with opened(browser, nnmat.study(tmp_path / "p.csv", tmp_path / "out").index, width) as page:
+        for expected in ["small", "Zo\u00eb #1", NAME, "lost"], [NAME, "Zo\u00eb #1", "small", "lost"]:
+            page.get_by_role("button", name="Largest diameter").click()
+            assert page.locator(".index td:nth-child(2)").all_inner_texts() == expected
+        assert pages(page) <= 2
+        link = page.get_by_role("link", name="Zo\u00eb").evaluate("link => link.href")
+        (other := browser.new_page()).goto(link)
+        assert "9.vtu" in other.title()
+
+
+@given(st.floats(-1e4, 1e4), st.floats(1e-3, 1e4))
+def test_ticks_are_round_and_cover_the_range(low, span):
+    ticks = round_ticks(low, low + span)
+    step = ticks[1] - ticks[0]
+    assert f"{step:.3e}"[:5] in ("1.000", "2.000", "5.000") and len(ticks) <= 8
+    assert ticks[0] <= low + 1e-6 * step and ticks[-1] >= low + span - 1e-6 * step
+    assert ticks / step == pytest.approx(np.round(ticks / step), rel=1e-6)

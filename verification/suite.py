@@ -17,7 +17,7 @@ from nnmat.io.materials import DEFAULT_MATERIAL, MaterialLike, load_material
 from nnmat.io.output import write_json
 from nnmat.laws.law import LAWS
 from nnmat.laws.material import Material
-from nnmat.verification.cases import exact, imaged, thrombus, vessels
+from nnmat.verification.cases import ascending, exact, imaged, thrombus, vessels
 from nnmat.verification.cases.check import Check
 
 GOH = "goh:c10=30kPa,k1=250kPa,k2=12,angle=38,kappa=0.2"
@@ -73,6 +73,9 @@ def _cases(material: Material | None, quick: bool, real: dict[str, Path]) -> Cas
         "patches, four-fiber": partial(exact.patches, load_material(FOUR_FIBER)),
         "patches, mooney-rivlin": partial(exact.patches, load_material("mooney-rivlin:c10=40kPa,c01=25kPa")),
         "patches, yeoh": partial(exact.patches, load_material("yeoh:c10=60kPa,c20=-20kPa,c30=300kPa")),
+        "prestretch": partial(ascending.pulled_tube, hgo, 1.15, 0.0),
+        "end motion": partial(ascending.pulled_tube, default, 1.0, 0.08),
+        "prestretch and end motion": partial(ascending.pulled_tube, default, 1.1, 0.05),
         "dispersed strip": partial(exact.strip, 0.226, 2.778),
         "aligned strip": partial(exact.strip, 0, 4.909),
     }
@@ -84,6 +87,7 @@ def _cases(material: Material | None, quick: bool, real: dict[str, Path]) -> Cas
         "learned tube": lambda: vessels.against_hgo("tube", nnmat.tube(), twins(), "0"),
         "learned aneurysm": lambda: vessels.against_hgo("aneurysm", nnmat.aneurysm(), twins(), "0"),
         "prestress": partial(imaged.any_material, hgo),
+        "torus": ascending.torus,
         "two layers": imaged.two_layers,
         "thrombus": partial(imaged.around_thrombus, hgo),
         "sac": thrombus.imaged,

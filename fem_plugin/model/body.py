@@ -76,7 +76,7 @@ class Body:
     stress-free material's axes to the mesh in their place, and `mean_stress` is the hydrostatic part of
     its stress. `constrained` (nodes, 3, 3) projects on the directions in which a
     node's displacement is prescribed. `springs` (nodes,), in mN/mm, tie nodes to where they started.
-    `prescribed` is where the constrained directions are to go.
+    `prescribed` is where the constrained directions are to go. `prestretch` is each cell's imaged axial stretch.
     """
 
     partition: Partition
@@ -89,6 +89,7 @@ class Body:
     springs: np.ndarray | None = None
     prestrain: np.ndarray | None = None
     prescribed: np.ndarray | float = 0.0
+    prestretch: np.ndarray | float = 1.0
 
     def chunks(self, size: int) -> Iterator[tuple[Region, np.ndarray, np.ndarray]]:
         """Groups of cells of one law, with their constants."""
@@ -104,6 +105,10 @@ class Body:
     def bulk_moduli(self, cells: np.ndarray) -> np.ndarray:
         """Those of some cells."""
         return np.broadcast_to(self.bulk_modulus, len(self.axes))[cells]
+
+    def prestretches(self, cells: np.ndarray | slice) -> np.ndarray:
+        """Those of some cells."""
+        return np.broadcast_to(self.prestretch, len(self.axes))[cells]
 
     def _inputs(self, cells: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         nodes = self.partition.cells[cells]

@@ -28,6 +28,20 @@ def _constrained(points: np.ndarray, rims: list[np.ndarray], ends: str) -> np.nd
     return constrained
 
 
+def _moved(case: Case, count: int, rims: list[np.ndarray]) -> np.ndarray:
+    """The displacement that is prescribed for each node."""
+    moved = np.zeros((count, 3))
+    if case.loading.end_motion:
+        end, motion = case.loading.end_motion.on(case.wall)
+        moved[rims[end - 1]] = motion
+    return moved
+
+
+def _prestretch(case: Case) -> np.ndarray:
+    """Thrombus forms in a wall that is stretched already."""
+    return np.where(case.wall.in_wall, case.loading.prestretch, 1.0)
+
+
 def nodes_of(
     wall: Wall, *, porous: bool = False
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[np.ndarray]]:
@@ -68,7 +82,8 @@ def _ufl_body(case: Case, comm: MPI.Comm) -> UflBody:
         np.zeros((0, 4), dtype=int),
         constrained,
         loading.bulk_modulus,
-        prescribed=np.nan_to_num(prescribed).reshape(-1, 3),
+        prescribed=np.where(given, prescribed.reshape(-1, 3), _moved(case, len(points), rims)[partition.node_ids]),
+        prestretch=_prestretch(case)[partition.cell_ids],
         forms=Forms(case.parts, loading, domain, partition),
     )
 
@@ -90,4 +105,6 @@ def body_of(case: Case, comm: MPI.Comm) -> Body:
         _constrained(points, rims, loading.ends)[partition.node_ids],
         _drained(case)[partition.cell_ids] if loading.porous else loading.bulk_modulus,
         springs=springs,
+        prescribed=_moved(case, len(points), rims)[partition.node_ids],
+        prestretch=_prestretch(case)[partition.cell_ids],
     )

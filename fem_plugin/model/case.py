@@ -10,14 +10,17 @@ from dolfinx import fem
 from ufl.core.expr import Expr
 
 from nnmat import units
-from nnmat.errors import InputError
+from nnmat.errors import InputError, place
 from nnmat.io.materials import MaterialLike, load_material
 from nnmat.laws.material import BULK_MODULUS, SYNTHETIC, Material, Provenance
+from nnmat.meshes.cells import length
 from nnmat.meshes.io.domain import Domain
 from nnmat.meshes.io.source import TAG_FIELDS
+from nnmat.meshes.surface.triangles import ring
 from nnmat.meshes.wall.wall import Wall
 
-MAX_PRESSURE = 1000 * units.STRESS["mmHg"]
+MAX_PRESSURE = 1000 * units.MMHG
+PRESTRETCH = (0.8, 2.0)  # a mouse's aorta reaches 1.8; other values are more likely percentages or strains
 MAX_UNKNOWNS = 6_000_000
 LAYER_ERROR = 0.04  # of the thickness, by which whole cells may miss a layer's boundary on average
 
@@ -87,9 +90,37 @@ class Part:
         return "a UFL energy" if isinstance(self.material, UflEnergy) else self.material.law.name
 
 
+@dataclass(frozen=True, eq=False)
+class EndMotion:
+    """An end moves by a vector, or by one length along its outward normal, in mm.
+
+    `end` is its number, a point near it, or None for the inlet.
+    """
+
+    motion: np.ndarray
+    end: int | np.ndarray | None = None
+
+    def on(self, wall: Wall) -> tuple[int, np.ndarray]:
+        """The end's number, from 1, and its displacement."""
+        lumen, numbers = wall.lumen_surface(), wall.end_numbers.tolist()
+        centres, inward, radii = map(np.array, zip(*(ring(lumen.points[loop]) for loop in lumen.loops)))
+        if isinstance(self.end, np.ndarray):
+            loop = int((gaps := length(centres - self.end)).argmin())
+            if gaps[loop] > 2 * radii[loop]:
+                raise InputError(f"no end is near {place(self.end)}; they are at {', '.join(map(place, centres))}")
+        elif self.end is None or self.end in numbers:
+            loop = wall.centreline.ends[0] if self.end is None else numbers.index(self.end)
+        else:
+            raise InputError(f"--moving-end is {self.end}, but {wall.source} has {len(numbers)} ends")
+        return numbers[loop], self.motion if len(self.motion) == 3 else -self.motion * inward[loop]
+
+
 @dataclass(frozen=True)
 class Loading:
-    """Pressures and the bulk modulus in kPa, how the ends are held, and the tissue's `support` in kPa/mm."""
+    """Pressures and the bulk modulus in kPa, how the ends are held, and the tissue's `support` in kPa/mm.
+
+    `prestretch` is the imaged length of the wall over its stress-free length.
+    """
 
     pressure: float
     imaged_at: float = 0.0
@@ -99,12 +130,26 @@ class Loading:
     terms: Terms | None = None
     bcs: Conditions | None = None
     porous: bool = False
+    prestretch: float = 1.0
+    end_motion: EndMotion | None = None
 
     def __post_init__(self) -> None:
         if self.ends not in ("clamped", "sliding") and not (self.ends == "free" and self.is_custom):
             raise InputError(f'--ends is "{self.ends}"; it must be clamped or sliding, or free with bcs of your own')
         if (highest := max(self.pressure, self.imaged_at)) > MAX_PRESSURE:
             raise InputError(f"{highest:.4g} kPa is above 1000 mmHg; check the pressure's unit")
+        if not PRESTRETCH[0] <= self.prestretch <= PRESTRETCH[1]:
+            raise InputError(
+                f"--prestretch is {self.prestretch:g}; it is a ratio of lengths, such as 1.18, "
+                f"from {PRESTRETCH[0]:g} to {PRESTRETCH[1]:g}"
+            )
+        if self.end_motion and self.ends == "free":
+            raise InputError("--end-motion needs ends that are clamped or sliding")
+
+    @property
+    def is_prestressed(self) -> bool:
+        """Whether the wall is under stress in the image."""
+        return bool(self.imaged_at) or self.prestretch != 1
 
     @property
     def is_custom(self) -> bool:

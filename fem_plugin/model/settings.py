@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, Unpack
 
@@ -9,12 +10,23 @@ import numpy as np
 
 from nnmat import units
 from nnmat.errors import InputError
-from nnmat.fem_plugin.model.case import Conditions, EnergyFunction, Loading, Terms, UflEnergy, Variation, interfaces
+from nnmat.fem_plugin.model.case import (
+    Conditions,
+    EndMotion,
+    EnergyFunction,
+    Loading,
+    Terms,
+    UflEnergy,
+    Variation,
+    interfaces,
+)
 from nnmat.fem_plugin.post.rupture import NORMAL_DIAMETER, Patient, either
 from nnmat.fem_plugin.studies.calibration import at_age
 from nnmat.fem_plugin.studies.sampling import Sampling
+from nnmat.fem_plugin.studies.sweep import pressures
 from nnmat.io.materials import ABDOMINAL_MATERIAL, DEFAULT_MATERIAL, MaterialLike, load_material
 from nnmat.laws.material import BULK_MODULUS, Material
+from nnmat.meshes.coordinates.segments import Bound, Segments, point
 from nnmat.meshes.wall.layers import IN_PLACE
 from nnmat.meshes.wall.settings import MeshOptions, MeshSettings
 from nnmat.meshes.wall.wall import Wall
@@ -50,10 +62,33 @@ class StressOptions(MeshOptions, total=False):
     sex: str | None
     family_history: str | bool | None
     normal_diameter: Quantity
+    inlet: Sequence[float] | None
+    segments: Mapping[str, Sequence[Bound]] | None
+    segment_labels: str | Path | None
+    prestretch: float
+    end_motion: Quantity | Sequence[Quantity] | None
+    moving_end: int | Sequence[float] | None
+    sweep: Quantity | Sequence[Quantity] | None
 
 
 def _loaded(given: Tissue) -> Material | UflEnergy:
     return UflEnergy.of(given) if callable(given) or isinstance(given, ModuleType) else load_material(given)
+
+
+def _several(given: Any) -> list[Any]:
+    """An option that takes one value or more."""
+    return [] if given is None else np.array(given, dtype=object, ndmin=1).tolist()
+
+
+def _end_motion(motion: list[Quantity], end: list[float]) -> EndMotion | None:
+    if not motion:
+        if end:
+            raise InputError("--moving-end needs --end-motion")
+        return None
+    if len(motion) not in (1, 3):
+        raise InputError("--end-motion takes one length, outward along the end's axis, or three, along x, y and z")
+    chosen = None if not end else int(end[0]) if len(end) == 1 else point(end, "--moving-end")
+    return EndMotion(np.array([units.signed(part, units.LENGTH, "--end-motion") for part in motion]), chosen)
 
 
 def _sheets(depths: np.ndarray, between: np.ndarray, *, by_shares: bool) -> np.ndarray:
@@ -83,6 +118,9 @@ class StressSettings:
     """Whether the wall's material was left to nnmat."""
     mesh: MeshSettings
     mesh_options: list[str]
+    inlet: np.ndarray | None
+    segments: Segments
+    sweep: list[float]
 
     @property
     def interfaces(self) -> np.ndarray:
@@ -121,15 +159,20 @@ class StressSettings:
             left.pop("terms", None),
             left.pop("bcs", None),
             left.pop("porous_thrombus", False),
+            left.pop("prestretch", 1.0),
+            _end_motion(_several(left.pop("end_motion", None)), _several(left.pop("moving_end", None))),
         )
-        strength = left.pop("strength", ())
-        strength = [units.parse(s, units.STRESS, "--strength") for s in np.array(strength, dtype=object, ndmin=1)]
-        if len(strength) > 2:
-            raise InputError("--strength takes one stress, or a circumferential and an axial one")
+        strength = [units.parse(s, units.STRESS, "--strength") for s in _several(left.pop("strength", None))]
+        if len(strength) > 3:
+            raise InputError("--strength takes one stress, or a circumferential, an axial and perhaps a shear one")
+        sweep = pressures(_several(left.pop("sweep", None)), loading)
+        inlet, bounds, mask = (left.pop(name, None) for name in ("inlet", "segments", "segment_labels"))
         if (unloaded := left.pop("unloaded", False)) and not loading.imaged_at:
             raise InputError(
                 "--unloaded needs a geometry imaged under pressure; with --imaged-at 0 it is unloaded already"
             )
+        if unloaded and (loading.end_motion or loading.prestretch != 1):
+            raise InputError("--unloaded holds the ends in place, so it takes neither --prestretch nor --end-motion")
         spreads = (
             left.pop("samples", 0),
             quantity("thickness_sd", 0.0, units.LENGTH),
@@ -192,4 +235,7 @@ class StressSettings:
             by_default,
             mesh,
             mesh_options,
+            None if inlet is None else point(inlet, "--inlet"),
+            Segments.parse(bounds, mask, mesh.selection.scale),
+            sweep,
         )

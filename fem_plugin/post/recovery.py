@@ -1,7 +1,7 @@
 """From a solution to what is reported: wall means, percentiles, diameters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +10,14 @@ import numpy as np
 from nnmat import units
 from nnmat.fem_plugin.model.case import Case
 from nnmat.fem_plugin.post.equilibrium import equilibrium_error
-from nnmat.fem_plugin.post.rupture import Patient
+from nnmat.fem_plugin.post.rupture import Patient, tsai_hill
 from nnmat.fem_plugin.post.sac import lumen_diameters, sizes
 from nnmat.fem_plugin.prestress.dents import Patch, compressed_patches
 from nnmat.fem_plugin.prestress.inflation import Solution
 from nnmat.laws.material import orthonormal_axes
 from nnmat.meshes import cells as topology
-from nnmat.meshes.coordinates.centreline import Centreline, centreline, equivalent_diameter
+from nnmat.meshes.coordinates.centreline import Centreline, equivalent_diameter
+from nnmat.meshes.coordinates.segments import CURVES
 
 STRETCH_MARGIN = 0.05  # of the tested strain: so little extrapolation is within a fit's own scatter
 
@@ -39,9 +40,15 @@ def measures(cauchy: np.ndarray, F: np.ndarray) -> dict[str, np.ndarray]:
     """Scalar stresses in kPa. The circumferential and axial directions are those that F (n, 3, 3) leads to."""
     axes = orthonormal_axes(F[..., 0], F[..., 1])
     principal = np.linalg.eigvalsh(cauchy)
-    normal = np.einsum("nia,nij,nja->an", axes, cauchy, axes, optimize=True)
+    local = axes.mT @ cauchy @ axes
     mises = np.sqrt(((principal - np.roll(principal, 1, axis=1)) ** 2).sum(1) / 2)
-    return {"principal": principal[:, 2], "circumferential": normal[0], "axial": normal[1], "von_mises": mises}
+    return {
+        "principal": principal[:, 2],
+        "circumferential": local[:, 0, 0],
+        "axial": local[:, 1, 1],
+        "von_mises": mises,
+        "shear": np.abs(local[:, 0, 1]),
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +58,11 @@ class Recovery:
     case: Case
     solution: Solution
     strength: Sequence[float] = ()
-    """None, one for the largest principal stress, or a circumferential and an axial one, in kPa."""
+    """None, one for the largest principal stress, or a circumferential, an axial and perhaps a shear one, in kPa."""
     patient: Patient | None = None
     """Given for an abdominal aneurysm, whose strength then follows from its shape."""
+    segments: dict[str, np.ndarray] = field(default_factory=dict)
+    """The lumen faces of each segment that the user has named."""
 
     def __repr__(self) -> str:
         return f"<Recovery of {self.case.wall.source}>"
@@ -119,6 +128,18 @@ class Recovery:
         return np.max(ratios, axis=0) if ratios else None
 
     @cached_property
+    def tsai_hill(self) -> np.ndarray | None:
+        """The Tsai-Hill index of the wall-mean stress, if the strength has directions."""
+        return tsai_hill(self.stress, self.strength) if len(self.strength) > 1 else None
+
+    @property
+    def criteria(self) -> dict[str, np.ndarray]:
+        """The fields that apply, of those that are 1 where the wall fails."""
+        index = None if self.strength else self.rupture_index
+        known = {"stress_over_strength": self.over_strength, "tsai_hill": self.tsai_hill, "rupture_index": index}
+        return {name: values for name, values in known.items() if values is not None}
+
+    @cached_property
     def local_strength(self) -> np.ndarray | None:
         """The strength of an abdominal aneurysm at each face, in kPa. A branch counts as of normal width."""
         if self.patient is None:
@@ -172,10 +193,45 @@ class Recovery:
             return {}
         return _statistics(values[counted], self.case.wall.areas[counted])
 
-    @cached_property
+    def regional(self, faces: np.ndarray) -> dict[str, Any]:
+        """The figures of some lumen faces. Those in the zones at the ends are left out, unless there is no other."""
+        wall, line = self.case.wall, self.centreline
+        chosen = faces & self.counted if (faces & self.counted).any() else faces
+        fields = {f"{name}_kPa": values for name, values in self.stress.items()} | self.strain | self.criteria
+        distance, main = wall.coordinates.distance[faces], (wall.coordinates.branch[faces] == 0).any()
+        within = line.closed & (line.distance >= distance.min()) & (line.distance <= distance.max()) & main
+        return {
+            "from_mm": float(distance.min()),
+            "to_mm": float(distance.max()),
+            "area_mm2": float(wall.areas[faces].sum()),
+            "share_counted": float(np.average(self.counted[faces], weights=wall.areas[faces])),
+            "max_diameter_mm": float(line.diameter[within].max()) if within.any() else None,
+            **{
+                name: _statistics(values[chosen], wall.areas[chosen])
+                | {"mean": float(np.average(values[chosen], weights=wall.areas[chosen]))}
+                for name, values in fields.items()
+            },
+        }
+
+    def _regions(self) -> dict[str, dict[str, Any]]:
+        """The user's segments, the two curves, each segment's part of those, and the branches."""
+        where = self.case.wall.coordinates
+        curves = dict(zip(CURVES, (where.outer_curve, where.inner_curve)))
+        regions: dict[str, np.ndarray] = {}
+        for name, faces in self.segments.items():
+            regions |= {name: faces} | {f"{name}, {side}": faces & curve for side, curve in curves.items()}
+        regions |= curves | {f"branch to end {end}": where.branch == end for end in np.unique(where.branch) if end}
+        return {name: self.regional(faces) for name, faces in regions.items() if faces.any()}
+
+    @property
     def centreline(self) -> Centreline:
         """The centreline of the imaged lumen."""
-        return centreline(self.case.wall.lumen_surface())
+        return self.case.wall.centreline
+
+    @cached_property
+    def peak(self) -> int:
+        """The counted face with the largest principal stress."""
+        return int(np.where(self.counted, self.stress["principal"], -np.inf).argmax())
 
     @cached_property
     def loaded_diameter(self) -> np.ndarray:
@@ -217,8 +273,8 @@ class Recovery:
         case, wall, line = self.case, self.case.wall, self.centreline
         principal = self.statistics(self.stress["principal"])
         layer = np.searchsorted(case.layers, wall.depth)
-        place = wall.points[wall.lumen[np.where(self.counted, self.stress["principal"], -np.inf).argmax()]].mean(0)
-        rise = (case.loading.pressure - case.loading.imaged_at) / units.STRESS["mmHg"]
+        place = wall.points[wall.lumen[self.peak]].mean(0)
+        rise = (case.loading.pressure - case.loading.imaged_at) / units.MMHG
         sound = line.closed if line.closed.any() else ~line.closed
         widening = np.median((self.loaded_diameter[sound] / line.diameter[sound]) ** 2 - 1)
         volumes = topology.volumes(wall.points, wall.cells)
@@ -226,6 +282,11 @@ class Recovery:
         return {
             **{f"{name}_stress_kPa": principal[name] for name in ("p99", "peak", "median")},
             "peak_location_mm": place.tolist(),
+            "peak_coordinates": {
+                "distance_mm": float(wall.coordinates.distance[self.peak]),
+                "angle_deg": float(wall.coordinates.angle[self.peak]),
+                "branch": int(wall.coordinates.branch[self.peak]),
+            },
             "max_displacement_mm": float(topology.length(self.solution.displacement).max()),
             "equilibrium_error": equilibrium_error(case, self.solution.displacement, self.solution.cauchy),
             "outside_support": self._outside_support(),
@@ -233,6 +294,11 @@ class Recovery:
             "layer_stress_kPa": [{name: self.statistics(v) for name, v in stress.items()} for stress in by_layer],
             **{name: self.statistics(values) for name, values in self.strain.items()},
             "stress_over_strength": None if self.over_strength is None else self.statistics(self.over_strength),
+            "tsai_hill": None if self.tsai_hill is None else self.statistics(self.tsai_hill),
+            "segments": self._regions(),
+            "imaged_axial_stretch": self.statistics(self.through_wall(topology.length(self.solution.imaged_F[..., 1])))[
+                "median"
+            ],
             "share_beyond_data": None
             if self.beyond_data is None
             else float(np.average(self.beyond_data, weights=volumes * wall.in_wall)),

@@ -3,30 +3,26 @@
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 
-from nnmat import units
 from nnmat.errors import place
-from nnmat.fem_plugin.post.recovery import Recovery, quantile
+from nnmat.fem_plugin.post.fields import CRITERIA, NAMES, STRAINS, STRESSES, WallFields
+from nnmat.fem_plugin.post.recovery import Recovery
+from nnmat.fem_plugin.post.rupture import CAUTION
 from nnmat.fem_plugin.post.sac_report import sac_section
 from nnmat.io import page
-from nnmat.laws.material import Material
-from nnmat.mechanics.sheet import stretches_at
+from nnmat.io.plots import RISING
 from nnmat.meshes import cells as topology
+from nnmat.meshes.coordinates.chart import CURVE
+from nnmat.meshes.coordinates.segments import CURVES
+from nnmat.units import MMHG
 
-MMHG = units.STRESS["mmHg"]
-STRESSES = {
-    "principal": "Largest principal stress",
-    "circumferential": "Circumferential stress",
-    "axial": "Axial stress",
-    "von_mises": "Von Mises stress",
-}
-STRAINS = {"strain": "Green strain from the stress-free state", "strain_from_image": "Green strain from the image"}
+PRINTED_SEGMENTS = 8  # rows: more would not leave room on the second page
 SAMPLED = {
     "p99_stress_kPa": "99th-percentile stress (kPa)",
     "p99_strain": "99th-percentile strain",
     "p99_stress_over_strength": "99th-percentile stress over strength",
+    "p99_tsai_hill": "99th-percentile Tsai-Hill index",
     "p99_rupture_index": "99th-percentile rupture index",
     "diameter_change_mm": "Mean change in diameter (mm)",
 }
@@ -34,6 +30,57 @@ SAMPLED = {
 
 def _pressure(kPa: float) -> str:
     return f"{kPa / MMHG:.4g} mmHg ({kPa:.3g} kPa)"
+
+
+def reached(pressure: float | None, sweep: dict[str, Any]) -> str:
+    """A failure pressure in words."""
+    return f"{pressure:.0f} mmHg" if pressure is not None else f"above {max(sweep['pressure_mmHg']):.0f} mmHg"
+
+
+def _answer(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]:
+    intervals = (summary["uncertainty"] or {"intervals": {}})["intervals"]
+
+    def tile(key: str, figure: str, words: str, style: str) -> tuple[str, str]:
+        found = intervals.get(key)
+        return figure, words + (f"; 90% within {found['low']:{style}} to {found['high']:{style}}" if found else "")
+
+    tiles = [
+        tile("p99_stress_kPa", f"{summary['p99_stress_kPa']:.0f} kPa", "Wall stress, 99th percentile", ".0f"),
+        (f"{summary['peak_stress_kPa']:.0f} kPa", "Peak wall stress"),
+        (
+            f"{summary['max_outer_diameter_mm']:.3g} mm",
+            "Largest diameter, " + ("with thrombus" if recovery.case.wall.thrombus else "of the lumen"),
+        ),
+    ]
+    for name in recovery.criteria:
+        tiles.append(tile(f"p99_{name}", f"{summary[name]['p99']:.2f}", f"{CRITERIA[name]}, 99th percentile", ".2f"))
+    if failures := summary["sweep"] and summary["sweep"]["failure_pressure_mmHg"]:
+        first = min((found["p99"] for found in failures.values() if found["p99"] is not None), default=None)
+        tiles.append((reached(first, summary["sweep"]), "Pressure at which 1% of the wall reaches its strength"))
+    distance, angle, branch = summary["peak_coordinates"].values()
+    side = "the outer curve" if abs(angle) <= CURVE else "the inner curve" if abs(angle) >= 180 - CURVE else "the side"
+    words = (
+        f"The stress peaks {distance:.0f} mm from the inlet (end {summary['mesh']['inlet']}), on "
+        f"{f'the branch to end {branch}' if branch else side}. The 99th percentile is exceeded on only 1% of the wall, "
+        "and is the better figure for comparing patients."
+    )
+    return [page.Block("tiles", tiles), page.text(words + f" {CAUTION}" * bool(recovery.patient))]
+
+
+def _segments(found: dict[str, dict[str, Any]]) -> page.Block:
+    criteria = [name for name in CRITERIA if any(name in one for one in found.values())]
+    header = ["Region", "From (mm)", "To (mm)", "Median (kPa)", "99th percentile", "Peak"]
+    rows = [
+        [
+            name + " (within an end's zone)" * (not one["share_counted"]),
+            round(one["from_mm"]),
+            round(one["to_mm"]),
+            *(round(one["principal_kPa"][level]) for level in ("median", "p99", "peak")),
+            *(one[criterion]["p99"] for criterion in criteria),
+        ]
+        for name, one in found.items()
+    ]
+    return page.table(header + [CRITERIA[name] for name in criteria], rows, ".2f")
 
 
 def _headline(summary: dict[str, Any]) -> page.Block:
@@ -65,42 +112,34 @@ def _headline(summary: dict[str, Any]) -> page.Block:
     return page.table(["Result", "Value"], [row for row in rows if row[1] is not None])
 
 
-def _viewer(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
-    wall = recovery.case.wall
-    points, faces = topology.compact(wall.points, wall.lumen)
-    axes = np.linalg.svd(points - points.mean(0), full_matrices=False)[2]
-    axes[2] = np.cross(axes[0], axes[1])
-    turned = np.vstack([points, summary["peak_location_mm"]]) @ axes.T
+def _viewer(fields: WallFields) -> page.Block:
+    axes = np.linalg.svd(fields.points - fields.points.mean(0), full_matrices=False)[2]
+    turned = fields.points @ np.array([axes[0], axes[1], np.cross(axes[0], axes[1])]).T
     turned -= (turned.max(0) + turned.min(0)) / 2
-    turned = (turned / (turned.max(0)[:2] / (1.35, 1)).max()).round(4)
-    shown = [(STRESSES[name], "kPa", values) for name, values in recovery.stress.items()]
-    shown += [(STRAINS[name], "", values) for name, values in recovery.strain.items()]
-    shown += [] if recovery.over_strength is None else [("Stress over strength", "", recovery.over_strength)]
-    shown += [("Displacement", "mm", topology.length(recovery.solution.displacement)[wall.lumen].mean(1))]
-    if recovery.local_strength is not None and recovery.rupture_index is not None:
-        shown += [("Rupture index", "", recovery.rupture_index), ("Strength", "kPa", recovery.local_strength)]
-    shown += [("Thrombus thickness", "mm", wall.thrombus.thickness)] if wall.thrombus else []
-    shown += [("Thickness", "mm", wall.thickness)]
-    marked = np.flatnonzero(recovery.needs_support)
-    edges = topology.half_edges(faces[marked])
-    fields = []
-    for name, unit, values in shown:
-        low, high = (quantile(values, wall.areas, share) for share in (0.002, 0.995))
-        rounded = values.round(1 if unit == "kPa" else 4).tolist()
-        fields.append({"name": name, "unit": unit, "values": rounded, "low": min(low, 0.0), "high": high})
+    marked, where = np.flatnonzero(fields.needs_support), fields.coordinates
+    edges = topology.half_edges(fields.faces[marked])
+    shown = []
+    for name, values in fields.values.items():
+        ticks = fields.scale(name).ticks
+        step = 10.0 ** np.floor(np.log10(np.ptp(ticks)) - 3)  # whole numbers of it are short, and quick to write
+        whole = (values / step).round().astype(int).tolist()
+        title, unit = NAMES[name]
+        shown.append({"name": title, "unit": unit, "step": step, "values": whole, "ticks": ticks.round(9).tolist()})
     return page.Block(
         "viewer",
         {
-            "points": turned[:-1].tolist(),
-            "peak": turned[-1].tolist(),
-            "faces": faces.tolist(),
-            "counted": recovery.counted.astype(int).tolist(),
+            "points": (1e4 * turned / (turned.max(0)[:2] / (1.45, 1)).max()).round().astype(int).tolist(),
+            "peak": fields.peak,
+            "faces": fields.faces.tolist(),
+            "counted": fields.counted.astype(int).tolist(),
+            "distance": where.distance.round().astype(int).tolist(),
+            "angle": where.angle.round().astype(int).tolist(),
             "outline": edges[topology.twins(edges) < 0].tolist(),
-            "outlined": np.repeat(marked, faces.shape[1])[topology.twins(edges) < 0].tolist(),
-            "fields": fields,
-            "colours": matplotlib.colormaps["viridis"](np.linspace(0, 1, 128), bytes=True)[:, :3].tolist(),
-            "caption": "Means through the wall, drawn on its inner surface. Drag to turn; Ctrl and the wheel zoom. The "
-            "ring marks the peak, on either side. Pale zones, next to the ends, are left out of the statistics."
+            "outlined": np.repeat(marked, fields.faces.shape[1])[topology.twins(edges) < 0].tolist(),
+            "fields": shown,
+            "colours": RISING,
+            "caption": "Means through the wall, drawn on its inner surface. Point to read a value, and drag to turn; "
+            "Ctrl and the wheel zoom. The ring marks the peak, on either side."
             + " A red line surrounds what needs support from outside."
             * bool(len(marked)),
         },
@@ -113,83 +152,6 @@ def _statistics(summary: dict[str, Any]) -> list[page.Block]:
     rows = [[f"{STRESSES[name]} (kPa)", where, *groups[where][name].values()] for name in STRESSES for where in groups]
     rows += [[title, "wall mean", *summary[name].values()] for name, title in STRAINS.items()]
     return [page.table(["Quantity", "Through", "Median", "99th percentile", "Peak"], rows, ".3g")]
-
-
-def _along(recovery: Recovery) -> page.Block:
-    wall, line = recovery.case.wall, recovery.centreline
-    station = np.where(recovery.counted, line.stations(wall.points[wall.lumen].mean(1)), -1)
-    rings = [recovery.stress["principal"][(abs(station - i) <= 1) & (station >= 0)] for i in range(len(line.points))]
-    levels = np.array(
-        [np.quantile(ring, [0.05, 0.5, 0.95, 1]) if len(ring) else np.full(4, np.nan) for ring in rings]
-    ).T
-    with page.figure(2, 1, width=9.5, height=2.3) as (figure, ((top,), (bottom,))):
-        top.fill_between(line.distance, levels[0], levels[2], alpha=0.25, lw=0, label="5th to 95th percentile")
-        top.plot(line.distance, levels[1], label="median")
-        top.plot(line.distance, levels[3], "C3", lw=0.8, label="greatest")
-        top.set(ylabel="principal stress (kPa)", ylim=(0, None))
-        bottom.plot(line.distance, line.diameter, label="imaged")
-        bottom.plot(
-            line.distance, recovery.loaded_diameter, label=f"at {recovery.case.loading.pressure / MMHG:.4g} mmHg"
-        )
-        if wall.thrombus:
-            bottom.plot(line.distance, recovery.lumen_diameter, "C3", label="the lumen alone")
-        bottom.set(xlabel="distance from the widest end (mm)", ylabel="diameter inside the wall (mm)")
-        bottom.sharex(top)
-        for axis in (top, bottom):
-            axis.legend(loc="upper left", bbox_to_anchor=(1, 1))
-        return page.image(
-            figure, "Wall-mean stress around, and area-equivalent diameter of, the main vessel's cross-sections."
-        )
-
-
-def _materials(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]:
-    blocks = []
-    stress = np.linspace(0, 1, 40)[:, None] ** 2 * max(1.3 * summary["p99_stress_kPa"], 1.0)
-    for part in (
-        part
-        for part in recovery.case.parts
-        if isinstance(part.material, Material) and recovery.case.wall.in_wall[part.cells].any()
-    ):
-        material, reached = part.known, recovery.stretches[part.cells]
-        with page.figure(1, 2, width=4.7) as (figure, (axes,)):
-            for ratio, name in ((1, 1), "equal stresses"), ((1, 0.5), "as in a closed tube, 2 : 1"):
-                curve = stretches_at(material.law, material.weights, stress * ratio)
-                for i, axis in enumerate(axes):
-                    axis.plot(curve[:, i], stress[:, 0] * ratio[i], label=name)
-            for i, (axis, name) in enumerate(zip(axes, ("circumferential", "axial"))):
-                axis.axvspan(
-                    *np.quantile(reached[:, i], [0.01, 0.99]), color="C2", alpha=0.15, lw=0, label="98% of the cells"
-                )
-                for j, limit in enumerate(
-                    material.provenance.stretch_range[i] if material.provenance.stretch_range else ()
-                ):
-                    axis.axvline(limit, color="gray", ls=":", label=None if j else "limits of the data")
-                axis.set(xlabel=f"{name} stretch", ylabel=f"{name} Cauchy stress (kPa)")
-            axes[0].legend()
-            blocks.append(page.image(figure, f"The {part.name}: {material.law.name}, {material.provenance.source}."))
-    return blocks
-
-
-def _numerics(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]:
-    wall = recovery.case.wall
-    mesh = summary["mesh"]
-    history = recovery.solution.history
-    with page.figure(1, 2, width=4.7, height=2.4) as (figure, ((left, right),)):
-        left.hist(topology.quality(wall.points, wall.cells), bins=np.linspace(0, 1.0001, 41))
-        left.set(xlabel="scaled Jacobian (1 is a box)", ylabel="cells")
-        shares, residuals = np.reshape(history, (-1, 2)).T
-        right.plot(np.arange(len(history)) + 1, np.log10(np.maximum(residuals, 1e-16)), "o-")
-        for i in np.flatnonzero(np.diff(shares, prepend=1)):
-            right.annotate(
-                f" {shares[i]:.0%} of the load", (i + 1, np.log10(max(residuals[i], 1e-16))), va="bottom", size=7
-            )
-        right.set(xlabel="Newton iteration", ylabel="log10 of the relative residual")
-        right.xaxis.get_major_locator().set_params(integer=True)
-        caption = (
-            f"{mesh['cells']:,} {mesh['cell_type']}, {mesh['unknowns']:,} unknowns; least scaled Jacobian "
-            f"{mesh['least_quality']:.2g}. Converged in {len(history)} iterations."
-        )
-        return [page.image(figure, caption)]
 
 
 def _uncertainty(found: dict[str, Any]) -> list[page.Block]:
@@ -215,7 +177,7 @@ def _uncertainty(found: dict[str, Any]) -> list[page.Block]:
     words = (
         f"90% intervals from {found['samples']} samples, and each input's share of the variance. Standard deviations: "
         f"thickness {found['thickness_sd_mm']:.3g} mm, pressure {_pressure(found['pressure_sd_kPa'])}, method 3% "
-        "(mesh and prestress). Errors of segmentation, and of the assumptions below, are not included."
+        "(mesh and prestress). Errors of segmentation, and of the assumptions, are not included."
     )
     return [page.text(words), page.table(header, rows, ".3g")]
 
@@ -248,6 +210,7 @@ def _assumptions(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
     imaged = (
         f"{_pressure(case.loading.imaged_at)}, with no support from outside" if case.loading.imaged_at else "unloaded"
     )
+    moved = summary["end_motion"]
     acting = "on the imaged shape" if recovery.solution.shape_kept else "following the wall"
     acting += ", through porous thrombus" * case.loading.porous
     rows = [
@@ -265,7 +228,7 @@ def _assumptions(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
             for p in case.parts
         ),
         ("Bulk modulus", f"{case.loading.bulk_modulus / 1e3:.4g} MPa"),
-        ("Ends", f"{len(wall.ends)}, {case.loading.ends}"),
+        ("Ends", f"{len(wall.ends)}, {case.loading.ends}" + (f"; end {moved['end']} moves" if moved else "")),
         (
             "Tissue support",
             f"{case.loading.support:.3g} kPa/mm, anchored at the image" if case.loading.support else "none",
@@ -276,29 +239,49 @@ def _assumptions(recovery: Recovery, summary: dict[str, Any]) -> page.Block:
             or ("by Vande Geest's regression" if recovery.patient else "not stated"),
         ),
         ("Statistics", f"by area, over the {summary['share_counted']:.0%} of the wall that is away from the ends"),
+        ("Axial prestretch", f"{case.loading.prestretch:g}"),
         ("Layers", "divided at " + ", ".join(f"{depth:.0%}" for depth in case.layers) + " of the thickness"),
         (
             "Not modelled",
             "thrombus, calcification, " * (not wall.thrombus)
-            + "blood flow, residual stress, axial tethering, root motion, contact",
+            + "blood flow, residual stress, axial tethering, "
+            + "root motion, " * (not moved)
+            + "contact",
         ),
     ]
     return page.table(["Assumption", "Value"], rows)
 
 
-def write_report(path: Path, recovery: Recovery, summary: dict[str, Any]) -> None:
-    """Write report.html."""
-    sections = {
-        "": [*page.warnings(summary["warnings"]), _viewer(recovery, summary), _headline(summary)],
-        "The sac": sac_section(recovery, summary),
+def write_report(
+    path: Path, recovery: Recovery, fields: WallFields, summary: dict[str, Any], figures: dict[str, page.Block]
+) -> None:
+    """Write report.html. The first sections print on two pages, and the rest are for the screen."""
+
+    def drawn(prefix: str) -> list[page.Block]:
+        return [block for name, block in figures.items() if name.startswith(prefix)]
+
+    regions = summary["segments"]
+    named = [*recovery.segments, *CURVES]
+    first = {name: regions[name] for name in named[:PRINTED_SEGMENTS] if name in regions}
+    printed = {
+        "": [*_answer(recovery, summary), *page.warnings(summary["warnings"])],
+        "Where the stress is": [figures["views"], figures["map"], _segments(first)],
+        "Along the vessel": [figures["profile"]],
+        "Assumptions": [_assumptions(recovery, summary)],
+        "Methods": [page.text(summary["methods"])],
+    }
+    further = {
+        "In three dimensions": [_viewer(fields)],
+        "Further maps": drawn("map_"),
+        "All regions": [_segments(regions)] * (len(regions) > len(first)),
+        "Pressure and diameter": drawn("sweep"),
+        "The sac": sac_section(recovery, summary, figures.get("sac")),
         "Support from outside": summary["outside_support"] and _outside_support(summary["outside_support"]),
         "Uncertainty": summary["uncertainty"] and _uncertainty(summary["uncertainty"]),
-        "Along the vessel": [_along(recovery)],
-        "Stress and strain": _statistics(summary),
+        "Stress and strain": [_headline(summary), *_statistics(summary)],
         "Unloaded shape": summary["unloaded"] and _unloaded(summary["unloaded"]),
-        "Material": _materials(recovery, summary),
-        "Mesh and convergence": _numerics(recovery, summary),
-        "Assumptions": [_assumptions(recovery, summary)],
+        "Material": drawn("material_"),
+        "Mesh and convergence": drawn("numerics"),
     }
     title = f"Wall stress of {recovery.case.wall.source} at {recovery.case.loading.pressure / MMHG:.4g} mmHg"
-    page.write_page(path, title, {heading: blocks for heading, blocks in sections.items() if blocks})
+    page.write_page(path, title, printed | further, unprinted=further)

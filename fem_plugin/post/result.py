@@ -1,43 +1,37 @@
 """A finished analysis, and its files."""
 
-import tempfile
-from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from dolfinx.mesh import Mesh
 from mpi4py import MPI
 
-from nnmat.errors import place
+from nnmat.errors import InputError, place
+from nnmat.fem_plugin.post.fields import WallFields, fields_of
+from nnmat.fem_plugin.post.figures import plots_of, profile, unrolled, views
+from nnmat.fem_plugin.post.files import results_in
 from nnmat.fem_plugin.post.functions import Functions, functions_of
+from nnmat.fem_plugin.post.methods import methods
 from nnmat.fem_plugin.post.recovery import Recovery, measures
+from nnmat.fem_plugin.post.report import reached, write_report
 from nnmat.fem_plugin.prestress.inflation import Solution
 from nnmat.fem_plugin.prestress.unloaded import Unloaded
 from nnmat.fem_plugin.solver.ranks import on_root
 from nnmat.io.output import write_json
+from nnmat.io.page import write_plots
 from nnmat.meshes import cells as topology
+from nnmat.meshes.coordinates.segments import Bound, Segments
 from nnmat.meshes.io.domain import Domain
 from nnmat.meshes.wall.wall import Wall
 
-# The files of a result, each with words that tell it from a user's file of that name.
-FILES = {
-    "wall.vtu": b'Name="wall_mean_principal_kPa"',
-    "unloaded.vtu": b'Name="thickness_mm"',
-    "report.html": b"Made by nnmat",
-    "summary.json": b'"p99_stress_kPa"',
-}
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-
-def remove_results(folder: Path, names: Iterable[str] = FILES, *, but: Path | None = None) -> None:
-    """Remove what an earlier run wrote into a folder, and nothing else."""
-    summary = folder / "summary.json"
-    had_unloaded = summary.is_file() and b'"return_error_mm"' in summary.read_bytes()
-    for file in (folder / name for name in names if had_unloaded or name != "unloaded.vtu"):
-        if file.is_file() and not (but and file.resolve() == but.resolve()) and FILES[file.name] in file.read_bytes():
-            file.unlink()
+# Of the prestretch's strain. A bend that nothing tethers straightens a little, and sheds its axial tension.
+PRESTRETCH_LOST = 0.25
 
 
 def _support_warning(found: dict[str, Any]) -> str:
@@ -72,6 +66,7 @@ class Result:
     comm: MPI.Comm
     unloaded: Unloaded | str | None = None
     uncertainty: dict[str, Any] | None = None
+    sweep: dict[str, Any] | None = None
 
     @property
     def wall(self) -> Wall:
@@ -90,6 +85,26 @@ class Result:
         """The prestrain, displacement and stress on a domain or mesh of this wall; by default on a new one."""
         mesh = self.wall.to_dolfinx(self.comm) if mesh is None else mesh
         return functions_of(self.wall, self.solution, mesh.mesh if isinstance(mesh, Domain) else mesh)
+
+    @cached_property
+    def fields(self) -> WallFields:
+        """The wall-mean fields on the wall's inner surface, with its coordinates."""
+        return fields_of(self.recovery)
+
+    def segment(self, start: Bound, stop: Bound) -> dict[str, Any]:
+        """The statistics of the main vessel between two distances from the inlet, or two points."""
+        return self.recovery.regional(Segments.parse({"segment": (start, stop)}, None, 1.0).of(self.wall)["segment"])
+
+    def figure(self, name: str, field: str | None = None) -> "Figure":
+        """A figure of the report, by its file's name. "views", "map" and "profile" can show another `field`."""
+        kinds = {"views": views, "map": unrolled, "profile": profile}
+        if name in kinds:
+            return kinds[name](self.fields, field or "principal").figure()
+        if field or name not in (plots := plots_of(self.recovery, self.fields, self.summary)):
+            raise InputError(
+                f'no figure "{name}"' + (" that takes a field" if field else f"; there are {', '.join(plots)}")
+            )
+        return plots[name].figure()
 
     def _unloaded_summary(self) -> dict[str, Any] | None:
         if not isinstance(self.unloaded, Unloaded):
@@ -118,19 +133,29 @@ class Result:
             warnings.append(f"Equilibrium could not be checked {reason}.")
         elif figures["equilibrium_error"] > 0.02:
             warnings.append(f"The stresses miss equilibrium by {figures['equilibrium_error']:.1%}; use smaller cells.")
-        peak = np.where(self.recovery.counted, self.recovery.stress["principal"], -np.inf).argmax()
         if figures["peak_stress_kPa"] > 1.8 * figures["p99_stress_kPa"]:
             warnings.append(
-                f"The peak is a local concentration, on a wall {wall.thickness[peak]:.2g} mm thick, and depends on "
+                f"The peak is a local concentration, on a wall {wall.thickness[self.recovery.peak]:.2g} mm thick, "
+                "and depends on "
                 "the mesh. Compare patients by the 99th percentile."
             )
         if (patient := self.recovery.patient) and not self.recovery.strength and None in astuple(patient):
             warnings.append(
                 "The strength lacks --sex or --family-history, and takes the middle of each that is missing."
             )
+        asked, found = case.loading.prestretch, figures["imaged_axial_stretch"]
+        if asked != 1 and abs(found - asked) > PRESTRETCH_LOST * abs(asked - 1):
+            warnings.append(
+                f"The median axial stretch in the image is {found:.3g}, not {asked:.3g}. With nothing to tether it, "
+                "only a straight vessel keeps a prestretch. In a bend or a sac, "
+                "equilibrium sets the axial stress."
+            )
+        if self.sweep and self.sweep["no_equilibrium_mmHg"]:
+            warnings.append(f"The sweep found no equilibrium at {self.sweep['no_equilibrium_mmHg'][0]:.4g} mmHg.")
+        moved = case.loading.end_motion and case.loading.end_motion.on(wall)
         if not wall.interior.any():
             warnings.append("The vessel is so short that its held ends affect all of it.")
-        return {
+        summary = {
             "geometry": wall.source,
             "pressure_kPa": case.loading.pressure,
             "imaged_at_kPa": case.loading.imaged_at,
@@ -138,6 +163,9 @@ class Result:
             "warnings": warnings,
             **figures,
             "uncertainty": self.uncertainty,
+            "sweep": self.sweep,
+            "prestretch": case.loading.prestretch,
+            "end_motion": {"end": moved[0], "displacement_mm": moved[1].tolist()} if moved else None,
             "unloaded": self._unloaded_summary(),
             "materials": {
                 part.name: {"law": part.law_name, "source": part.material.provenance.source, **part.material.parameters}
@@ -153,6 +181,7 @@ class Result:
                 "unknowns": self.solution.unknowns,
                 "ends": len(wall.ends),
                 "end_locations_mm": [wall.points[end].mean(0).tolist() for end in wall.ends],
+                "inlet": int(wall.end_numbers[wall.centreline.ends[0]]),
                 "least_quality": float(topology.quality(wall.points, wall.cells).min()),
                 "median_thickness_mm": float(np.median(wall.thickness)),
                 "notes": wall.notes,
@@ -163,6 +192,7 @@ class Result:
                 "factorisations": self.solution.factorisations,
             },
         }
+        return summary | {"methods": methods(self.recovery, summary)}
 
     def __str__(self) -> str:
         s = self.summary
@@ -181,6 +211,11 @@ class Result:
                     **s["rupture_index"]
                 )
             )
+        for name in self.recovery.segments:
+            found = s["segments"][name]["principal_kPa"]
+            lines.append(f"{name}: {found['p99']:.4g} kPa at the 99th percentile, {found['median']:.4g} kPa median")
+        for name, found in (self.sweep or {"failure_pressure_mmHg": {}})["failure_pressure_mmHg"].items():
+            lines.append(f"{name} reaches 1 at the 99th percentile: {reached(found['p99'], s['sweep'])}")
         for name, item in (s["uncertainty"] or {"intervals": {}})["intervals"].items():
             lines.append(
                 f"{name}: 90% within {item['low']:.4g} to {item['high']:.4g}; dominant input: {item['dominant']}"
@@ -193,6 +228,7 @@ class Result:
         recovery, foot = self.recovery, self.wall.foot
         optional = {
             "stress_over_strength": None if recovery.over_strength is None else recovery.over_strength[foot],
+            "tsai_hill": None if recovery.tsai_hill is None else recovery.tsai_hill[foot],
             "rupture_index": None
             if recovery.rupture_index is None
             else recovery.rupture_index[foot] * self.wall.in_wall,
@@ -206,31 +242,26 @@ class Result:
             **{f"{name}_kPa": values for name, values in measures(self.solution.cauchy, self.solution.F).items()},
             **{f"wall_mean_{name}_kPa": values[foot] * self.wall.in_wall for name, values in recovery.stress.items()},
             **recovery.cell_strain,
+            "distance_mm": self.wall.coordinates.distance[foot],
+            "angle_deg": self.wall.coordinates.angle[foot],
+            "branch": self.wall.coordinates.branch[foot],
             "needs_support": recovery.needs_support[foot].astype(np.uint8),
             "counted": (recovery.counted[foot] & self.wall.in_wall).astype(np.uint8),
             **{name: values for name, values in optional.items() if values is not None},
         }
 
     def _write(self, folder: Path) -> None:
-        from nnmat.fem_plugin.post.report import write_report
-
-        folder.mkdir(parents=True, exist_ok=True)
-        # Everything is made aside first, so that a failure leaves an earlier result whole.
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".") as name:
-            aside = Path(name)
+        with results_in(folder, but=folder / self.wall.source) as aside:
             self.wall.write(aside / "wall.vtu", {"displacement_mm": self.solution.displacement}, self._cell_data())
             if isinstance(self.unloaded, Unloaded):
                 marks = {name: values for name, values in self._cell_data().items() if name == "synthetic_material"}
                 self.unloaded.wall.write(aside / "unloaded.vtu", cell_data=marks)
-            write_report(aside / "report.html", self.recovery, self.summary)
+            self.fields.save(aside / "surface.npz")
+            figures = write_plots(aside / "figures", plots_of(self.recovery, self.fields, self.summary))
+            write_report(aside / "report.html", self.recovery, self.fields, self.summary, figures)
             write_json(aside / "summary.json", self.summary)
-            if not (aside / "unloaded.vtu").exists():
-                remove_results(folder, ["unloaded.vtu"], but=folder / self.wall.source)
-            for file in FILES:
-                if (aside / file).exists():
-                    (aside / file).replace(folder / file)
 
     def write(self, folder: str | Path) -> Path:
-        """Write wall.vtu, summary.json and report.html, and return the report's path. Call it on every rank."""
+        """Write the report, its figures and the fields, and return the report's path. Call it on every rank."""
         on_root(self.comm, lambda: self._write(Path(folder)))
         return Path(folder) / "report.html"

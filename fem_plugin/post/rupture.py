@@ -1,5 +1,6 @@
-"""The local strength of an abdominal aneurysm's wall, by the regression of Vande Geest and others 2006."""
+"""The wall's strength: an abdominal aneurysm's by Vande Geest and others 2006, and the Tsai-Hill criterion."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +33,19 @@ class Patient:
         under = 379 * (np.sqrt(np.minimum(thrombus, THICKEST) / 10) - 0.81)
         wide = 156 * (np.clip(diameter / self.normal_diameter, 1, WIDEST) - 2.46)
         return np.maximum(719 - under - wide - 213 * history + 193 * male, FLOOR)
+
+
+def tsai_hill(stress: dict[str, np.ndarray], strength: Sequence[float]) -> np.ndarray:
+    """The root of Tsai and Hill's sum, which rises in proportion to the stress and is 1 at failure.
+
+    `strength` is circumferential, axial and, if known, in shear. The default for that is our own choice: it gives von
+    Mises's criterion where the other two are equal.
+    """
+    around, along, shear = (*strength, np.sqrt(strength[0] * strength[1] / 3))[:3]
+    c, a = stress["circumferential"], stress["axial"]
+    return np.sqrt(
+        (c / around) ** 2 - c * a / max(around, along) ** 2 + (a / along) ** 2 + (stress["shear"] / shear) ** 2
+    )
 
 
 def either(value: str | bool | None, option: str, true: tuple[str, ...], false: tuple[str, ...]) -> bool | None:

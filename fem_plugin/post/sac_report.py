@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 from nnmat.fem_plugin.post.recovery import Recovery, measures
-from nnmat.fem_plugin.post.rupture import CAUTION, FLOOR
+from nnmat.fem_plugin.post.rupture import FLOOR
 from nnmat.io import page
+from nnmat.io.plots import Panel, Patches, Plot, Scale, round_ticks
 from nnmat.meshes import cells as topology
 
 THROMBUS_COLOUR, CALCIUM_COLOUR = (0.72, 0.66, 0.6), (0.1, 0.1, 0.1)
 
 
-def _cuts(recovery: Recovery) -> page.Block:
+def cuts(recovery: Recovery) -> Plot:
+    """Two cuts through a sac with thrombus."""
     import pyvista
-    from matplotlib.collections import PolyCollection
-    from matplotlib.colors import Normalize
 
     wall, line = recovery.case.wall, recovery.centreline
     grid = pyvista.UnstructuredGrid({12 if wall.cells.shape[1] == 8 else 10: wall.cells}, wall.points)
@@ -25,29 +25,23 @@ def _cuts(recovery: Recovery) -> page.Block:
     thickest = wall.points[wall.lumen[wall.thrombus.thickness.argmax() if wall.thrombus else 0]].mean(0)
     across = topology.unit(np.cross(along, thickest - centre))
     stress = measures(recovery.solution.cauchy, recovery.solution.F)["principal"]
-    scale = Normalize(0, np.quantile(stress[wall.in_wall], 0.995))
+    scale = Scale("Principal stress in the wall (kPa)", round_ticks(0, np.quantile(stress[wall.in_wall], 0.995)))
     shares = wall.fields.get("solid_share", np.ones(len(stress)))[:, None]
     fill = np.where(
         wall.fields.get("calcification", 0 * stress)[:, None],
         CALCIUM_COLOUR,
         1 - shares * np.subtract(1, THROMBUS_COLOUR),
     )
-    with page.figure(1, 2, width=4.8, height=3.8) as (figure, (axes,)):
-        for axis, normal, title in zip(axes, (along, across), ("Across the widest place", "Along the sac")):
-            cut = grid.slice(normal, origin=centre, generate_triangles=True)
-            frame = np.array([across if normal is along else along, np.cross(across, along)])
-            polygons, cells = ((cut.points - centre) @ frame.T)[cut.regular_faces], np.array(cut.cell_data["cell"])
-            own = wall.in_wall[cells]
-            style = {"edgecolors": "face", "linewidths": 0.2, "rasterized": True}
-            axis.add_collection(PolyCollection(polygons[~own], facecolors=fill[cells[~own]], **style))
-            drawn = axis.add_collection(PolyCollection(polygons[own], array=stress[cells[own]], norm=scale, **style))
-            axis.set(title=title, xlabel="mm", aspect=1)
-            axis.autoscale()
-        figure.colorbar(drawn, ax=axes, label="principal stress in the wall (kPa)", shrink=0.8)
-        return page.image(figure, "Two cuts through the imaged sac. Thrombus is grey-brown, and calcification black.")
+    rgb, panels = np.where(wall.in_wall[:, None], scale.rgb(stress), 255 * fill), list[Panel]()
+    for normal, title in (along, "Across the widest place"), (across, "Along the sac"):
+        cut = grid.slice(normal, origin=centre, generate_triangles=True)
+        frame = np.array([across if normal is along else along, np.cross(across, along)])
+        patches = Patches(((cut.points - centre) @ frame.T)[cut.regular_faces], rgb[cut.cell_data["cell"]])
+        panels.append(Panel([patches], title=title, bare=True, scale=scale if panels else None))
+    return Plot([panels], "Two cuts through the imaged sac. Thrombus is grey-brown, and calcification black.", 260)
 
 
-def sac_section(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]:
+def sac_section(recovery: Recovery, summary: dict[str, Any], cut: page.Block | None) -> list[page.Block]:
     """Nothing, unless the vessel is an abdominal aneurysm."""
     if not recovery.patient:
         return []
@@ -67,8 +61,8 @@ def sac_section(recovery: Recovery, summary: dict[str, Any]) -> list[page.Block]
         not recovery.strength
     )
     return [
-        *([_cuts(recovery)] if recovery.case.wall.thrombus else []),
+        *([cut] if cut else []),
         page.table(["Size", "Value"], sizes),
         page.table(["Quantity", "Median", "99th percentile", "Peak"], rows, ".3g"),
-        page.text(strength + CAUTION),
+        *([page.text(strength)] if strength else []),
     ]

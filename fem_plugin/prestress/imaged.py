@@ -7,6 +7,7 @@ The problem is linear in geometry and nonlinear in material. On the imaged mesh,
 
 F, a pure stretch, is the prestrain. Nothing moves, so nothing buckles. The gain g = 1 + |e| + ... makes the strain
 through a thick tube right to second order, which matters where a soft layer shares the load with a stiff one.
+An axial prestretch comes before F, and keeps the volume.
 """
 
 from collections.abc import Sequence
@@ -49,7 +50,9 @@ def _stretch(trace: CellTrace, strain: Sequence[Value], axes: Matrix) -> Matrix:
     U = full([small[i][j] + 0.5 * square[i][j] + (i == j) for i, j in VOIGT])
     for _ in range(SQUARINGS):
         U = full([sum(U[i][k] * U[j][k] for k in range(3)) for i, j in VOIGT])
-    return product(axes, U)
+    along = trace.element("prestretch", 0)
+    across = 1 / trace.sqrt(along)
+    return product(axes, [[entry * factor for entry, factor in zip(row, (across, along, across))] for row in U])
 
 
 def _in_axes(gradient: Matrix, axes: Matrix) -> list[Value]:
@@ -60,7 +63,7 @@ def _in_axes(gradient: Matrix, axes: Matrix) -> list[Value]:
 
 @cache
 def _prestrain_kernel(nodes: int) -> Kernel:
-    """The compiled map (X, u, axes) -> F at each quadrature point."""
+    """The compiled map (X, u, axes, prestretch) -> F at each quadrature point."""
     trace = CellTrace(nodes)
 
     def at_point() -> list[Value]:
@@ -71,12 +74,12 @@ def _prestrain_kernel(nodes: int) -> Kernel:
         return []
 
     trace.integral(at_point)
-    return trace.compiled({"axes": 9}, {"F": 9 * len(trace.weights)})
+    return trace.compiled({"axes": 9, "prestretch": 1}, {"F": 9 * len(trace.weights)})
 
 
 @cache
 def _imaged_kernel(law: Law, units: int, nodes: int, symmetric: bool) -> Kernel:
-    """The compiled map (X, u, axes, bulk modulus, constants) -> the cell's stiffness, or its symmetric part."""
+    """The compiled map (X, u, axes, prestretch, bulk modulus, constants) -> stiffness, or its symmetric part."""
     trace, size = CellTrace(nodes), 3 * nodes
     over_units, constants = unit_loop(trace, law, units)
     places = entries(size, symmetric=symmetric)
@@ -110,7 +113,7 @@ def _imaged_kernel(law: Law, units: int, nodes: int, symmetric: bool) -> Kernel:
 
     volume, *sums = trace.integral(at_point)
     matrix = condensed(sums[size:], places, sums[:size], trace.element("bulk", 0) / volume)
-    return trace.compiled({"axes": 9, "bulk": 1, "w": constants}, {"K": matrix})
+    return trace.compiled({"axes": 9, "prestretch": 1, "bulk": 1, "w": constants}, {"K": matrix})
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +123,7 @@ class _ImagedBody(Body):
     def integrate(self, region: Region, cells: np.ndarray, constants: np.ndarray, u: np.ndarray) -> CellSums:
         nodes = self.partition.cells[cells]
         X, u = self.partition.points.take(nodes, axis=0), u.take(nodes, axis=0)
-        (F,) = _prestrain_kernel(nodes.shape[1])(X, u, self.axes[cells])
+        (F,) = _prestrain_kernel(nodes.shape[1])(X, u, self.axes[cells], self.prestretches(cells))
         kernel = force_kernel(region.law, constants.shape[1], nodes.shape[1])
         sums = CellSums(*kernel(X, np.zeros_like(u[0]), F, constants))
         sums.volumes[:, 1] += np.einsum("ci,ci->c", sums.volume_gradient, u.reshape(len(u), -1))
@@ -134,13 +137,16 @@ class _ImagedBody(Body):
             nodes = self.partition.cells[cells]
             kernel = _imaged_kernel(region.law, constants.shape[1], nodes.shape[1], system.symmetric)
             X = self.partition.points.take(nodes, axis=0)
-            system.add(nodes, *kernel(X, u.take(nodes, axis=0), self.axes[cells], self.bulk_moduli(cells), constants))
+            by_cell = self.axes[cells], self.prestretches(cells), self.bulk_moduli(cells)
+            system.add(nodes, *kernel(X, u.take(nodes, axis=0), *by_cell, constants))
 
 
 def _prestrain(body: Body, u: np.ndarray) -> np.ndarray:
     """F (cells, points, 3, 3) for a field at the local nodes."""
     nodes = body.partition.cells
-    (F,) = _prestrain_kernel(nodes.shape[1])(body.partition.points[nodes], u[nodes], body.axes)
+    (F,) = _prestrain_kernel(nodes.shape[1])(
+        body.partition.points[nodes], u[nodes], body.axes, body.prestretches(slice(None))
+    )
     return F.reshape(len(nodes), -1, 3, 3)
 
 

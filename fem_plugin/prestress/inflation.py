@@ -1,7 +1,7 @@
 """Solving a case: the imaged state first, then the load beyond it."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -87,57 +87,107 @@ def solution_of(solver: Solver, wall: Wall, imaged: _Image | None = None) -> Sol
     return Solution(u[: len(wall.points)], cauchy, F, before.cauchy, before.F, *effort, u, before.prestrain)
 
 
-def load_to(solver: Solver, pressure: float) -> None:
-    """Go on to a pressure. A slack wall bends far too easily, so it is first tightened by a part of the load."""
-    load = Load(pressure, displacement=solver.body.prescribed)
+def load_to(solver: Solver, load: Load) -> None:
+    """Go on to a load. A slack wall bends far too easily, so it is first tightened by a part of the load."""
     solver.solve(load, first_step=1.0 if solver.state.load.pressure else 0.3)
 
 
-def _loaded_on(solver: Solver, case: Case, imaged: _Image) -> Solution | None:
-    """The state that a stable path leads to from the image, if there is one."""
-    solver.stable, load = True, Load(case.loading.pressure, displacement=solver.body.prescribed)
-    if case.loading.is_custom:
-        # The stress on the imaged shape would leave the user's own conditions out, so it is no answer.
-        solver.solve(load)
-        return solution_of(solver, case.wall, imaged)
-    try:
-        solver.solve(load, least_step=LEAST_STEP, budget=BUDGET)
-    except SolveError:
-        return None
-    solution = solution_of(solver, case.wall, imaged)
-    return None if snapped(case.wall, solution.displacement) else solution
-
-
-def _refuse_balloon(case: Case, solution: Solution) -> None:
+def _refuse_balloon(case: Case, solution: Solution, pressure: float) -> None:
     """A wall that gives way all over has no stress to report: no shape is to blame."""
     now, imaged = (topology.length(F[case.wall.in_wall, :, 0]) for F in (solution.F, solution.imaged_F))
-    rise = np.log(max(case.loading.pressure / case.loading.imaged_at, 1))
+    rise = np.log(max(pressure / case.loading.imaged_at, 1)) if case.loading.imaged_at else 0
     if 0 < BALLOONING * rise < 2 * np.median(np.log(now / imaged)):
         raise SolveError(
             "the whole wall balloons, so no equilibrium exists; it is too soft or too thin for this pressure"
         )
 
 
-def inflate(case: Case, comm: MPI.Comm = MPI.COMM_WORLD, *, keep_shape: bool = False) -> Solution:
-    """The converged state at the case's pressure, on every rank. `keep_shape` does not try to leave the image."""
-    with solver_for(body_of(case, comm)) as solver:
-        if not case.loading.imaged_at:
-            if case.loading.terms:
-                solver.rest(Load(force=solver.body.idle_force()))
-            try:
-                load_to(solver, case.loading.pressure)
-            except SolveError as error:
+class _Path:
+    """The states that follow from the image, one pressure after another."""
+
+    def __init__(self, solver: Solver, case: Case) -> None:
+        self.solver, self.case, self.shape_kept = solver, case, False
+        self.imaged: _Image | None = None
+        if case.loading.is_prestressed:
+            self.field = prestress(solver, case.loading.imaged_at)
+            (cauchy, F), strained = _fields(solver), solver.body.prestrain
+            self.imaged = _Image(cauchy, F, None if strained is None else solver.body.partition.whole_cells(strained))
+        elif case.loading.terms:
+            solver.rest(Load(force=solver.body.idle_force()))
+        self._start = solver.body, solver.state
+
+    def restart(self) -> None:
+        """Go back to the image."""
+        (self.solver.body, self.solver.state), self.shape_kept = self._start, False
+
+    def _load(self, pressure: float) -> Load:
+        """The ends move with the pulse: in proportion up to the case's pressure, and no farther."""
+        pulse = self.case.loading.pressure - self.case.loading.imaged_at
+        share = np.clip((pressure - self.case.loading.imaged_at) / pulse, 0, 1) if pulse else 1.0
+        return Load(pressure, displacement=share * self.solver.body.prescribed)
+
+    def _from_rest(self, pressure: float) -> Solution:
+        try:
+            load_to(self.solver, self._load(pressure))
+        except SolveError as error:
+            raise SolveError(
+                f"{error}: the unloaded wall balloons or snaps through. If the shape is that of a scan, give "
+                "its pressure with --imaged-at; otherwise check the material and the thickness"
+            ) from error
+        return solution_of(self.solver, self.case.wall)
+
+    def _loaded_on(self, pressure: float) -> Solution | None:
+        """The state that a stable path leads to, if there is one."""
+        solver, loading = self.solver, self.case.loading
+        solver.stable = True
+        # The stress on the imaged shape would leave out a motion, or the user's own conditions, so it is no answer.
+        needed = loading.is_custom or loading.end_motion
+        try:
+            if needed:
+                solver.solve(self._load(pressure))
+            else:
+                solver.solve(self._load(pressure), least_step=LEAST_STEP, budget=BUDGET)
+        except SolveError as error:
+            if needed:
                 raise SolveError(
-                    f"{error}: the unloaded wall balloons or snaps through. If the shape is that of a scan, give "
-                    "its pressure with --imaged-at; otherwise check the material and the thickness"
+                    f"{error}, so it cannot follow the motion or the conditions that were given"
                 ) from error
-            return solution_of(solver, case.wall)
-        u = prestress(solver, case.loading.imaged_at)
-        (cauchy, F), strained = _fields(solver), solver.body.prestrain
-        imaged = _Image(cauchy, F, None if strained is None else solver.body.partition.whole_cells(strained))
-        if not keep_shape and (solution := _loaded_on(solver, case, imaged)):
+            return None
+        solution = solution_of(solver, self.case.wall, self.imaged)
+        return solution if needed or not snapped(self.case.wall, solution.displacement) else None
+
+    def to(self, pressure: float) -> Solution:
+        """Go on to a pressure. Once the shape has had to be kept, it stays so."""
+        if self.imaged is None:
+            return self._from_rest(pressure)
+        if not self.shape_kept and (solution := self._loaded_on(pressure)):
             return solution
-        prestress(solver, case.loading.pressure, u if case.loading.pressure > case.loading.imaged_at else None)
-        solution = replace(solution_of(solver, case.wall, imaged), shape_kept=True)
-    _refuse_balloon(case, solution)
-    return solution
+        self.shape_kept = True
+        prestress(self.solver, pressure, self.field if pressure > self.case.loading.imaged_at else None)
+        solution = replace(solution_of(self.solver, self.case.wall, self.imaged), shape_kept=True)
+        _refuse_balloon(self.case, solution, pressure)
+        return solution
+
+
+def inflate(
+    case: Case,
+    comm: MPI.Comm = MPI.COMM_WORLD,
+    *,
+    keep_shape: bool = False,
+    sweep: Sequence[float] = (),
+    visit: Callable[[float, Solution], None] = lambda pressure, solution: None,
+) -> Solution:
+    """The converged state at the case's pressure, on every rank. `keep_shape` does not try to leave the image.
+
+    The same prestress and solver then go through the pressures of `sweep`, and `visit` each that has an equilibrium.
+    """
+    with solver_for(body_of(case, comm)) as solver:
+        path = _Path(solver, case)
+        path.shape_kept = keep_shape
+        solution, start = path.to(case.loading.pressure), case.loading.imaged_at
+        for pressures in sorted(p for p in sweep if p >= start), sorted((p for p in sweep if p < start), reverse=True):
+            path.restart()
+            with suppress(SolveError):
+                for pressure in pressures:
+                    visit(pressure, path.to(pressure))
+        return solution

@@ -109,11 +109,11 @@ def unload(case: Case, comm: Any) -> Unloaded:
     axes = _pulled_back(body.axes, shift[partition.cells], gradients)
     partition.points = partition.points - shift
     with solver_for(replace(body, axes=axes)) as forward:
-        load_to(forward, case.loading.imaged_at)
+        load_to(forward, Load(case.loading.imaged_at))
         error = partition.largest(length(forward.state.u - shift))
         if error > RETURN_TOLERANCE:
             raise SolveError(f"the shape found does not inflate back to the image, but {error:.2g} mm from it")
-        load_to(forward, case.loading.pressure)
+        load_to(forward, Load(case.loading.pressure))
         solution = solution_of(forward, wall)
     shift = partition.whole_nodes(shift)[: len(wall.points)]
     unloaded = replace(wall, points=wall.points - shift, axes=partition.whole_cells(axes))

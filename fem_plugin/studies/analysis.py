@@ -11,11 +11,12 @@ from nnmat.fem_plugin.model.case import Case, assign
 from nnmat.fem_plugin.model.settings import Materials, StressOptions, StressSettings
 from nnmat.fem_plugin.post.recovery import Recovery
 from nnmat.fem_plugin.post.result import Result
-from nnmat.fem_plugin.prestress.inflation import inflate
+from nnmat.fem_plugin.prestress.inflation import Solution, inflate
 from nnmat.fem_plugin.prestress.unloaded import unload
 from nnmat.fem_plugin.solver.libraries import check_libraries
 from nnmat.fem_plugin.solver.ranks import on_root, together
 from nnmat.fem_plugin.studies.sampling import intervals
+from nnmat.fem_plugin.studies.sweep import curve, figures
 from nnmat.meshes.wall.layers import with_interfaces
 from nnmat.meshes.wall.mesher import meshed
 from nnmat.meshes.wall.wall import Wall
@@ -29,15 +30,21 @@ def analyse(geometry: str | Path | Wall, settings: StressSettings, comm: MPI.Com
     with together(comm):
         wall = geometry if isinstance(geometry, Wall) else on_root(comm, lambda: meshed(Path(geometry), settings.mesh))
         wall, settings = with_interfaces(wall, settings.interfaces), settings.for_wall(wall)
+        wall = wall if settings.inlet is None else replace(wall, inlet=settings.inlet)
+        segments, swept = settings.segments.of(wall), {}
         parts = assign(wall, settings.layers, settings.regions, settings.vary, settings.inclusions)
         case = Case(wall, parts, settings.loading, tuple(settings.interfaces) or (0.5,), settings.engine)
+
+        def visit(pressure: float, solution: Solution) -> None:
+            swept[pressure] = figures(Recovery(case, solution, settings.strength, settings.patient))
+
         try:
-            recovery = Recovery(case, inflate(case, comm), settings.strength, settings.patient)
+            solution = inflate(case, comm, sweep=settings.sweep, visit=visit)
         except SolveError as error:
             raise SolveError(f"{wall.source}: {error}") from error
-        result = Result(
-            recovery, comm, uncertainty=intervals(recovery, settings.sampling, comm) if settings.sampling else None
-        )
+        recovery = Recovery(case, solution, settings.strength, settings.patient, segments)
+        uncertainty = intervals(recovery, settings.sampling, comm) if settings.sampling else None
+        result = Result(recovery, comm, uncertainty=uncertainty, sweep=curve(swept, settings.sweep))
         try:
             return replace(result, unloaded=unload(case, comm)) if settings.unloaded else result
         except SolveError as error:
@@ -56,7 +63,11 @@ def wall_stress(
     `material` is one material, or (share of the thickness, material) for each layer from the lumen outward.
     `regions` gives tagged cells materials of their own, and `vary` makes subject parameters fields.
     `ends` are "clamped" or "sliding", `support` is the stiffness of the tissue around, and `bulk_modulus` is 50 MPa.
-    `strength` is one stress, or a circumferential and an axial one. `unloaded` also seeks the stress-free shape.
+    `strength` is one stress, or a circumferential, an axial and perhaps a shear one, which give the Tsai-Hill index.
+    `segments` names stretches of the vessel, each by two distances from the `inlet` or by two points, and
+    `segment_labels` is a mask of further ones. `prestretch` is the axial stretch in the image. `end_motion` moves the
+    inlet, or `moving_end`, by a length outward or by a vector. `sweep` is a highest pressure, or a list of them.
+    `unloaded` also seeks the stress-free shape.
     `samples` carries the uncertainty of the material, `thickness_sd` and `pressure_sd` to intervals.
     The default material is human-aorta-synthetic, which `age` moves to that age's stiffness; with thrombus it is
     abdominal-aneurysm-synthetic. `thrombus_material` and `calcification_material` replace the published ones, and

@@ -49,7 +49,7 @@ def draw(samples: int, count: int) -> np.ndarray:
 def outputs(recovery: Recovery) -> dict[str, float]:
     """The figures that get intervals."""
     fields = {"p99_stress_kPa": recovery.stress["principal"], "p99_strain": recovery.strain["strain"]}
-    fields |= {} if recovery.over_strength is None else {"p99_stress_over_strength": recovery.over_strength}
+    fields |= {f"p99_{name}": values for name, values in recovery.criteria.items()}
     fields |= (
         {"p99_rupture_index": recovery.rupture_index} if recovery.patient and recovery.rupture_index is not None else {}
     )
@@ -151,6 +151,7 @@ def _membrane(recovery: Recovery, inputs: Inputs, normals: np.ndarray) -> dict[s
         "p99_stress_kPa": stress,
         "p99_strain": strain,
         "p99_stress_over_strength": stress,
+        "p99_tsai_hill": stress,
         "p99_rupture_index": stress,
         "diameter_change_mm": widening,
     }

@@ -7,8 +7,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from nnmat.meshes.cells import along, length, resampled, unit
-from nnmat.meshes.surface.triangles import Surface, ring, solver
-from nnmat.meshes.wall.wall import flow_potential
+from nnmat.meshes.surface.triangles import Surface, flow_potential, ring, solver
 
 CORNERS = 96  # of each outline: a circle's diameter is then within 0.04%
 STILL = 0.12  # the rise of the main flow's potential over 0.75 radii of the trunk, about the width of a mouth
@@ -16,6 +15,8 @@ SAC = (0.95, 3.0)  # no branch is as wide as this share of the vessel's mean rad
 STIFFNESS = 0.6  # in radii of the normal vessel, the length over which the line is smoothed there
 # A section counts less with this power of its width, so the line runs through a sac from neck to neck.
 SAC_POWER = 8
+SYMMETRIC = 1e-6  # a generated vessel can look the same from both ends, and then starts at its first
+EQUAL_ENDS = 0.03  # of their radii: meshing could make either of two such ends the wider
 
 
 def equivalent_diameter(outlines: np.ndarray) -> np.ndarray:
@@ -26,17 +27,22 @@ def equivalent_diameter(outlines: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Centreline:
-    """Stations (n, 3) from the widest end, and the outline (n, corners, 3) of the lumen across each."""
+    """Stations (n, 3) from the inlet, and the outline (n, corners, 3) of the lumen across each."""
 
     points: np.ndarray
     outlines: np.ndarray
     closed: np.ndarray
     """Whether the section stays clear of the main vessel's ends. A branch's mouth is bridged."""
+    ends: tuple[int, int]
+    """The surface's boundary loops at which the line starts and stops."""
+    branches: np.ndarray
+    """For each vertex of the surface, the boundary loop of its side branch, or -1."""
 
     @property
     def distance(self) -> np.ndarray:
-        """The distance of each station along the line, in mm."""
-        return along(self.points)
+        """The distance of each station from the inlet, which lies one spacing before the first, in mm."""
+        distance = along(self.points)
+        return distance + distance[1]
 
     @property
     def diameter(self) -> np.ndarray:
@@ -113,33 +119,49 @@ def _branch(surface: Surface, loop: np.ndarray, potential: np.ndarray) -> np.nda
 
 
 def _smoothed(points: np.ndarray, weights: np.ndarray, stiffness: float) -> np.ndarray:
-    """The smoothing spline through evenly spaced points, with its `stiffness` as a length in spacings."""
-    bending = sparse.diags_array([1.0, -2.0, 1.0], offsets=[0, 1, 2], shape=(len(points) - 2, len(points)))
-    return solver(sparse.diags_array(weights) + stiffness**4 * bending.T @ bending)(weights[:, None] * points)
+    """The smoothing spline through evenly spaced points, with its `stiffness` as a length in spacings.
+
+    It resists a change of curvature, not curvature itself, and so keeps the radius of an arch up to its ends.
+    """
+    bending = sparse.diags_array([1.0, -3.0, 3.0, -1.0], offsets=[0, 1, 2, 3], shape=(len(points) - 3, len(points)))
+    return solver(sparse.diags_array(weights) + stiffness**6 * bending.T @ bending)(weights[:, None] * points)
 
 
-def _main_flow(surface: Surface) -> tuple[int, int, np.ndarray]:
+def _main_flow(surface: Surface, start: np.ndarray | None = None) -> tuple[int, int, np.ndarray]:
     """The two main ends, and the potential of a flow between them."""
-    radii = np.array([ring(surface.points[loop])[2] for loop in surface.loops])
-    inlet = int(radii.argmax())
+    centres, _, radii = map(np.array, zip(*(ring(surface.points[loop]) for loop in surface.loops)))
+    inlet = int(radii.argmax() if start is None else length(centres - start).argmin())
     reach = surface.distance_from(surface.loops[inlet])
     outlet = int(np.argmax([reach[loop].mean() for loop in surface.loops] * radii**2))
+    if start is None and radii[outlet] > (1 - EQUAL_ENDS) * radii[inlet]:
+        nearer = np.log(
+            surface.vertex_areas @ reach / (surface.vertex_areas @ surface.distance_from(surface.loops[outlet]))
+        )
+        if nearer > 0 if abs(nearer) > SYMMETRIC else outlet < inlet:
+            inlet, outlet = outlet, inlet
     return inlet, outlet, flow_potential(surface, {inlet: -1.0, outlet: 1.0})
 
 
 def _branches(surface: Surface, inlet: int, outlet: int, potential: np.ndarray) -> np.ndarray:
-    sides = [_branch(surface, loop, potential) for i, loop in enumerate(surface.loops) if i not in (inlet, outlet)]
-    return np.any([np.zeros(len(surface.points), dtype=bool), *sides], axis=0)
+    """Where two branches share a stem, it goes to the wider."""
+    loops = np.full(len(surface.points), -1)
+    for i in np.argsort([ring(surface.points[loop])[2] for loop in surface.loops]):
+        if i not in (inlet, outlet):
+            loops[_branch(surface, surface.loops[i], potential)] = i
+    return loops
 
 
 def branches_of(surface: Surface) -> np.ndarray:
     """Which vertices lie on a side branch."""
-    return _branches(surface, *_main_flow(surface))
+    return _branches(surface, *_main_flow(surface)) >= 0
 
 
-def centreline(surface: Surface) -> Centreline:
-    """The line from the widest end to the end that is best by area times distance from it."""
-    inlet, outlet, potential = _main_flow(surface)
+def centreline(surface: Surface, start: np.ndarray | None = None) -> Centreline:
+    """The line from the end nearest to `start`, or the widest, to the end that is best by area times distance.
+
+    Of two ends that are equally wide, it starts at the one that is nearer to the bulk of the wall.
+    """
+    inlet, outlet, potential = _main_flow(surface, start)
     first, last = (ring(surface.points[surface.loops[end]])[0] for end in (inlet, outlet))
 
     # A level of the potential is a ring around the main vessel; along a tube it rises by 1 / girth.
@@ -156,7 +178,7 @@ def centreline(surface: Surface) -> Centreline:
     spacing, pinned = along(points)[-1] / count, np.isin(np.arange(count), [0, count - 1])
     points = _smoothed(resampled(points, count), np.where(pinned, 100.0, 1.0), STIFFNESS * surface.radius / spacing)
     for _ in range(3):
-        outlines, closed = sections(surface, points := resampled(points, count), branches)
+        outlines, closed = sections(surface, points := resampled(points, count), branches >= 0)
         centres, _, radii = map(np.array, zip(*map(ring, outlines)))
         normal = np.quantile(radii[closed], 0.3) if closed.any() else surface.radius
         weights = np.where(closed, np.maximum(radii / normal, 1) ** -SAC_POWER, 0) + 1e-6
@@ -164,4 +186,5 @@ def centreline(surface: Surface) -> Centreline:
         centres[[0, -1]] = first, last
         points = _smoothed(centres, np.where(pinned, 10.0, weights), STIFFNESS * normal / spacing)
     points = resampled(points, count)
-    return Centreline(points[1:-1], *(part[1:-1] for part in sections(surface, points, branches)))
+    outlines, closed = sections(surface, points, branches >= 0)
+    return Centreline(points[1:-1], outlines[1:-1], closed[1:-1], (inlet, outlet), branches)

@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from nnmat.errors import InputError, reading
 from nnmat.meshes.io.source import Content, Sac, Selection, Source, assembled
 from nnmat.meshes.surface.triangles import Surface
@@ -85,6 +87,17 @@ def _read(path: Path, selection: Selection, notes: list[str]) -> "Source | Image
             from nnmat.meshes.io.images import read_image
 
             return read_image(plain)
+
+
+def read_labels(path: Path) -> tuple[dict[str, np.ndarray], float]:
+    """The centres of the voxels on the surface of each label of a segmentation, and a voxel's diagonal."""
+    if not path.name.lower().endswith(MASKS):
+        raise InputError(f"{path} is no segmentation; use one of {', '.join(MASKS)}")
+    from nnmat.meshes.io.images import read_image
+
+    with reading(path, "a segmentation"), _in_ascii(path) as plain:
+        image = read_image(plain)
+        return image.shells(), float(np.linalg.norm(image.affine[:3, :3]))
 
 
 def _source(

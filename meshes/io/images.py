@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from nnmat.errors import InputError, listed
 
@@ -56,6 +57,16 @@ class Image:
         if not mask.any():
             raise InputError(f'the segment "{words[0]}" is empty')
         return mask
+
+    def shells(self) -> dict[str, np.ndarray]:
+        """The centres, in space, of the outermost voxels of each segment that has any."""
+        found = {}
+        for one in self.labels:
+            mask = self.voxels[..., one.layer] == one.value
+            for box in ndimage.find_objects(mask.astype(np.uint8)):
+                voxels = np.argwhere(mask[box] & ~ndimage.binary_erosion(mask[box])) + [side.start for side in box]
+                found[one.name] = voxels @ self.affine[:3, :3].T + self.affine[:3, 3]
+        return found
 
     def _numbered(self) -> list[_Segment]:
         if self.voxels.shape[3] != 1:

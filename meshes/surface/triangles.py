@@ -181,6 +181,17 @@ def ring(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     return centre, cells.unit(area), float(np.sqrt(cells.length(area) / np.pi))
 
 
+def flow_potential(surface: Surface, outflow: dict[int, float]) -> np.ndarray:
+    """The harmonic function whose flux leaves through each boundary loop as `outflow` says, evenly along it."""
+    source = np.zeros(len(surface.points))
+    for index, flux in outflow.items():
+        loop = surface.loops[index]
+        sides = cells.length(surface.points[loop] - surface.points[np.roll(loop, 1)])
+        source[loop] = flux * (sides + np.roll(sides, -1)) / (2 * sides.sum())
+    laplacian = -igl.cotmatrix(surface.points, surface.triangles)[1:, 1:]
+    return np.append(0, solver(laplacian)(source[1:]))
+
+
 def groups(count: int, pairs: np.ndarray) -> np.ndarray:
     """A label for each of `count` items, equal for items that the pairs (k, 2) connect."""
     links = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))

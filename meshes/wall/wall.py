@@ -13,8 +13,10 @@ from nnmat.errors import InputError
 from nnmat.laws.material import orthonormal_axes
 from nnmat.meshes import cells as topology
 from nnmat.meshes.cells import length, unit
+from nnmat.meshes.coordinates.centreline import Centreline, centreline
+from nnmat.meshes.coordinates.chart import Coordinates, coordinates
 from nnmat.meshes.io.source import TAG_FIELDS
-from nnmat.meshes.surface.triangles import Surface, ring, solver
+from nnmat.meshes.surface.triangles import Surface, flow_potential, ring
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -69,6 +71,8 @@ class Wall:
     thrombus: Thrombus | None = None
     """With thrombus, `lumen` is the wall's inner surface. The cells inside it are in no column, and are marked in the
     fields "thrombus" and "calcification"; "solid_share" is the part of each that is not blood."""
+    inlet: np.ndarray | None = None
+    """A point near the end from which distances count. By default that is the widest end."""
 
     @cached_property
     def in_wall(self) -> np.ndarray:
@@ -85,9 +89,31 @@ class Wall:
         kind = "hexahedra" if self.cells.shape[1] == 8 else "tetrahedra"
         return f"<Wall of {self.source}: {len(self.cells):,} {kind}, {len(self.ends)} ends>"
 
-    def lumen_surface(self, displacement: np.ndarray | float = 0.0) -> Surface:
+    @cached_property
+    def _surface(self) -> Surface:
+        return Surface.of(self.points, self.lumen)
+
+    def lumen_surface(self, displacement: np.ndarray | None = None) -> Surface:
         """The lumen as triangles; triangle i lies on face i modulo the number of faces."""
-        return Surface.of(self.points + displacement, self.lumen)
+        return self._surface if displacement is None else Surface.of(self.points + displacement, self.lumen)
+
+    @cached_property
+    def centreline(self) -> Centreline:
+        """The centreline of the main vessel, with the lumen's cross-sections."""
+        return centreline(self._surface, self.inlet)
+
+    @cached_property
+    def end_numbers(self) -> np.ndarray:
+        """The number, from 1, of the end at each boundary loop of `lumen_surface`."""
+        nodes = np.unique(self.lumen)
+        shared = [[np.isin(nodes[loop], end).sum() for end in self.ends] for loop in self._surface.loops]
+        return 1 + np.argmax(shared, axis=1)
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        """Each lumen face's distance along the centreline, angle from the outer curve, and branch."""
+        faces = topology.compact(self.points, self.lumen)[1]
+        return coordinates(self._surface, faces, self.centreline, self.end_numbers)
 
     def thickened(self, factor: float) -> "Wall":
         """The wall on the same lumen, with its thickness scaled."""
@@ -152,17 +178,6 @@ class Wall:
         from nnmat.meshes.io.writers import write_wall
 
         write_wall(Path(path), self, point_data or {}, cell_data or {})
-
-
-def flow_potential(surface: Surface, outflow: dict[int, float]) -> np.ndarray:
-    """The harmonic function whose flux leaves through each boundary loop as `outflow` says, evenly along it."""
-    source = np.zeros(len(surface.points))
-    for index, flux in outflow.items():
-        loop = surface.loops[index]
-        sides = length(surface.points[loop] - surface.points[np.roll(loop, 1)])
-        source[loop] = flux * (sides + np.roll(sides, -1)) / (2 * sides.sum())
-    laplacian = -igl.cotmatrix(surface.points, surface.triangles)[1:, 1:]
-    return np.append(0, solver(laplacian)(source[1:]))
 
 
 def face_axes(points: np.ndarray, lumen: np.ndarray) -> np.ndarray:

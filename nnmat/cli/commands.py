@@ -2,18 +2,17 @@
 
 import inspect
 import os
-import runpy
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TextIO
 
 import nnmat
 from nnmat.cli.options import parser
-from nnmat.errors import InputError, NNMatError, exit_code, readable, reading
+from nnmat.errors import InputError, NNMatError, exit_code, readable
+from nnmat.io.options import stress_keywords
 from nnmat.io.output import check_writable
 
 
@@ -88,20 +87,17 @@ def _mesh(output: Path, geometry: str, **options: Any) -> None:
     _say("\n".join([*wall.notes, f"Wrote {output}: {len(wall.cells):,} cells, {len(wall.ends)} ends"]))
 
 
-def _stress(
-    output: Path, geometry: list[str], layer: Any = None, region: Any = (), vary: Any = (), **options: Any
-) -> int:
-    options |= {"regions": dict(region), "vary": dict(vary)} | ({"material": layer} if layer else {})
-    if "energy" in options:
-        with reading(path := Path(options.pop("energy")), "a Python file"):
-            options["material"] = module = ModuleType(readable(path.name))
-            vars(module).update(runpy.run_path(str(path), run_name=module.__name__))
+def _stress(output: Path, geometry: list[str], jobs: int | None = None, **options: Any) -> int:
     if len(geometry) == 1:
-        result = nnmat.wall_stress(geometry[0], **options)
+        result = nnmat.wall_stress(geometry[0], **stress_keywords(options))
         _say(f"{result}\nReport: {result.write(output)}")
         return 0
-    rows = nnmat.wall_stress_table(geometry, output, log=_say, **options)
-    _say(f"Table: {output / 'table.csv'}")
+    rows = nnmat.wall_stress_table(geometry, output, jobs=jobs, log=_say, **stress_keywords(options))
+    return int(any(row["status"] == "failed" for row in rows))
+
+
+def _study(output: Path, patients: str, **options: Any) -> int:
+    rows = nnmat.study(patients, output, log=_say, **stress_keywords(options)).rows
     return int(any(row["status"] == "failed" for row in rows))
 
 
@@ -139,7 +135,7 @@ def _check_output(output: Path, options: dict[str, Any], *, folder: bool) -> Non
 
 def _in_step(command: str) -> AbstractContextManager[None]:
     """Under an MPI launcher, an error on one rank must not leave the others waiting."""
-    if command not in ("stress", "demo") or _rank() is None:
+    if command not in ("stress", "study", "demo") or _rank() is None:
         return nullcontext()
     ranks = import_module("nnmat.fem_plugin.solver.ranks")
     return ranks.together(ranks.MPI.COMM_WORLD)
@@ -157,7 +153,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if name in options
         }
         with _in_step(command):
-            _check_output(output, options, folder=command in ("demo", "evaluate", "stress", "verify"))
+            _check_output(output, options, folder=command in ("demo", "evaluate", "stress", "study", "verify"))
             return globals()[f"_{command}"](output, **options) or 0
     except (NNMatError, OSError, MemoryError) as error:
         memory = "out of memory; use larger cells with --size, less data, or more memory"

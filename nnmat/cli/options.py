@@ -2,14 +2,9 @@
 
 import argparse
 from importlib.metadata import version
-from typing import Any, NoReturn
+from typing import Any
 
-from nnmat.errors import InputError
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}; see {self.prog} --help")
+from nnmat.io.options import Parser, mesh_options, stress_options
 
 
 def _table_options(parser: argparse.ArgumentParser) -> None:
@@ -25,66 +20,9 @@ def _table_options(parser: argparse.ArgumentParser) -> None:
     add("--inner-diameter", metavar="LENGTH", help="of the unloaded tube")
 
 
-def _mesh_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("meshing").add_argument
-    add("--thickness", metavar="LENGTH", help="of the wall (default 2mm), or field:NAME for a field of the file")
-    add("--size", metavar="LENGTH", help="of the cells (default 2mm, less in narrow or short vessels)")
-    add("--unit", help="of the file's lengths: um, mm (default), cm or m")
-    add("--layers", type=int, metavar="N", help="cells through the wall (default 2)")
-    add("--label", help="the lumen's label or segment in a segmentation; tags or sets of a mesh, comma-separated")
-    add("--thrombus", metavar="LABEL", help="its label or segment in a segmentation, or its tag or set in a mesh")
-    add("--calcification", metavar="LABEL", help="likewise")
-    add("--ignore", metavar="LABEL", help="labels around the lumen that are to be left out, comma-separated")
-    add("--outer", metavar="FILE", help="a second surface or mask, around lumen and thrombus")
-    add("--outer-includes-wall", action="store_true", help="by default the wall is grown outside the outer surface")
-    add("--circumferential", metavar="FIELD", help="the file's own field of circumferential directions")
-    add("--axial", metavar="FIELD", help="the file's own field of axial directions")
-    add("--fibres", nargs=2, metavar="FIELD", help="the file's own fields of two fibre families, which give the axes")
-    add("--box", type=float, nargs=6, metavar=("X0", "X1", "Y0", "Y1", "Z0", "Z1"), help="region of interest, in mm")
-    point: dict[str, Any] = {"type": float, "nargs": 3, "action": "append", "metavar": ("X", "Y", "Z")}
-    add("--end", **point, help="a point, in mm, near a closed tip that is an end of the vessel; may be repeated")
-    add("--not-end", **point, help="a point, in mm, near a tip or an opening that is no end; may be repeated")
-    add("--largest-piece", action="store_true", help="leave out all but the largest of several large pieces")
-
-
-def _stress_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    pairs: dict[str, Any] = {"nargs": 2, "action": "append"}
-    materials = parser.add_mutually_exclusive_group().add_argument
-    materials(
-        "--material",
-        help="a file, a shipped model (default human-aorta-synthetic, or abdominal-aneurysm-synthetic with thrombus) "
-        "or hgo:c10=60kPa,...",
-    )
-    materials(
-        "--layer", **pairs, metavar=("SHARE", "MATERIAL"), help="a layer of the wall; repeat from the lumen outward"
-    )
-    materials("--energy", metavar="MODULE.py", help="run this Python file, and solve with its UFL strain_energy")
-    add("--engine", choices=["kernel", "ufl"], help="compiled kernels (default), or UFL forms that dolfinx assembles")
-    add("--thrombus-material", metavar="MATERIAL", help="default thrombus")
-    add("--calcification-material", metavar="MATERIAL", help="default calcification")
-    add("--porous-thrombus", action="store_true", help="the blood's pressure passes through the thrombus to the wall")
-    add("--age", type=float, metavar="YEARS", help="moves the default material to that age's stiffness")
-    add("--sex", help="female or male, for the wall's strength")
-    add("--family-history", nargs="?", const="yes", metavar="yes|no", help="of abdominal aneurysm, for the strength")
-    add("--normal-diameter", metavar="LENGTH", help="of the healthy infrarenal aorta, for the strength (default 22mm)")
-    add("--region", **pairs, metavar=("TAG", "MATERIAL"), help="a material for a tag, a set's name or FIELD=VALUE")
-    add("--vary", **pairs, metavar=("PARAMETER", "FIELD"), help="take a subject parameter from a field of the file")
-    add("--pressure", help="at which to give the stress (default 120mmHg)")
-    add("--imaged-at", metavar="PRESSURE", help="in the geometry as given (default 80mmHg; 0 if unloaded)")
-    add("--ends", choices=["clamped", "sliding"], help="default clamped")
-    add("--support", metavar="STIFFNESS", help="of the tissue around, such as 0.5kPa/mm (default none)")
-    add("--strength", nargs="+", metavar="STRESS", help="of the wall: one, or circumferential and axial")
-    add("--bulk-modulus", metavar="STRESS", help="default 50MPa")
-    add("--unloaded", action="store_true", help="also find the stress-free shape")
-    add("--samples", type=int, metavar="N", help="give 90%% intervals from N samples")
-    add("--thickness-sd", metavar="LENGTH", help="standard deviation of the thickness, for --samples")
-    add("--pressure-sd", metavar="PRESSURE", help="standard deviation of the pressure, for --samples")
-
-
 def parser() -> argparse.ArgumentParser:
     """The parser of every command."""
-    root = _Parser(
+    root = Parser(
         prog="nnmat", description="From tissue tests and a scan to wall stress. A research tool, not a medical device."
     )
     root.add_argument("--version", action="version", version=version("nnmat"))
@@ -133,7 +71,12 @@ def parser() -> argparse.ArgumentParser:
 
     mesh = command("mesh", "mesh a wall and give it axes", "WALL.{vtu,xdmf,inp}", geometry=(None, geometry))
     stress = command("stress", "the wall stress of one vessel or of several", "DIR", geometry=("+", geometry))
-    _stress_options(stress)
+    table = (None, "a row for each scan: patient, geometry, and any option below; they are the defaults")
+    study = command("study", "solve a table of patients, and compare them", "DIR", patients=table)
+    study.add_argument("--group", metavar="COLUMN", help="the column of the groups to compare (default group)")
+    for sub in stress, study:
+        sub.add_argument("--jobs", type=int, metavar="N", help="scans at a time (default: one for each core)")
+        stress_options(sub)
     scan = "a geometry, or a lumen diameter such as 40mm"
     calibrate = command(
         "calibrate",
@@ -151,8 +94,8 @@ def parser() -> argparse.ArgumentParser:
     calibrate.add_argument(
         "--pulse-wave-velocity", metavar="SPEED", help="such as 8m/s, in place of the second diameter"
     )
-    for sub in mesh, stress, calibrate:
-        _mesh_options(sub)
+    for sub in mesh, stress, study, calibrate:
+        mesh_options(sub)
 
     export = command("export", "write a material for another solver", "FILE", material=material)
     export.add_argument("--to", required=True, choices=["ufl", "umat"])

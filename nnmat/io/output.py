@@ -7,7 +7,7 @@ import math
 import os
 import secrets
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -59,5 +59,11 @@ def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[A
         return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
 
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *([cell(value) for value in row] for row in rows)])
+    csv.writer(text, lineterminator="\n").writerows([cell(value) for value in row] for row in (header, *rows))
     write_text(path, text.getvalue())
+
+
+def write_rows(path: str | Path, rows: Sequence[Mapping[str, Any]], header: Sequence[str] = ()) -> None:
+    """Like `write_csv`, with a column for each key of any row."""
+    columns = list(dict.fromkeys([*header, *(name for row in rows for name in row)]))
+    write_csv(path, columns, ([row.get(name) for name in columns] for row in rows))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, get_args
 
 import numpy as np
 
@@ -44,6 +44,10 @@ class Law:
 
     def __repr__(self) -> str:
         return f"<Law {self.name}: {', '.join(self.columns)}>"
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """In another process, a shipped law is that process's own."""
+        return (_shipped, (self.name,)) if self is LAWS.get(self.name) else super().__reduce_ex__(protocol)
 
     @cached_property
     def invariants(self) -> tuple[str, ...]:
@@ -117,6 +121,10 @@ class Law:
                 allowed, words = (values > 0, "positive") if kind == "positive" else (True, "finite")
             if not np.all(allowed & np.isfinite(values)):
                 raise InputError(f"{self.name}: {name} must be {words}")
+
+
+def _shipped(name: str) -> Law:
+    return LAWS[name]
 
 
 _HGO: dict[str, Kind] = {"c10": "stress", "k1": "stress", "k2": "positive", "angle": "angle"}

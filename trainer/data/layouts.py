@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from nnmat.errors import InputError, listed
 from nnmat.io.output import FORMULA_STARTS
+from nnmat.io.tables import Row, Table, is_number
 from nnmat.trainer.data.headers import TEXT, understand
-from nnmat.trainer.data.tables import Row, Table, is_number
 
 HEADER_ROWS = 100  # the header is sought among the first so many
 

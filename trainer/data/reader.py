@@ -11,12 +11,12 @@ import numpy as np
 
 from nnmat import units
 from nnmat.errors import InputError, listed, readable
+from nnmat.io.tables import SUFFIXES, Row, Table, is_number, numbers, read_tables
 from nnmat.trainer.data import headers
 from nnmat.trainer.data.cohorts import mouse_cohort
 from nnmat.trainer.data.headers import Column, understand
 from nnmat.trainer.data.layouts import headless, sections, text_of
 from nnmat.trainer.data.measures import AXES, WORDS, Record, convert
-from nnmat.trainer.data.tables import SUFFIXES, Row, Table, is_number, numbers, read_tables
 from nnmat.trainer.data.tests import Tests, joined
 from nnmat.units import Quantity
 

@@ -136,6 +136,4 @@ def write_comparison(path: Path, evaluation: Evaluation, details: dict[str, Any]
         "The cohort": [_cohort(evaluation)] if evaluation.models else [],
         "Curves": [_curves(evaluation, name, subjects[name], role) for name, role in reversed(shown.items())],
     }
-    page.write_page(
-        path, f"Laws compared on {cohort.source}", {heading: blocks for heading, blocks in sections.items() if blocks}
-    )
+    page.write_page(path, f"Laws compared on {cohort.source}", sections)

@@ -1,49 +1,56 @@
 // Draws `surface` far faces first on a 2D canvas, so that it needs neither WebGL nor a library.
 const canvas = document.getElementById("view"), pen = canvas.getContext("2d");
 const menu = document.getElementById("field");
-surface.fields.forEach((field, i) => menu.add(new Option(field.name, i)));
+surface.fields.forEach((field, i) => menu.add(new Option(field.name + (field.unit && ` (${field.unit})`), i)));
 const outline = new Map();
 surface.outlined.forEach((face, i) => outline.set(face, [...outline.get(face) ?? [], surface.outline[i]]));
-let axes = [[1, 0, 0], [0, 1, 0], [0, 0, 1]], zoom = 1, queued = false;
+const anchors = surface.colours.map(hex => [1, 3, 5].map(i => parseInt(hex.slice(i, i + 2), 16)));
+let axes = [[1, 0, 0], [0, 1, 0], [0, 0, 1]], zoom = 1, queued = false, points, order;
 
-const colour = share => surface.colours[Math.round(Math.min(1, Math.max(0, share)) * (surface.colours.length - 1))];
+function colour(share) {
+  const place = Math.min(0.9999, Math.max(0, share)) * (anchors.length - 1), i = Math.floor(place);
+  return anchors[i].map((c, k) => c + (place - i) * (anchors[i + 1][k] - c));
+}
 
 function project([x, y, z]) {
   const [u, v, w] = axes.map(axis => axis[0] * x + axis[1] * y + axis[2] * z);
-  const scale = 0.47 * canvas.height * zoom;
-  return [0.46 * canvas.width + scale * u, canvas.height / 2 - scale * v, scale * w];
+  const scale = 0.47e-4 * canvas.height * zoom;
+  return [canvas.width / 2 + scale * u, canvas.height / 2 - scale * v, scale * w];
 }
 
 function drawScale(field) {
-  const left = canvas.width - 170, top = 120, height = canvas.height - 240;
-  pen.fillStyle = "#f6f8fa";
-  pen.fillRect(left - 20, 0, 190, canvas.height);
-  for (let y = 0; y < height; y++) {
-    pen.fillStyle = `rgb(${colour(1 - y / height)})`;
-    pen.fillRect(left, top + y, 30, 1);
-  }
-  pen.fillStyle = "#1c2430";
-  for (let i = 0; i <= 4; i++) {
-    const value = field.high + (field.low - field.high) * i / 4;
-    pen.fillText(Number(value.toPrecision(3)), left + 42, top + height * i / 4 + 8);
-  }
-  pen.fillText(field.unit, left, top - 24);
+  document.getElementById("scale").style.background = `linear-gradient(to right, ${surface.colours})`;
+  const labels = field.ticks.map(tick => Object.assign(document.createElement("span"), {textContent: tick}));
+  document.getElementById("ticks").replaceChildren(...labels);
+}
+
+// The nearest face under the pointer is the last drawn whose edges cross a ray from it an odd number of times.
+function read(event) {
+  const [x, y] = [event.offsetX, event.offsetY].map(offset => offset * canvas.width / canvas.clientWidth);
+  const f = order.findLast(f => surface.faces[f].filter((i, k, face) => {
+    const [a, b] = [points[i], points[face.at(k - 1)]];
+    return a[1] > y != b[1] > y && x < a[0] + (b[0] - a[0]) * (y - a[1]) / (b[1] - a[1]);
+  }).length % 2);
+  const field = surface.fields[menu.value];
+  document.getElementById("reading").value = f === undefined ? "" :
+    `${Number((field.values[f] * field.step).toPrecision(3))} ${field.unit} at ${surface.distance[f]} mm, ${surface.angle[f]}°`;
 }
 
 function draw() {
   queued = false;
-  const field = surface.fields[menu.value], points = surface.points.map(project);
+  const field = surface.fields[menu.value], [low, high] = [field.ticks[0], field.ticks.at(-1)];
+  points = surface.points.map(project);
   const depth = surface.faces.map(face => face.reduce((sum, i) => sum + points[i][2], 0));
   pen.clearRect(0, 0, canvas.width, canvas.height);
-  pen.font = "24px system-ui, sans-serif";
   pen.lineJoin = "round";
   pen.lineWidth = 1;
-  for (const f of [...depth.keys()].sort((a, b) => depth[a] - depth[b])) {
+  order = [...depth.keys()].sort((a, b) => depth[a] - depth[b]);
+  for (const f of order) {
     const corners = surface.faces[f].map(i => points[i]);
     const [a, b] = [[2, 0], [corners.length - 1, 1]].map(([i, j]) => corners[i].map((x, k) => x - corners[j][k]));
     const normal = [0, 1, 2].map(k => a[(k + 1) % 3] * b[(k + 2) % 3] - a[(k + 2) % 3] * b[(k + 1) % 3]);
     const light = (0.55 + 0.45 * Math.abs(normal[2]) / (Math.hypot(...normal) || 1)) * (normal[2] > 0 ? 0.7 : 1);
-    const rgb = colour((field.values[f] - field.low) / (field.high - field.low || 1));
+    const rgb = colour((field.values[f] * field.step - low) / (high - low));
     pen.fillStyle = pen.strokeStyle = `rgb(${rgb.map(c => Math.round(light * (surface.counted[f] ? c : 0.4 * c + 125)))})`;
     pen.beginPath();
     corners.forEach(([x, y]) => pen.lineTo(x, y));
@@ -58,7 +65,7 @@ function draw() {
       pen.lineWidth = 1;
     }
   }
-  const [x, y] = project(surface.peak);
+  const [x, y] = points[surface.faces[surface.peak][0]];
   pen.beginPath();
   pen.arc(x, y, 14, 0, 2 * Math.PI);
   [pen.strokeStyle, pen.lineWidth] = ["#d6008f", 4];
@@ -78,11 +85,12 @@ function turn(i, angle) {
 }
 
 canvas.onpointermove = event => {
-  if (!event.buttons) return;
+  if (!event.buttons) return read(event);
   turn(0, event.movementX / 150);
   turn(1, -event.movementY / 150);
   redraw();
 };
+canvas.onpointerdown = read;
 canvas.onwheel = event => {
   if (!event.ctrlKey) return;
   event.preventDefault();

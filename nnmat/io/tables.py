@@ -78,7 +78,7 @@ def read_tables(path: Path) -> list[Table]:
     """Every sheet of a workbook, or the one table of a text file."""
     with reading(path, "a CSV, TSV, XLSX or XLS table"):
         if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"larger than {MAX_BYTES / 1e6:.0f} MB; keep the loading curves only")
+            raise InputError(f"larger than {MAX_BYTES / 1e6:.0f} MB; keep only the rows that are needed")
         if path.suffix.lower() == ".xlsx":
             import openpyxl
 
@@ -97,6 +97,8 @@ def read_tables(path: Path) -> list[Table]:
 
             def shown(cell: Any) -> Any:
                 style = "" if cell.xf_index is None else formats[cell.xf_index]
+                if cell.ctype == xlrd.XL_CELL_DATE:
+                    return xlrd.xldate_as_datetime(cell.value, old.datemode)
                 return "#ERROR" if cell.ctype == xlrd.XL_CELL_ERROR else _shown(cell.value, style)
 
             return [_table(path, sheet.name, (map(shown, row) for row in sheet.get_rows())) for sheet in old.sheets()]

@@ -1,0 +1,287 @@
+"""From the results of a study to its tables, its figures and its index."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import quote
+
+import numpy as np
+
+from nnmat.errors import InputError, listed, readable
+from nnmat.fem_plugin.post.fields import CRITERIA, WallFields, label
+from nnmat.fem_plugin.post.figures import painted, seen
+from nnmat.fem_plugin.post.files import remove_figures
+from nnmat.fem_plugin.studies.follow_up import GROWTH, aligned, on_one_map, shared_volumes
+from nnmat.fem_plugin.studies.patients import Scan
+from nnmat.io import page
+from nnmat.io.groups import HEADER, TEST, compared, grouped, strips
+from nnmat.io.output import write_rows
+from nnmat.io.plots import COLOURS, Line, Panel, Plot, Scale, round_ticks
+from nnmat.io.svg import picture
+from nnmat.laws.material import SYNTHETIC
+from nnmat.units import MMHG
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FILES = ("table.csv", "groups.csv", "growth.csv", "index.html")
+HEADLINES = (
+    "p99_stress_kPa",
+    "peak_stress_kPa",
+    "median_stress_kPa",
+    "max_diameter_mm",
+    "max_outer_diameter_mm",
+    "sac_volume_ml",
+    "thrombus_volume_ml",
+    "max_displacement_mm",
+    "distensibility_per_mmHg",
+    "share_beyond_data",
+    "equilibrium_error",
+    "synthetic_material",
+)
+# What the index shows and compares.
+SHOWN = {
+    "p99_stress_kPa": "99th-percentile stress (kPa)",
+    "max_outer_diameter_mm": "Largest diameter (mm)",
+    "peak_stress_kPa": "Peak stress (kPa)",
+    **{f"p99_{name}": title for name, title in CRITERIA.items()},
+    "thrombus_volume_ml": "Thrombus (ml)",
+}
+RATES = dict(zip(GROWTH, ("Diameter (mm a year)", "Volume (ml a year)", "Stress (kPa a year)")))
+THUMBNAIL = 128  # dots
+
+
+class Outcome(NamedTuple):
+    """A scan's summary, or None if it failed. It was `kept` if an earlier run solved it."""
+
+    scan: Scan
+    folder: Path
+    summary: dict[str, Any] | None
+    message: str
+    kept: bool
+
+    @property
+    def fields(self) -> WallFields:
+        """Those of its folder."""
+        return WallFields.load(self.folder / "surface.npz")
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """The rows of table.csv, groups.csv and growth.csv, and the path of index.html."""
+
+    rows: list[dict[str, Any]]
+    groups: list[dict[str, Any]]
+    growth: list[dict[str, Any]]
+    index: Path
+    plots: dict[str, Plot]
+
+    def __repr__(self) -> str:
+        return f"<Study of {len(self.rows)} scans: {self.index}>"
+
+    def figure(self, name: str) -> "Figure":
+        """A figure of the index, by its file's name. `nnmat.plot_scans` gives those of a patient's scans."""
+        if name not in self.plots:
+            raise InputError(f'no figure "{name}"; there are {", ".join(self.plots) or "none"}')
+        return self.plots[name].figure()
+
+
+def _results(summary: dict[str, Any]) -> dict[str, Any]:
+    """The inputs as they were used, and the results."""
+    row = {
+        "used_pressure_mmHg": summary["pressure_kPa"] / MMHG,
+        "used_imaged_at_mmHg": summary["imaged_at_kPa"] / MMHG,
+        "used_thickness_mm": summary["mesh"]["median_thickness_mm"],
+        "used_material": "; ".join(f"{name}: {one['source']}" for name, one in summary["materials"].items()),
+        "used_ends": summary["ends"],
+        **{name: summary[name] for name in HEADLINES},
+        "p99_strain": summary["strain"]["p99"],
+        **{f"peak_{name}": value for name, value in summary["peak_coordinates"].items()},
+        "shape_kept": bool(summary["outside_support"] and summary["outside_support"]["shape_kept"]),
+    }
+    row |= {f"{level}_{name}": summary[name][level] for name in CRITERIA if summary[name] for level in ("p99", "peak")}
+    for name, found in (summary["uncertainty"] or {"intervals": {}})["intervals"].items():
+        row |= {f"{name}_{side}": found[side] for side in ("low", "high")}
+    for name, found in (summary["sweep"] or {"failure_pressure_mmHg": {}})["failure_pressure_mmHg"].items():
+        row[f"failure_pressure_{name}_mmHg"] = found["p99"]
+    for name, found in summary["segments"].items():
+        if not name.startswith("branch to end"):  # the ends' numbers mean something else in each patient
+            row |= {f"{name}: {level}_stress_kPa": found["principal_kPa"][level] for level in ("median", "p99")}
+    return row
+
+
+def _rows(outcomes: Sequence[Outcome], rates: dict[str, dict[str, Any]], kept: str) -> list[dict[str, Any]]:
+    found = []
+    for scan, folder, summary, _, was_kept in outcomes:
+        status = "failed" if summary is None else kept if was_kept else "solved"
+        growth = {name: value for name, value in rates.get(scan.patient.casefold(), {}).items() if name in GROWTH}
+        found.append(
+            {"folder": readable(folder.name), "status": status, **(_results(summary) if summary else {}), **growth}
+        )
+    ours = dict.fromkeys([*(name for row in found for name in row), *HEADLINES, "message"])
+    theirs = dict.fromkeys(name for one in outcomes for name in one.scan.cells)
+    return [
+        {name + " (given)" * (name in ours): one.scan.cells.get(name, "") for name in theirs}
+        | ours
+        | row
+        | {"message": one.message}
+        for one, row in zip(outcomes, found)
+    ]
+
+
+def _followed(series: list[Outcome], figures: Path) -> tuple[dict[str, Any], page.Block]:
+    """The growth of one patient, by least squares over the scans that have dates, and the map of all."""
+    first = series[0].fields
+    scans = [first, *(aligned(first, one.fields) for one in series[1:])]
+    titles = [
+        f"{one.scan.patient}, {one.scan.cells.get('date') or fields.source}" for one, fields in zip(series, scans)
+    ]
+    (block,) = page.write_plots(figures, {f"scans_{series[0].folder.name}": on_one_map(scans, titles)}).values()
+    dated = [
+        (
+            one.scan.date.toordinal() / 365.25,
+            one.summary["max_outer_diameter_mm"],
+            volume,
+            one.summary["p99_stress_kPa"],
+        )
+        for one, volume in zip(series, shared_volumes(scans))
+        if one.scan.date and one.summary
+    ]
+    if len({row[0] for row in dated}) < 2:
+        return {}, block
+    years, values = np.array(dated)[:, 0] - dated[0][0], np.array(dated)[:, 1:]
+    slopes = np.polyfit(years, values, 1)[0].tolist()
+    return {
+        "patient": series[0].scan.patient,
+        "scans": len(dated),
+        "years": np.ptp(years),
+        **dict(zip(GROWTH, slopes)),
+    }, block
+
+
+def _thumbnail(fields: WallFields, scale: Scale) -> str:
+    """From the level direction in which the vessel is widest."""
+    narrow = np.linalg.eigh(np.cov(fields.points[:, :2].T))[1][:, 0]
+    polygons, rgb = seen(fields, painted(fields, scale, fields["principal"]), np.append(narrow, 0))[0]
+    low, high = polygons.min((0, 1)), polygons.max((0, 1))
+    dots = THUMBNAIL * (0.5 + (polygons - (low + high) / 2) * (1, -1) / (high - low).max())
+    return picture(dots, rgb, THUMBNAIL, THUMBNAIL)
+
+
+def _table(outcomes: Sequence[Outcome], rows: list[dict[str, Any]], group: str | None) -> page.Block:
+    # Nine in ten scans fit on the scale, so that one extreme does not leave the others dark.
+    stresses = [row["p99_stress_kPa"] for row in rows if row["p99_stress_kPa"] is not None]
+    scale = Scale(label("principal"), round_ticks(0, np.quantile(stresses or [1], 0.9), 7))
+    typed = {name: name.capitalize() for name in ("patient", "date", group) if name and name in rows[0]}
+    shown = typed | {name: title for name, title in SHOWN.items() if any(row.get(name) for row in rows)}
+
+    def cell(one: Outcome, row: dict[str, Any], name: str) -> tuple[object, str]:
+        value, low, high = (row.get(name + side) for side in ("", "_low", "_high"))
+        if not isinstance(value, float):
+            return (one.scan.date if name == "date" else None) or value or "", value or ""
+        style = ".0f" if name.endswith("kPa") else ".1f" if name.endswith(("mm", "ml")) else ".2f"
+        return value, f"{value:{style}}" + (f" ({low:{style}} to {high:{style}})" if low is not None else "")
+
+    lines = []
+    for one, row in zip(outcomes, rows):
+        warnings = len(one.summary["warnings"]) if one.summary else 0
+        remark = "failed" if not one.summary else "shape kept" if row["shape_kept"] else f"{warnings} warning(s)"
+        cells = [*(cell(one, row, name) for name in shown), (remark, remark)]
+        link = quote(os.fsencode(one.folder.name)) + "/report.html"
+        lines.append((link, _thumbnail(one.fields, scale), cells) if one.summary else ("", "", cells))
+    content = {"header": [*shown.values(), "Remarks"], "rows": lines, "colours": scale.colours, "ticks": scale.ticks}
+    return page.Block("index", content)
+
+
+def _against_diameter(rows: list[dict[str, Any]], groups: dict[str, list[int]], series: list[list[int]]) -> Panel:
+    x, y = (np.array([row[name] for row in rows], dtype=float) for name in ("max_outer_diameter_mm", "p99_stress_kPa"))
+    rest = sorted(set(range(len(rows))).difference(*groups.values()))
+    marks = [Line(x[scans], y[scans], colour="#bbbbbb") for scans in series]
+    for i, (name, members) in enumerate([*groups.items(), *[("no group" * bool(groups), rest)] * bool(rest)]):
+        marks.append(Line(x[members], y[members], name, COLOURS[i % len(COLOURS)], "o"))
+    return Panel(marks, SHOWN["max_outer_diameter_mm"], SHOWN["p99_stress_kPa"], y_limits=(0, None))
+
+
+def summarised(
+    outcomes: Sequence[Outcome],
+    folder: Path,
+    title: str,
+    group: str | None,
+    log: Callable[[str], None],
+    kept: str = "solved",
+) -> Study:
+    """Write the tables, the figures and the index. `kept` is the status of a scan that an earlier run solved."""
+    remove_figures(folder)
+    names = [one.scan.patient if one.summary else "" for one in outcomes]
+    series = [
+        sorted(scans, key=lambda i: (not outcomes[i].scan.date, outcomes[i].scan.date or 0))
+        for scans in grouped(names).values()
+    ]
+    followed = [_followed([outcomes[i] for i in scans], folder / "figures") for scans in series if len(scans) > 1]
+    growth = [rates for rates, _ in followed if rates]
+    rows = _rows(outcomes, {rates["patient"].casefold(): rates for rates in growth}, kept)
+    labels = [one.scan.cells[group] if group else "" for one in outcomes]
+    firsts = {scans[0] for scans in series}
+    groups = {name: sorted(firsts & set(members)) for name, members in grouped(labels).items()}
+    titles = {name: words for name, words in (SHOWN | RATES).items() if groups and any(row.get(name) for row in rows)}
+    measures = {name: [row[name] for row in rows] for name in titles}
+    comparison = compared(measures, groups) if groups else []
+
+    synthetic = any(row["synthetic_material"] for row in rows)
+    footnote, plots = "A material rests on synthetic data." * synthetic, {}
+    if series:
+        caption = "One dot for each scan." + " Grey lines join the scans of a patient." * bool(followed)
+        plots["stress_against_diameter"] = Plot(
+            [[_against_diameter(rows, grouped(labels), series)]], caption, 340, footnote=footnote
+        )
+    if panels := [strips(titles[name], values, groups) for name, values in measures.items()]:
+        across = 3 if len(groups) <= 2 else 2 if len(groups) <= 4 else 1
+        lines = [panels[i : i + across] for i in range(0, len(panels), across)]
+        plots["groups"] = Plot(lines, "Each patient's first scan, and each group's median.", 200, footnote=footnote)
+    figures = page.write_plots(folder / "figures", plots)
+
+    for name, table, header in zip(
+        FILES, (rows, comparison, growth), ((), HEADER, ("patient", "scans", "years", *GROWTH))
+    ):
+        if table or ((folder / name).is_file() and (folder / name).read_bytes().startswith(",".join(header).encode())):
+            write_rows(folder / name, table, header)
+    failures = [f"{one.scan.patient} failed: {one.message}" for one in outcomes if not one.summary]
+    undated = ["Growth needs a column date, with two dates for a patient."] * (len(growth) < len(followed))
+    words = (
+        f"{len(rows) - len(failures)} of {len(rows)} scans are solved, of {len(series)} patients. A heading sorts the "
+        "table, and a name opens its report. The pictures show the largest principal stress in kPa, on one scale."
+    )
+    by_group = [[titles[r["measure"]], *list(r.values())[1:6], r["p"]] for r in comparison]
+    sections: dict[str, list[page.Block]] = {
+        "": [page.text(words), *page.warnings([SYNTHETIC] * synthetic + failures), _table(outcomes, rows, group)],
+        "Stress against diameter": [figures["stress_against_diameter"]] if series else [],
+        "Groups": []
+        if not comparison
+        else [
+            figures["groups"],
+            page.table(
+                ["Measure", "Group", "Patients", "Median", "Lower quartile", "Upper quartile", "p"], by_group, ".3g"
+            ),
+            page.text(TEST),
+        ],
+        "Growth": [
+            *page.warnings(undated),
+            *[page.table(["Patient", "Scans", "Years", *RATES.values()], [list(r.values()) for r in growth], ".3g")]
+            * bool(growth),
+            *(block for _, block in followed),
+        ],
+    }
+    page.write_page(folder / "index.html", title, sections)
+    failed = [one.scan.patient for one in outcomes if not one.summary]
+    log(
+        "\n".join(
+            [
+                *undated,
+                *[f"Failed: {listed(failed)}"] * bool(failed),
+                f"Table: {folder / 'table.csv'}\nIndex: {folder / 'index.html'}",
+            ]
+        )
+    )
+    return Study(rows, comparison, growth, folder / "index.html", plots)

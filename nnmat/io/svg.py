@@ -1,0 +1,145 @@
+"""A plot as SVG. This takes a tenth of matplotlib's time, which would be a third of a whole analysis."""
+
+import base64
+import io
+from collections.abc import Callable, Iterator
+from html import escape
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from nnmat.io.plots import DOTS_PER_PIXEL, Band, Line, Note, Panel, Patches, Plot, Scale
+
+FONT, LETTER = 12, 6.6  # pixels: the height of the text, and about the width of a letter
+RING = "#d6008f"
+Place = Callable[..., np.ndarray]
+
+
+def picture(polygons: np.ndarray, rgb: np.ndarray, width: float, height: float) -> str:
+    """Polygons in pixels, on white, as the address of an embedded PNG."""
+    image = Image.new("RGB", (max(1, round(width)), max(1, round(height))), "white")
+    fill = ImageDraw.Draw(image).polygon
+    for corners, ink in zip(
+        polygons.reshape(len(rgb), -1).tolist(), (rgb.round() @ (1, 256, 65536)).astype(int).tolist()
+    ):
+        fill(corners, ink)
+    image.save(buffer := io.BytesIO(), "png", compress_level=2)
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def _text(x: float, y: float, words: str, anchor: str = "middle", more: str = "") -> str:
+    words = escape("".join(letter if letter.isprintable() else " " for letter in words))
+    return f'<text transform="translate({x:.1f} {y:.1f}){more}" dy=".35em" text-anchor="{anchor}">{words}</text>'
+
+
+def _path(points: np.ndarray) -> str:
+    known = np.isfinite(points).all(1)
+    moves = np.where(np.append(False, known[:-1]), "L", "M")
+    return "".join(f"{move}{x:.1f} {y:.1f}" for move, (x, y) in zip(moves[known], points[known].tolist()))
+
+
+def _mark(mark: Line | Band | Note, place: Place, middle: float = np.inf) -> str:
+    if isinstance(mark, Note):
+        ((x, y),), side = place(mark.x, mark.y), 1 if place(mark.x, mark.y)[0, 0] < middle else -1
+        ring = f'<circle cx="{x:.1f}" cy="{y:.1f}" r="6" fill="none" stroke="{RING}" stroke-width="2"/>' * mark.ring
+        words = _text(x + 9 * side * mark.ring, y, mark.text, ["end", "middle", "start"][1 + side * mark.ring])
+        return f'{ring}<g stroke="white" stroke-width="3" stroke-linejoin="round">{words}</g>{words}'
+    if isinstance(mark, Band):
+        low, high = np.broadcast_arrays(place(mark.x, mark.low), place(mark.x, mark.high))
+        known = np.isfinite(low + high).all(1)
+        return f'<path d="{_path(np.vstack([low[known], high[known][::-1]]))}" fill="{mark.colour}" opacity=".22"/>'
+    points = place(mark.x, mark.y)
+    if mark.style == "o":
+        dots = "".join(f"M{x:.1f} {y:.1f}h0" for x, y in points[np.isfinite(points).all(1)].tolist())
+        return f'<path d="{dots}" stroke="{mark.colour}" stroke-width="7" stroke-linecap="round" opacity=".85"/>'
+    dashes = ' stroke-dasharray="5 3"' * (mark.style == "--")
+    return f'<path d="{_path(points)}" fill="none" stroke="{mark.colour}" stroke-width="1.6"{dashes}/>'
+
+
+def _scale(scale: Scale, x: float, top: float, bottom: float) -> Iterator[str]:
+    name, last = "scale" + scale.colours[0][1:] + f"at{top:.0f}", len(scale.colours) - 1
+    stops = "".join(f'<stop offset="{i / last}" stop-color="{colour}"/>' for i, colour in enumerate(scale.colours))
+    yield f'<linearGradient id="{name}" x1="0" y1="1" x2="0" y2="0">{stops}</linearGradient>'
+    yield f'<rect x="{x}" y="{top}" width="12" height="{bottom - top}" fill="url(#{name})"/>'
+    for tick, y in zip(scale.ticks, np.linspace(bottom, top, len(scale.ticks))):
+        yield _text(x + 16, y, f"{tick:.6g}", "start")
+    yield _text(x + 58, (top + bottom) / 2, scale.label, more=" rotate(-90)")
+
+
+def _legend(panel: Panel, left: float, right: float, top: float) -> tuple[list[str], float]:
+    """Its parts, in rows above the axes, and where it ends."""
+    parts, x = [], np.inf
+    for mark in (mark for mark in panel.marks if isinstance(mark, Line | Band) and mark.label):
+        if x + (room := 32 + LETTER * len(mark.label)) > right + 10:
+            x, top = left, top + FONT + 3
+        across = [x + 8] if isinstance(mark, Line) and mark.style == "o" else [x, x + 16]
+        key = (
+            mark._replace(x=across, y=top - 7)
+            if isinstance(mark, Line)
+            else mark._replace(x=across, low=top - 12, high=top - 2)
+        )
+        parts += [_mark(key, _stacked), _text(x + 20, top - 7, mark.label, "start")]
+        x += room
+    return parts, top
+
+
+def _stacked(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.column_stack(np.broadcast_arrays(np.ravel(x), np.ravel(y))).astype(float)
+
+
+def _panel(panel: Panel, left: float, right: float, top: float, bottom: float) -> Iterator[str]:
+    (x0, x1, x_ticks), (y0, y1, y_ticks) = panel.axis(0, max(4, int(right - left) // 70)), panel.axis(1)
+    if not panel.bare:
+        yield _text(left + 8, (top + bottom - 30) / 2, panel.y_label, more=" rotate(-90)")
+        left, right, bottom = left + 58, right - 14, bottom - 22 - 16 * bool(panel.x_label)
+    if panel.title:
+        yield f'<g font-weight="bold">{_text((left + right) / 2, top + 8, panel.title)}</g>'
+    legend, top = _legend(panel, left, right, top + 18 * bool(panel.title))
+    yield from legend
+    top += 8
+    if panel.scale:
+        yield from _scale(panel.scale, right + 18 - 10 * panel.bare, top, bottom - 8 * panel.bare)
+    if panel.bare:
+        zoom = min((right - left - 16) / (x1 - x0), (bottom - top - 8) / (y1 - y0))
+        left, right = (left + right) / 2 + np.array([-0.5, 0.5]) * zoom * (x1 - x0)
+        top, bottom = (top + bottom - 8) / 2 + np.array([-0.5, 0.5]) * zoom * (y1 - y0)
+    width, height = right - left, bottom - top
+
+    def place(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return (_stacked(x, y) - (x0, y1)) / (x1 - x0, y0 - y1) * (width, height) + (left, top)
+
+    for mark in panel.marks:
+        if isinstance(mark, Patches):
+            dots = (place(mark.polygons[..., 0], mark.polygons[..., 1]) - (left, top)) * DOTS_PER_PIXEL
+            address = picture(dots, mark.rgb, width * DOTS_PER_PIXEL, height * DOTS_PER_PIXEL)
+            box = f'x="{left:.1f}" y="{top:.1f}" width="{width:.1f}" height="{height:.1f}"'
+            yield f'<image {box} preserveAspectRatio="none" xlink:href="{address}"/>'
+        else:
+            yield _mark(mark, place, (left + right) / 2)
+    if not panel.bare:
+        across, up = place(np.array([*x_ticks]), np.zeros(1))[:, 0], place(np.zeros(1), np.array([*y_ticks]))[:, 1]
+        ticks = "".join([*(f"M{x:.1f} {bottom}v4" for x in across), *(f"M{left} {y:.1f}h-4" for y in up)])
+        yield f'<path d="M{left} {top}V{bottom}H{right}{ticks}" fill="none" stroke="black"/>'
+        yield from (_text(x, bottom + 12, words) for x, words in zip(across, x_ticks.values()))
+        yield from (_text(left - 6, y, words, "end") for y, words in zip(up, y_ticks.values()))
+        yield _text((left + right) / 2, bottom + 28, panel.x_label)
+
+
+def svg(plot: Plot) -> str:
+    """The text of an SVG file. Lines and letters are vectors, and patches are a picture of over 300 dots an inch."""
+    room = (plot.width - 72 * any(row[-1].scale for row in plot.rows)) / len(plot.rows[0])
+    height = plot.height * len(plot.rows) + 16 * bool(plot.footnote)
+    parts = [
+        part
+        for i, row in enumerate(plot.rows)
+        for j, panel in enumerate(row)
+        for part in _panel(panel, j * room, (j + 1) * room, i * plot.height, (i + 1) * plot.height)
+    ]
+    return (
+        '<svg xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" '
+        f'width="{plot.width}" height="{height}" viewBox="0 0 {plot.width} {height}" font-size="{FONT}" '
+        'font-family="Helvetica, Arial, sans-serif"><desc>Made by nnmat</desc>'
+        '<rect width="100%" height="100%" fill="white"/>\n'
+        + "\n".join(parts)
+        + f'<g font-size="10" fill="#555">{_text(2, height - 7, plot.footnote, "start")}</g></svg>\n'
+    )
