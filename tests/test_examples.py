@@ -57,15 +57,17 @@ def test_another_solver_agrees_with_ours(package):
 def test_the_manual_runs(page, cohort, patient, tmp_path, monkeypatch):
     """Run each python block, and each nnmat command of an sh block, on synthetic stand-ins for the user's files."""
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.S | re.M)
+    blocks = re.findall(r"^```(python|sh|csv)\n(.*?)^```", page.read_text(), re.S | re.M)
     assert all((page.parent / link).exists() for link in re.findall(r"]\(([^)#:]+)[)#]", page.read_text()))
     cohort[np.isin(cohort.subject, cohort.subjects[:5])].write("cohort.csv")
     patient.write("patient.csv")
-    for name, radius in ("aorta.stl", 13), ("diastole.stl", 13), ("systole.stl", 13.5):
+    for name, radius in ("aorta.stl", 13), ("diastole.stl", 13), ("systole.stl", 13.5), ("later.stl", 14):
         save(nnmat.aneurysm(radius=radius, bulge=3, length=55, bend=20, along=30).lumen_surface(), name)
     shutil.copy(ROOT / "examples/own_law.py", ".")
     names = {}
     for language, code in blocks:
+        if language == "csv":
+            (tmp_path / "patients.csv").write_text(code)
         if language == "python":
             exec(code, names)
         for line in code.replace("\\\n", " ").splitlines():

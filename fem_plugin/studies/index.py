@@ -187,7 +187,13 @@ def _table(outcomes: Sequence[Outcome], rows: list[dict[str, Any]], group: str |
     lines = []
     for one, row in zip(outcomes, rows):
         warnings = len(one.summary["warnings"]) if one.summary else 0
-        remark = "failed" if not one.summary else "shape kept" if row["shape_kept"] else f"{warnings} warning(s)"
+        remark = (
+            "failed"
+            if not one.summary
+            else "shape kept"
+            if row["shape_kept"]
+            else f"{warnings} note{'s' * (warnings != 1)}"
+        )
         cells = [*(cell(one, row, name) for name in shown), (remark, remark)]
         link = quote(os.fsencode(one.folder.name)) + "/report.html"
         lines.append((link, _thumbnail(one.fields, scale), cells) if one.summary else ("", "", cells))
@@ -268,7 +274,7 @@ def summarised(
         ],
         "Growth": [
             *page.warnings(undated),
-            *[page.table(["Patient", "Scans", "Years", *RATES.values()], [list(r.values()) for r in growth], ".3g")]
+            *[page.table(["Patient", "Scans", "Years", *RATES.values()], [list(r.values()) for r in growth], "z.2f")]
             * bool(growth),
             *(block for _, block in followed),
         ],

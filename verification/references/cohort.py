@@ -40,7 +40,8 @@ def synthetic_study(folder: str | Path, patients: int = 30, *, seed: int = 0) ->
         shape, slices = aneurysm(shape_seed)
         later = f"{int(str(row['date'])[:4]) + 2}{str(row['date'])[4:]}"
         for date, scale in [(row["date"], 1.0), (later, GROWTH)][: 1 + (i % 5 == 0)]:
-            path = replace(shape, bulge=scale * shape.bulge).save(folder / "scans" / f"{name}_{date}", slices)
+            grown = replace(shape, bulge=scale * shape.bulge, sac=shape.sac and (shape.sac[0], scale * shape.sac[1]))
+            path = grown.save(folder / "scans" / f"{name}_{date}", slices)
             rows.append(row | {"date": date, "geometry": path.relative_to(folder).as_posix()})
     write_rows(folder / "patients.csv", rows)
     return folder / "patients.csv"
