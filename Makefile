@@ -2,7 +2,7 @@ PREFIX := $(CURDIR)/.conda
 READY := .conda/.ready
 export PATH := $(PREFIX)/bin:$(PATH)
 
-.PHONY: demo test lint verify bench models env
+.PHONY: demo test lint verify bench calculix models env
 
 demo: $(READY)
 	.conda/bin/nnmat demo -o out/demo
@@ -22,6 +22,13 @@ verify: $(READY)
 
 bench: $(READY)
 	.conda/bin/python -m nnmat.verification.benchmarks $(ONLY)
+
+# The exported UMAT, compiled into CalculiX from Debian's source.
+calculix: $(READY) .calculix/ccx.a
+	.conda/bin/python -m nnmat.verification.cases.umat .calculix/ccx.a $(MATERIAL)
+
+.calculix/ccx.a:
+	sh tools/build_calculix.sh .calculix
 
 models: model-human-aorta-synthetic model-abdominal-aneurysm-synthetic model-mouse-aorta
 

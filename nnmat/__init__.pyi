@@ -13,6 +13,7 @@ from .fem_plugin.studies.analysis import wall_stress as wall_stress
 from .fem_plugin.studies.calibration import calibrate as calibrate
 from .fem_plugin.studies.follow_up import plot_scans as plot_scans
 from .fem_plugin.studies.index import Study as Study
+from .fem_plugin.studies.job import write_job as write_job
 from .fem_plugin.studies.study import study as study
 from .fem_plugin.studies.study import wall_stress_table as wall_stress_table
 from .io.materials import load_material as load_material
@@ -32,6 +33,9 @@ from .trainer.data.cohorts import synthetic_cohort as synthetic_cohort
 from .trainer.data.reader import read_tests as read_tests
 from .trainer.data.tests import Tests as Tests
 from .trainer.evaluate.scores import evaluate as evaluate
+from .trainer.fit.cohort import CohortFit as CohortFit
+from .trainer.fit.cohort import fit_cohort as fit_cohort
+from .trainer.fit.design import next_protocol as next_protocol
 from .trainer.fit.plots import plot_fit as plot_fit
 from .trainer.fit.prediction import predict as predict
 from .trainer.fit.prediction import predictive_band as predictive_band

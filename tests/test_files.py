@@ -17,8 +17,10 @@ def test_a_file_reads_back_whole(kind, model, patient, tmp_path):
     assert json.loads((tmp_path / "a.json").read_text())["provenance"]["synthetic"]
 
 
-def test_a_material_of_format_1_keeps_its_stress():
-    material = nnmat.load_material(Path(__file__).parent / "formats/synthetic_material_v1.json")
+def test_a_material_of_format_1_keeps_its_stress_and_is_saved_as_it_was(tmp_path):
+    material = nnmat.load_material(path := Path(__file__).parent / "formats/synthetic_material_v1.json")
+    material.save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(path.read_text())
     patient = nnmat.synthetic_cohort(1, seed=6)
     assert nnmat.r_squared(material, patient) == pytest.approx(material.r2, abs=1e-9)
     assert material.model.fit(patient).r2 > 0.99

@@ -127,7 +127,7 @@ def test_far_beyond_its_data_nnmat_grows_as_a_power():
         .response([np.diag([s, s**-0.5, s**-0.5]) for s in stretches])
         .energy
     )
-    assert np.log2(energy[1] / energy[0]) == pytest.approx(4, abs=0.05)
+    assert np.log2(energy[1] / energy[0]) == pytest.approx(8, abs=0.05)
 
 
 def test_materials_load_and_fit_without_torch_or_dolfinx():

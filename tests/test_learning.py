@@ -132,10 +132,10 @@ def test_evaluate_scores_every_law_and_lists_what_it_cannot(cohort, tmp_path, mo
     assert not {first, second} & set(evaluation.models[0].subjects)
     report = evaluation.write(tmp_path).read_text()
     scores = json.loads((tmp_path / "scores.json").read_text())
-    assert list(scores) == ["nnmat", "nnmat-refined", "paper", "hgo", "goh", "four-fiber"]
+    assert list(scores) == ["nnmat", "nnmat-refined", "paper", "hgo", "goh", "four-fiber", "four-fiber-prior"]
     assert all(law["fit"]["min"] > 0.8 and set(law["held_out"]) == {"mean", "median", "min"} for law in scores.values())
     assert f"{second} has no held_out score" in report and "synthetic" in report
-    assert len(list(csv.DictReader((tmp_path / "subjects.csv").open()))) == 12
+    assert len(list(csv.DictReader((tmp_path / "subjects.csv").open()))) == 14
 
 
 def test_the_commands_fit_a_measured_mouse(data, tmp_path):

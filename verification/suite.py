@@ -183,9 +183,7 @@ def verify(
             found = list(case())
         except NNMatError as error:
             found = [Check(f"{name} did not run: {error}", "none", math.nan, math.nan, math.nan, 0.0)]
-        for c in found:
-            figures = f"{c.reference} {c.expected:.5g}, result {c.result:.5g}, error {c.error:.2g}"
-            log(f"{'ok  ' if c.passed else 'FAIL'} {c.case}\n       {figures}, tolerance {c.tolerance:g}")
+        log("\n".join(map(str, found)))
         checks += found
     log("\n".join(remarks))
     _write(Path(folder), checks, remarks)

@@ -15,7 +15,7 @@ import nnmat
 from nnmat import units
 from nnmat.errors import InputError
 from nnmat.io.materials import DEFAULT_MATERIAL, load_model
-from nnmat.laws.law import NNMAT
+from nnmat.laws.law import Law
 from nnmat.laws.material import BULK_MODULUS, Material, Model, Uncertainty
 from nnmat.mechanics.response import strain_gain
 from nnmat.mechanics.sheet import Sheet, rising_root, stretched, stretches_at
@@ -53,7 +53,7 @@ class _Rings:
     solved: Callable[[Material], np.ndarray] | None = None
 
 
-def _tube(weights: np.ndarray, rings: _Rings, low: float, high: float) -> np.ndarray:
+def _tube(law: Law, weights: np.ndarray, rings: _Rings, low: float, high: float) -> np.ndarray:
     """The widening of thick tubes whose ends are held, with the solver's own imaged state."""
     inner = rings.diameter[:, None] / 2
     radii = inner + rings.thickness[:, None] * (1 + DEPTHS) / 2
@@ -62,7 +62,7 @@ def _tube(weights: np.ndarray, rings: _Rings, low: float, high: float) -> np.nda
         """The pressure at a prestrain of the lumen, once the square of every radius has grown by `swelling`."""
         squares, hoop = radii**2 + swelling[:, None], strain[:, None] * (inner / radii) ** 2
         stretch = np.exp(hoop * strain_gain(hoop)) * np.sqrt(squares) / radii
-        stress = Sheet(stretched(np.stack([stretch, np.ones_like(stretch)], axis=-1))).stress(NNMAT, weights)
+        stress = Sheet(stretched(np.stack([stretch, np.ones_like(stretch)], axis=-1))).stress(law, weights)
         return (stress[:, 0].reshape(radii.shape) * radii / squares).mean(1) * rings.thickness
 
     none, area = np.zeros(len(radii)), inner[:, 0] ** 2
@@ -131,8 +131,8 @@ def _distensibility(stated: Quantity | None, velocity: Quantity | None) -> float
 def _with_own_range(material: Material, typical: Material) -> Material:
     """A subject of a class counts as tested up to the stresses that the typical one was, along each axis."""
     reached = np.where(np.eye(2), np.array(typical.provenance.stretch_range)[:, 1], 1.0)
-    stress = Sheet(stretched(reached)).stress(NNMAT, typical.weights)
-    own = np.diag(stretches_at(NNMAT, material.weights, stress, np.where(np.eye(2), np.nan, 1.0)))
+    stress = Sheet(stretched(reached)).stress(typical.law, typical.weights)
+    own = np.diag(stretches_at(material.law, material.weights, stress, np.where(np.eye(2), np.nan, 1.0)))
     limits = [[low, float(high)] for (low, _), high in zip(typical.provenance.stretch_range or [], own)]
     return replace(material, provenance=replace(material.provenance, stretch_range=limits))
 
@@ -191,8 +191,10 @@ def calibrate(
     diameters. Other options go to `nnmat.mesh`; the thickness is the diastolic one.
     """
     cohort = load_model(model)
-    if not isinstance(cohort, Model):
-        raise InputError(f"{cohort.name} has no cohort to start from; give a trained or a shipped model")
+    if not (isinstance(cohort, Model) and cohort.is_class):
+        raise InputError(
+            "an expert law has no cohort's class to start from; give a trained or a shipped model of NNMat"
+        )
     levels = [units.parse(pressure, units.STRESS, "--pressures") for pressure in pressures]
     if len(levels) != 2 or not levels[0] < levels[1]:
         raise InputError("--pressures takes two, the diastolic one first and the higher, systolic one second")
@@ -237,13 +239,15 @@ def calibrate(
         return cohort.material(**dict(zip(cohort.network.names, cohort.coloured(q).tolist())))
 
     def residuals(q: np.ndarray) -> np.ndarray:
-        weights = NNMAT.from_raw(cohort.network.raw(cohort.coloured(q)))
-        return np.append(np.linalg.solve(noise, correction * _tube(weights, rings, low, high) - rings.widening), q)
+        weights = cohort.law.from_raw(cohort.network.raw(cohort.coloured(q)))
+        return np.append(
+            np.linalg.solve(noise, correction * _tube(cohort.law, weights, rings, low, high) - rings.widening), q
+        )
 
     found = least_squares(residuals, q, bounds=(-8, 8), xtol=1e-4)
     for _ in range(2):
         if rings.solved:
-            correction = rings.solved(subject(found.x)) / _tube(subject(found.x).weights, rings, low, high)
+            correction = rings.solved(subject(found.x)) / _tube(cohort.law, subject(found.x).weights, rings, low, high)
             found = least_squares(residuals, found.x, bounds=(-8, 8), xtol=1e-4)
     reached = rings.widening + noise @ found.fun[: len(noise)]
     own_change = float(np.mean(rings.diameter * np.expm1(reached)))

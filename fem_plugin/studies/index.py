@@ -16,7 +16,7 @@ from nnmat.fem_plugin.post.files import remove_figures
 from nnmat.fem_plugin.studies.follow_up import GROWTH, aligned, on_one_map, shared_volumes
 from nnmat.fem_plugin.studies.patients import Scan
 from nnmat.io import page
-from nnmat.io.groups import HEADER, TEST, compared, grouped, strips
+from nnmat.io.groups import HEADER, compared, group_section, grouped, strip_plot
 from nnmat.io.output import write_rows
 from nnmat.io.plots import COLOURS, Line, Panel, Plot, Scale, round_ticks
 from nnmat.io.svg import picture
@@ -242,10 +242,9 @@ def summarised(
         plots["stress_against_diameter"] = Plot(
             [[_against_diameter(rows, grouped(labels), series)]], caption, 340, footnote=footnote
         )
-    if panels := [strips(titles[name], values, groups) for name, values in measures.items()]:
-        across = 3 if len(groups) <= 2 else 2 if len(groups) <= 4 else 1
-        lines = [panels[i : i + across] for i in range(0, len(panels), across)]
-        plots["groups"] = Plot(lines, "Each patient's first scan, and each group's median.", 200, footnote=footnote)
+    if measures:
+        caption = "Each patient's first scan, and each group's median."
+        plots["groups"] = strip_plot(measures, groups, titles, caption, footnote)
     figures = page.write_plots(folder / "figures", plots)
 
     for name, table, header in zip(
@@ -259,19 +258,10 @@ def summarised(
         f"{len(rows) - len(failures)} of {len(rows)} scans are solved, of {len(series)} patients. A heading sorts the "
         "table, and a name opens its report. The pictures show the largest principal stress in kPa, on one scale."
     )
-    by_group = [[titles[r["measure"]], *list(r.values())[1:6], r["p"]] for r in comparison]
     sections: dict[str, list[page.Block]] = {
         "": [page.text(words), *page.warnings([SYNTHETIC] * synthetic + failures), _table(outcomes, rows, group)],
         "Stress against diameter": [figures["stress_against_diameter"]] if series else [],
-        "Groups": []
-        if not comparison
-        else [
-            figures["groups"],
-            page.table(
-                ["Measure", "Group", "Patients", "Median", "Lower quartile", "Upper quartile", "p"], by_group, ".3g"
-            ),
-            page.text(TEST),
-        ],
+        "Groups": group_section(figures.get("groups"), comparison, titles),
         "Growth": [
             *page.warnings(undated),
             *[page.table(["Patient", "Scans", "Years", *RATES.values()], [list(r.values()) for r in growth], "z.2f")]

@@ -1,6 +1,5 @@
 """A study: many scans, each with its own options, solved side by side."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -20,12 +19,11 @@ from nnmat.fem_plugin.studies.patients import Scan, compact, read_scans
 from nnmat.fem_plugin.studies.resuming import digest, finished
 from nnmat.fem_plugin.studies.workers import side_by_side
 from nnmat.io.groups import MAX_GROUPS, grouped
-from nnmat.io.output import check_writable
+from nnmat.io.output import check_writable, file_names
 from nnmat.meshes.io.geometry import SUFFIXES
 
 Log = Callable[[str], None]
 SHOWN_FAULTS = 20
-LONGEST_NAME = 50  # letters of a folder: of four bytes each, they fit any file system
 
 
 def _settings(scan: Scan) -> StressSettings:
@@ -57,16 +55,14 @@ def _file_names(paths: list[Path]) -> list[str]:
 
 
 def _folder_names(scans: list[Scan]) -> list[str]:
-    """The patient's name, and for one of several scans its date or its file, in letters that any system takes."""
-    counts, taken, names = Counter(scan.patient.casefold() for scan in scans), {*FILES, "figures"}, []
-    for scan in scans:
-        which = f"_{scan.date.date() if scan.date else _stem(scan.geometry)}" * (counts[scan.patient.casefold()] > 1)
-        name = plain = re.sub(r"[^\w.-]+|^\.", "_", readable(scan.patient + which))[:LONGEST_NAME]
-        while name.casefold() in taken:
-            name = f"{plain}_{int(name[len(plain) + 1 :] or 1) + 1}"
-        taken.add(name.casefold())
-        names.append(name)
-    return names
+    """The patient's name, and for one of several scans its date or its file."""
+    counts = Counter(scan.patient.casefold() for scan in scans)
+    names = [
+        scan.patient
+        + f"_{scan.date.date() if scan.date else _stem(scan.geometry)}" * (counts[scan.patient.casefold()] > 1)
+        for scan in scans
+    ]
+    return file_names(names, taken=(*FILES, "figures"))
 
 
 def _run(scans: list[Scan], folders: list[Path], jobs: int | None, log: Log, comm: MPI.Comm) -> list[Outcome]:

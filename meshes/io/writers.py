@@ -1,7 +1,5 @@
 """A wall as a file for ParaView, dolfinx or Abaqus, with its axes, tags and surfaces."""
 
-import re
-from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,7 +7,7 @@ import numpy as np
 
 from nnmat.errors import InputError
 from nnmat.io.output import replacing, write_text
-from nnmat.meshes import cells as topology
+from nnmat.meshes.io.abaqus_writer import model_lines
 from nnmat.meshes.io.source import Fields
 from nnmat.meshes.wall.wall import Wall
 
@@ -70,34 +68,6 @@ def _xdmf(path: Path, wall: Wall, point_data: Fields, cell_data: Fields) -> None
     write_text(path, ElementTree.tostring(root, "unicode", xml_declaration=True) + "\n")
 
 
-def _abaqus(wall: Wall) -> Iterator[str]:
-    def numbered(table: np.ndarray) -> Iterator[str]:
-        return (", ".join([str(i), *(f"{x:.14g}" for x in row)]) for i, row in enumerate(table.tolist(), 1))
-
-    def listing(keyword: str, name: str, rows: np.ndarray) -> Iterator[str]:
-        yield f"*{keyword}, {keyword}={re.sub(r'[^A-Za-z0-9_-]', '_', name)[:80]}"
-        yield from (", ".join(map(str, rows[i : i + 16] + 1)) for i in range(0, len(rows), 16))
-
-    yield "** A wall in mm, from nnmat. Its local axes are 1 circumferential, 2 axial and 3 radial."
-    yield from ("*NODE", *numbered(wall.points))
-    yield from (f"*ELEMENT, TYPE=C3D{wall.cells.shape[1]}H, ELSET=wall", *numbered(wall.cells + 1))
-    for tag in np.unique(wall.cell_tags):
-        yield from listing("ELSET", f"region_{tag}", np.flatnonzero(wall.cell_tags == tag))
-    for name, members in wall.sets.items():
-        yield from listing("ELSET", name, np.flatnonzero(members))
-    faces, owners, tags = wall.tagged_faces()
-    own = np.sort(wall.cells[owners][:, topology.CELL_FACES[wall.cells.shape[1]]], axis=2)
-    sides = (own == np.sort(faces, axis=1)[:, None]).all(2).argmax(1) + 1  # our order of faces is Abaqus's
-    for name, tag in wall.face_tags.items():
-        yield from listing("NSET", name, np.unique(faces[tags == tag]))
-        yield f"*SURFACE, NAME={name}, TYPE=ELEMENT"
-        yield from (f"{cell + 1}, S{side}" for cell, side in zip(owners[tags == tag], sides[tags == tag]))
-    yield "*DISTRIBUTION TABLE, NAME=nnmat_table\nCOORD3D, COORD3D"
-    yield "*DISTRIBUTION, NAME=nnmat_axes, LOCATION=ELEMENT, TABLE=nnmat_table\n, 1, 0, 0, 0, 1, 0"
-    yield from numbered(np.hstack([wall.axes[..., 0], wall.axes[..., 1]]))
-    yield "*ORIENTATION, NAME=wall_axes, SYSTEM=RECTANGULAR\nnnmat_axes\n3, 0."
-
-
 def write_wall(path: Path, wall: Wall, point_data: Fields, cell_data: Fields) -> None:
     """See `Wall.write`."""
     own = dict(zip(("circumferential", "axial", "radial"), np.moveaxis(wall.axes, -1, 0)))
@@ -105,6 +75,6 @@ def write_wall(path: Path, wall: Wall, point_data: Fields, cell_data: Fields) ->
     if writer := {".vtu": _vtu, ".xdmf": _xdmf}.get(path.suffix.lower()):
         writer(path, wall, _marks(wall) | point_data, wall.fields | own | cell_data)
     elif path.suffix.lower() == ".inp" and not (point_data or cell_data):
-        write_text(path, "\n".join(_abaqus(wall)) + "\n")
+        write_text(path, "\n".join(model_lines(wall, f"C3D{wall.cells.shape[1]}H")) + "\n")
     else:
         raise InputError(f"{path}: a wall is written as .vtu, .xdmf or, without further fields, .inp")

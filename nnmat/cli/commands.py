@@ -1,6 +1,7 @@
 """The nnmat command. Each subcommand is a thin call to the Python function of the same purpose."""
 
 import inspect
+import math
 import os
 import sys
 from collections.abc import Sequence
@@ -13,7 +14,10 @@ import nnmat
 from nnmat.cli.options import parser
 from nnmat.errors import InputError, NNMatError, exit_code, readable
 from nnmat.io.options import stress_keywords
-from nnmat.io.output import check_writable
+from nnmat.io.output import check_writable, write_csv
+from nnmat.units import MMHG
+
+WRITTEN = ("wall.vtu", "table.csv", "groups.csv", "curves.csv")  # into a folder, and readable as an input
 
 
 def _rank() -> str | None:
@@ -55,11 +59,39 @@ def _train(output: Path, tests: list[str], **options: Any) -> None:
     _save_with_plot(model, cohort, output)
 
 
-def _fit(output: Path, tests: list[str], model: str, subject: str | None = None, **options: Any) -> None:
-    own = _read(tests, options).one(subject)
-    material = nnmat.fit(own, model, **options)
-    _say(material)
-    _save_with_plot(material, own, output)
+def _fit(output: Path, tests: list[str], model: str, subject: str | None = None, **options: Any) -> int:
+    given = _read(tests, options)
+    if not _is_for_a_cohort(output):
+        if extra := set(options) - {"refine"}:
+            raise InputError(f"--{min(extra).replace('_', '-')} is for a cohort's table; give -o a folder")
+        material = nnmat.fit(own := given.one(subject), model, **options)
+        _say(material)
+        if len(own.protocols) == 1:
+            _say(f"The best next protocol is: {nnmat.next_protocol(material, own)[0]}.")
+        _save_with_plot(material, own, output)
+        return 0
+    fitted = nnmat.fit_cohort(given if subject is None else given.one(subject), model, progress=True, **options)
+    report = fitted.write(output)
+    _say(
+        f"Fitted {len(fitted.materials)} of {len(fitted.rows)} subjects\nTable: {output / 'table.csv'}\nReport: "
+        f"{report}"
+    )
+    return int(len(fitted.materials) < len(fitted.rows))
+
+
+def _is_for_a_cohort(output: Path) -> bool:
+    """A name with no suffix is a folder."""
+    return output.is_dir() or not (output.suffix or output.exists())
+
+
+def _inflate(output: Path, material: str, tube: list[str], pressures: Sequence[str] = (), **options: Any) -> None:
+    law, listed = nnmat.load_material(material), pressures or [f"{mmHg} mmHg" for mmHg in range(0, 201, 5)]
+    curve = law.pressure_diameter(listed, inner_diameter=tube[0], thickness=tube[1], **options)
+    header = ["pressure_mmHg", *map("_".join, zip(curve._fields, ("kPa", "mm", "mm", "kPa", "kPa", "ratio", "mN")))]
+    origin = ["synthetic"] * law.provenance.synthetic
+    write_csv(output, header + ["origin"] * len(origin), ([row[0] / MMHG, *row, *origin] for row in zip(*curve)))
+    lost = [f"The tube balloons before {p / MMHG:.4g} mmHg." for p, d in zip(*curve[:2]) if math.isnan(d)]
+    _say("\n".join([*law.remarks, *lost[:1], f"Wrote {output}"]))
 
 
 def _predict(
@@ -107,10 +139,15 @@ def _calibrate(output: Path, **options: Any) -> None:
     _say(f"{material}\nWrote {output}")
 
 
-def _export(output: Path, material: str, to: str) -> None:
+def _export(output: Path, material: str, **options: Any) -> None:
     law = nnmat.load_material(material)
-    nnmat.export(law, output, to=to)
+    nnmat.export(law, output, **options)
     _say("\n".join([*law.remarks, f"Wrote {output}"]))
+
+
+def _job(output: Path, geometry: str, **options: Any) -> None:
+    nnmat.write_job(geometry, output, **options)
+    _say(f"Wrote {output} and {output.with_suffix('.f')}")
 
 
 def _verify(output: Path, **options: Any) -> int:
@@ -125,7 +162,7 @@ def _check_output(output: Path, options: dict[str, Any], *, folder: bool) -> Non
     if output.exists() and output.is_dir() != folder:
         raise InputError(f"-o {output} is a {'file' if folder else 'folder'}; name a {'folder' if folder else 'file'}")
     check_writable(output if folder else output.parent)
-    written = {path.resolve() for path in (output, output / "wall.vtu")}
+    written = {path.resolve() for path in (output, *(output / name for name in WRITTEN))}
     for key in ("tests", "geometry", "model", "material", "diastole", "systole", "outer"):
         given = options.get(key, [])
         for name in [given] if isinstance(given, str) else given:
@@ -149,11 +186,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command, output = options.pop("command"), Path(options.pop("output"))
         options |= {
             name: readable(options[name])
-            for name in ("subject", "test_subjects", "label", "thrombus", "calcification", "ignore")
+            for name in ("subject", "test_subjects", "group", "label", "thrombus", "calcification", "ignore")
             if name in options
         }
         with _in_step(command):
-            _check_output(output, options, folder=command in ("demo", "evaluate", "stress", "study", "verify"))
+            folder = command in ("demo", "evaluate", "stress", "study", "verify")
+            _check_output(output, options, folder=folder or (command == "fit" and _is_for_a_cohort(output)))
             return globals()[f"_{command}"](output, **options) or 0
     except (NNMatError, OSError, MemoryError) as error:
         memory = "out of memory; use larger cells with --size, less data, or more memory"

@@ -44,22 +44,37 @@ def parser() -> argparse.ArgumentParser:
     train = command("train", "learn a class of tissue from a cohort's tests", "MODEL.json", tests=tests)
     evaluate = command("evaluate", "score laws on subjects and protocols that they have not seen", "DIR", tests=tests)
     evaluate.add_argument(
-        "--laws", help="default nnmat,nnmat-refined,paper,hgo,goh,four-fiber; or other laws, or LAW.py"
+        "--laws",
+        help="default nnmat,nnmat-refined,paper,hgo,goh,four-fiber,four-fiber-prior; "
+        "or other laws, any with -prior, or LAW.py",
     )
     evaluate.add_argument(
         "--test-subjects", metavar="NAMES", help="a fixed test set, comma-separated, in place of five folds"
     )
+    train.add_argument("--law", help="learn the cohort's prior for an expert law or LAW.py, in place of an NNMat class")
     for sub in train, evaluate:
         sub.add_argument("--seed", type=int, metavar="N", help="default 0")
         sub.add_argument(
             "--parameters", type=int, metavar="N", help="of a subject, the fibre angle included (default 3)"
         )
 
-    fit = command("fit", "fit one subject's parameters to its tests", "MATERIAL.json", tests=tests)
+    fit = command(
+        "fit", "fit one subject's parameters, or every subject's into a folder", "MATERIAL.json|DIR", tests=tests
+    )
     fit.add_argument(
         "--model", required=True, help=f"{model}; hgo, goh, four-fiber, neo-hooke, mooney-rivlin or yeoh; or LAW.py"
     )
     fit.add_argument("--refine", action="store_true", help="free the energy's weights too, shrunk toward the class")
+    whole = fit.add_argument_group("a whole cohort").add_argument
+    whole("--group", metavar="COLUMN", help="the column of the groups to compare (default group)")
+    whole("--at-stress", metavar="STRESS", help="equibiaxial, at which to take the measures (default 100kPa)")
+    whole("--at-pressure", metavar="PRESSURE", help="take them at this pressure in a --tube instead")
+    whole("--tube", nargs=2, metavar=("DIAMETER", "THICKNESS"), help="its unloaded inner diameter and thickness")
+    inflate = command("inflate", "a material's pressure-diameter curve in a tube", "CURVE.csv", material=material)
+    inflate.add_argument("--tube", required=True, nargs=2, metavar=("DIAMETER", "THICKNESS"), help="unloaded, inside")
+    inflate.add_argument("--pressures", nargs="+", metavar="PRESSURE", help="default 0 to 200mmHg, in steps of 5")
+    for add in whole, inflate.add_argument:
+        add("--prestretch", type=float, metavar="RATIO", help="the axial stretch at which the tube is held (default 1)")
     predict = command(
         "predict", "a material's stress at the stretches of some tests", "OUT.csv", material=material, tests=tests
     )
@@ -94,11 +109,18 @@ def parser() -> argparse.ArgumentParser:
     calibrate.add_argument(
         "--pulse-wave-velocity", metavar="SPEED", help="such as 8m/s, in place of the second diameter"
     )
-    for sub in mesh, stress, study, calibrate:
+    job = command("job", "write a whole job for Abaqus or CalculiX, and its UMAT", "JOB.inp", geometry=(None, geometry))
+    job.add_argument("--material", help=f"{material[1]} (default human-aorta-synthetic)")
+    job.add_argument("--solver", choices=["abaqus", "calculix"], help="default abaqus")
+    job.add_argument("--pressure", help="default 120mmHg")
+    job.add_argument("--imaged-at", metavar="PRESSURE", help="default 80mmHg; the job starts from the unloaded shape")
+    job.add_argument("--stress-unit", metavar="UNIT", help="Pa, kPa or MPa (default)")
+    for sub in mesh, stress, study, calibrate, job:
         mesh_options(sub)
 
     export = command("export", "write a material for another solver", "FILE", material=material)
     export.add_argument("--to", required=True, choices=["ufl", "umat"])
+    export.add_argument("--stress-unit", metavar="UNIT", help="of a UMAT: Pa, kPa (default) or MPa")
     verify = command("verify", "check the solver against independent solutions", "DIR")
     verify.add_argument("--material", help="run the cases that take any material on this one")
     verify.add_argument("--quick", action="store_true", help="only the cases that take seconds")

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nnmat.io.plots import COLOURS, Line, Panel
+from nnmat.io import page
+from nnmat.io.plots import COLOURS, Line, Panel, Plot
 
 MAX_GROUPS = 12  # a column with more values holds measurements, not groups
 TEST = (
@@ -54,7 +55,7 @@ def compared(measures: Mapping[str, Sequence[float | None]], groups: Mapping[str
     return rows
 
 
-def strips(title: str, values: Sequence[float | None], groups: Mapping[str, list[int]]) -> Panel:
+def _strips(title: str, values: Sequence[float | None], groups: Mapping[str, list[int]]) -> Panel:
     """A dot for each member, and a bar at each group's median."""
     marks, samples = [], _samples(values, groups)
     for i, name in enumerate(groups):
@@ -65,3 +66,25 @@ def strips(title: str, values: Sequence[float | None], groups: Mapping[str, list
     return Panel(
         marks, "", title, x_limits=(-0.6, len(groups) - 0.4), x_ticks={float(i): n for i, n in enumerate(groups)}
     )
+
+
+def strip_plot(
+    measures: Mapping[str, Sequence[float | None]],
+    groups: Mapping[str, list[int]],
+    titles: Mapping[str, str],
+    caption: str,
+    footnote: str,
+) -> Plot:
+    """A panel for each measure."""
+    panels = [_strips(titles[name], values, groups) for name, values in measures.items()]
+    across = min(len(panels), 3 if len(groups) <= 2 else 2 if len(groups) <= 4 else 1)
+    return Plot([panels[i : i + across] for i in range(0, len(panels), across)], caption, 220, footnote=footnote)
+
+
+def group_section(
+    figure: page.Block | None, rows: Sequence[Mapping[str, Any]], titles: Mapping[str, str]
+) -> list[page.Block]:
+    """The figure of the groups, if there is one, with the rows of `compared`."""
+    header = ["Measure", "Group", "n", "Median", "Lower quartile", "Upper quartile", "p"]
+    cells = [[titles[r["measure"]], *(r[name] for name in HEADER[1:6]), r["p"] and f"{r['p']:.2g}"] for r in rows]
+    return [figure, page.table(header, cells), page.text(TEST)] if figure else []

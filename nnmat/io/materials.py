@@ -2,7 +2,7 @@
 
 import json
 import runpy
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,31 +12,39 @@ from nnmat import units
 from nnmat.errors import InputError, reading
 from nnmat.io.output import write_json
 from nnmat.laws.formula import formula_of, law_of
-from nnmat.laws.law import EXPERT_LAWS, LAWS, Law
-from nnmat.laws.material import Material, Model, Provenance, Scatter, Uncertainty, expert_material
+from nnmat.laws.law import EXPERT_LAWS, LAWS, NNMAT, NNMAT_1, Law
+from nnmat.laws.material import Material, Model, Provenance, Restraint, Scatter, Uncertainty, expert_material
 from nnmat.laws.network import ClassNetwork
 from nnmat.laws.published import PUBLISHED
 
-VERSION = 2  # adds a law of the user's own. A file that needs none is written as version 1, which every release reads.
+# Version 2 has today's NNMat, a model's law and restraint, and laws of the user's own. A file that needs none of
+# those is
+# written as version 1, which every release reads, and in which "nnmat" names the earlier form.
+VERSION = 2
 UNITS = {"stress": "kPa", "length": "mm", "angle": "degrees from the circumferential direction"}
 SHIPPED = Path(__file__).parents[1] / "models"
 DEFAULT_MATERIAL = "human-aorta-synthetic"
 ABDOMINAL_MATERIAL = "abdominal-aneurysm-synthetic"
 
 MaterialLike = Material | Model | str | Path
+ModelLike = Model | Law | str | Path
 
 
 def record(item: Model | Material) -> dict[str, Any]:
     """The content of a model or material file."""
+    own, first = item.law is not LAWS.get(item.law.name), item.law is NNMAT_1
+    law = {"law": NNMAT.name if first else item.law.name}
+    named = law | ({"columns": item.law.columns, "formula": formula_of(item.law)} if own else {})
     if isinstance(item, Model):
-        return {"format": "nnmat-model", "version": 1, "units": UNITS, **asdict(item)}
-    own = item.law is not LAWS.get(item.law.name)
+        content = asdict(replace(item, law=None))  # type: ignore[arg-type]
+        del content["law"], content["network"]["columns"]
+        added = {"restraint": content.pop("restraint"), **named}
+        return {"format": "nnmat-model", "version": 2 - first, "units": UNITS, **content, **({} if first else added)}
     return {
         "format": "nnmat-material",
-        "version": 1 + own,
+        "version": 1 + (own or item.law is NNMAT),
         "units": UNITS,
-        "law": item.law.name,
-        **({"columns": item.law.columns, "formula": formula_of(item.law)} if own else {}),
+        **named,
         "provenance": asdict(item.provenance),
         "parameters": item.parameters,
         "r2": item.r2,
@@ -67,12 +75,25 @@ def _provenance(content: dict[str, Any]) -> Provenance:
     return Provenance(str(content["source"]), bool(content["synthetic"]), stretches)
 
 
+def _law(content: dict[str, Any]) -> Law:
+    if "formula" in content:
+        formula_of(
+            law := law_of(str(content["law"]), content["formula"], content["columns"])
+        )  # raises if it is damaged
+        return law
+    return NNMAT_1 if content["version"] == 1 and content.get("law", NNMAT.name) == NNMAT.name else LAWS[content["law"]]
+
+
 def _model(content: dict[str, Any]) -> Model:
+    law, restraint = _law(content), Restraint()
+    if law is not NNMAT_1:
+        corners = _array(content["restraint"]["corners"], 4, 2).tolist()
+        restraint = Restraint(float(content["restraint"]["strength"]), corners)
     hidden = _array(content["network"]["hidden"], -1, -1)
     count = len(hidden) - 1
     output = _array(content["network"]["output"], sum(hidden.shape), -1)
     model = Model(
-        ClassNetwork(hidden, output),
+        ClassNetwork(hidden, output, len(law.columns)),
         {name: _array(values, count).tolist() for name, values in content["subjects"].items()},
         _array(content["mean"], count),
         _array(content["covariance"], count, count),
@@ -81,18 +102,15 @@ def _model(content: dict[str, Any]) -> Model:
         Scatter(**{key: float(value) for key, value in content["refined"].items()}),
         _provenance(content["provenance"]),
         _array(content["typical_stretch_range"], 2, 2).tolist(),
+        law,
+        restraint,
     )
     model.material()  # raises if the parts do not fit together
     return model
 
 
 def _material(content: dict[str, Any]) -> Material:
-    law = (
-        law_of(str(content["law"]), content["formula"], content["columns"])
-        if "formula" in content
-        else LAWS[content["law"]]
-    )
-    formula_of(law)  # raises if its steps do not fit together
+    law = _law(content)
     weights = _array([content["weights"][name] for name in law.columns], len(law.columns), -1).T
     model = content["model"] and _model(content["model"])
     names = model.network.names if model else list(law.columns)
@@ -137,7 +155,7 @@ def _law_name(text: str) -> str:
     return text.strip().lower().replace("fibre", "fiber").replace("hookean", "hooke")
 
 
-def load_model(model: Model | Law | str | Path) -> Model | Law:
+def load_model(model: ModelLike) -> Model | Law:
     """A model file, a shipped model by name, an expert law by name, or a Python file that defines one `Law`.
 
     Of all that nnmat loads, only such a Python file is run.

@@ -5,6 +5,7 @@ import io
 import json
 import math
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,9 +13,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from nnmat.errors import InputError
+from nnmat.errors import InputError, readable
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+LONGEST_NAME = 50  # letters: of four bytes each, they fit any file system
 
 
 @contextmanager
@@ -37,6 +39,18 @@ def check_writable(folder: Path) -> None:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
         raise InputError(f"cannot write to {folder} ({error.strerror}); choose another output") from error
+
+
+def file_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """Users' names in letters that any system takes, with numbers after those that would clash."""
+    used, found = set(taken), []
+    for given in names:
+        name = plain = re.sub(r"[^\w.-]+|^\.", "_", readable(given))[:LONGEST_NAME]
+        while name.casefold() in used:
+            name = f"{plain}_{int(name[len(plain) + 1 :] or 1) + 1}"
+        used.add(name.casefold())
+        found.append(name)
+    return found
 
 
 def write_text(path: str | Path, text: str) -> None:

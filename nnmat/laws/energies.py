@@ -7,6 +7,8 @@ and its circumferential, axial and shear components `cc`, `zz` and `cz`.
 
 from nnmat.laws.ops import Ops, Value
 
+LATEST_KNEE = 8.0  # a fibre has stiffened ten million times by then; a later knee would only cost digits
+
 
 def direction(ops: Ops, w: Value) -> dict[str, Value]:
     """Components of the fibre's structure tensor, for an angle in degrees from the circumference."""
@@ -34,19 +36,38 @@ def softplus(ops: Ops, z: Value) -> Value:
     return ops.select(z - 36, z, ops.log(1 + ops.exp(ops.select(z - 36, 36.0, z))))
 
 
+def stiffening(ops: Ops, x: Value, w: Value) -> Value:
+    """A convex, rising function of fibre strain. Up to the onset it is HGO's exponential, and then it grows as x^4."""
+    return softplus(ops, tension(ops, x) ** 2 * w.rate - w.knee) ** 2 - w.rest
+
+
+def nnmat_constants(ops: Ops, w: Value) -> dict[str, Value]:
+    """What an NNMat unit needs besides its weights. The gain makes `stiffness` HGO's k1."""
+    rate = w.sharpness * w.sharpness / 2
+    knee = ops.select(rate * w.onset * w.onset - LATEST_KNEE, LATEST_KNEE, rate * w.onset * w.onset)
+    start = softplus(ops, -knee)
+    gain = w.stiffness * (1 + ops.exp(knee)) / (4 * rate * start)
+    return {**direction(ops, w), "rate": rate, "knee": knee, "rest": start * start, "gain": gain}
+
+
+def nnmat(ops: Ops, I: Value, w: Value) -> Value:
+    """One unit of NNMat: a share of the matrix and a pair of stiffening fibre families."""
+    return w.matrix * (I.I1 - 3) + w.gain * fibres(ops, stiffening, I, w, w.dispersion)
+
+
 def recruitment(ops: Ops, x: Value, w: Value) -> Value:
     """A convex, rising function of fibre strain: flat at rest, then exponential, and quadratic in the end."""
     return (softplus(ops, (tension(ops, x) - w.onset) * w.sharpness) - w.rest) ** 2
 
 
-def nnmat_constants(ops: Ops, w: Value) -> dict[str, Value]:
-    """What an NNMat unit needs besides its weights."""
+def nnmat_1_constants(ops: Ops, w: Value) -> dict[str, Value]:
+    """What a unit of format 1 needs besides its weights."""
     gain = w.stiffness / (4 * w.sharpness * w.sharpness)
     return {**direction(ops, w), "gain": gain, "rest": softplus(ops, -w.onset * w.sharpness)}
 
 
-def nnmat(ops: Ops, I: Value, w: Value) -> Value:
-    """One unit of NNMat: a share of the matrix and a pair of gradually recruited fibre families."""
+def nnmat_1(ops: Ops, I: Value, w: Value) -> Value:
+    """One unit of NNMat in format 1: a share of the matrix and a pair of gradually recruited fibre families."""
     return w.matrix * (I.I1 - 3) + w.gain * fibres(ops, recruitment, I, w, w.dispersion)
 
 

@@ -142,6 +142,7 @@ NNMAT = Law(
     },
     energies.nnmat_constants,
 )
+NNMAT_1 = Law("nnmat-1", energies.nnmat_1, NNMAT.columns, energies.nnmat_1_constants)
 HGO = Law("hgo", energies.hgo, _HGO)
 GOH = Law("goh", energies.goh, {**_HGO, "kappa": "kappa"})
 FOUR_FIBER = Law(
@@ -154,4 +155,4 @@ MOONEY_RIVLIN = Law("mooney-rivlin", energies.mooney_rivlin, {"c10": "stress", "
 YEOH = Law("yeoh", energies.yeoh, {"c10": "stress", "c20": "signed", "c30": "stress"})
 QUARTIC = Law("quartic", energies.quartic, {"c": "stress"})
 EXPERT_LAWS = {law.name: law for law in (HGO, GOH, FOUR_FIBER, NEO_HOOKE, MOONEY_RIVLIN, YEOH, QUARTIC)}
-LAWS = {NNMAT.name: NNMAT, **EXPERT_LAWS}
+LAWS = {NNMAT.name: NNMAT, NNMAT_1.name: NNMAT_1, **EXPERT_LAWS}

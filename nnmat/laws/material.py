@@ -12,11 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import nnmat
+from nnmat import units
 from nnmat.errors import InputError
-from nnmat.laws.law import NNMAT, Law
+from nnmat.laws.law import NNMAT, NNMAT_1, Law
 from nnmat.laws.network import ClassNetwork
 from nnmat.laws.ops import NUMPY, Ops, Value
 from nnmat.mechanics.response import PointResponse, invariants, point_response
+from nnmat.mechanics.tube import Tube, TubeCurve
+from nnmat.units import Quantity
 
 if TYPE_CHECKING:
     from ufl.core.expr import Expr
@@ -44,11 +47,21 @@ class Scatter:
     band_factor: float = 1.0
 
 
+@dataclass(frozen=True)
+class Restraint:
+    """How firmly a fit holds down the stress beyond its data, and the cohort's usual stress in the corners of a
+    subject's range of strain, over its peak (corners, 2)."""
+
+    strength: float = 2.0
+    corners: list[list[float]] | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """A trained class: its network, the parameters of its cohort, and the Gaussian prior that they give.
 
     A priori, a subject's raw weights depart from the class's by `refinement` times standard normals.
+    With an expert `law`, it is only the prior, and its parameters are that law's raw weights.
     """
 
     network: ClassNetwork
@@ -60,9 +73,16 @@ class Model:
     refined: Scatter
     provenance: Provenance
     typical_stretch_range: list[list[float]]
+    law: Law = NNMAT
+    restraint: Restraint = Restraint()
 
     def __repr__(self) -> str:
         return f"<Model of {len(self.subjects)} subjects: {self.provenance.source}>"
+
+    @property
+    def is_class(self) -> bool:
+        """Whether it is a class of NNMat, and not the prior of an expert law."""
+        return self.law in (NNMAT, NNMAT_1)
 
     @cached_property
     def root(self) -> np.ndarray:
@@ -80,16 +100,14 @@ class Model:
     def material(self, **parameters: float) -> Material:
         """The subject with these parameters. With none, the typical subject, as uncertain as the cohort is wide."""
         raw, slope = self.network.linearise(self.mean)
-        named = dict(zip(self.network.names, self.mean.tolist()))
         source = f"{'a' if parameters else 'the typical'} subject of {self.provenance.source}"
-        typical = Material(
-            NNMAT,
-            NNMAT.from_raw(raw),
-            named,
-            Provenance(source, self.provenance.synthetic, self.typical_stretch_range),
-            model=self,
-            uncertainty=Uncertainty(self.covariance, slope @ self.root),
-        )
+        provenance = Provenance(source, self.provenance.synthetic, self.typical_stretch_range)
+        if self.is_class:
+            named = dict(zip(self.network.names, self.mean.tolist()))
+            uncertainty = Uncertainty(self.covariance, slope @ self.root)
+            typical = Material(self.law, self.law.from_raw(raw), named, provenance, self, uncertainty)
+        else:
+            typical = estimated_material(self.law, raw[0], self.root, provenance)
         return typical.with_parameters(**parameters) if parameters else typical
 
     def outside(self, parameters: np.ndarray) -> list[str]:
@@ -227,6 +245,13 @@ class Material:
         options: dict[str, Any] = {"C": C, "bulk_modulus": bulk_modulus, "weights": weights, "parameters": parameters}
         return nnmat.strain_energy(self, F, circumferential=circumferential, axial=axial, **options)
 
+    def pressure_diameter(
+        self, pressures: Sequence[Quantity], *, inner_diameter: Quantity, thickness: Quantity, prestretch: float = 1.0
+    ) -> TubeCurve:
+        """The states of a thick tube of this unloaded size, which is held at an axial `prestretch`."""
+        kPa = np.array([units.parse(one, units.STRESS, "a pressure", zero=True) for one in pressures])
+        return Tube.parse(inner_diameter, thickness, prestretch).inflated(self.law, self.weights, kPa)
+
     def save(self, path: str | Path) -> None:
         """Write a material file."""
         nnmat.save(self, path)
@@ -238,6 +263,18 @@ def expert_material(law: Law, values: Mapping[str, float], provenance: Provenanc
         raise InputError(f"{law.name} needs the weights {', '.join(law.columns)}")
     parameters = {name: float(values[name]) for name in law.columns}
     return Material(law, np.array([list(parameters.values())]), parameters, provenance or Provenance("stated values"))
+
+
+def estimated_material(
+    law: Law, raw: np.ndarray, spread: np.ndarray, provenance: Provenance, scatter: tuple[float, float] = (0.0, 0.0)
+) -> Material:
+    """A law of one unit whose raw weights vary as `spread` times standard normals. Angles come out from 0 to 90."""
+    weights, angle = law.from_raw(raw), np.array(list(law.columns.values())) == "angle"
+    folded = np.where(angle, 90 - abs(90 - weights % 180), weights)
+    spread = np.where(angle & (weights % 180 > 90), -1, 1)[:, None] * spread
+    natural = ((law.from_raw(raw + 1e-6) - weights) * 1e6)[:, None] * spread
+    material = expert_material(law, dict(zip(law.columns, folded)), provenance)
+    return replace(material, uncertainty=Uncertainty(natural @ natural.T, spread, *scatter))
 
 
 def orthonormal_axes(circumferential: ArrayLike, axial: ArrayLike) -> np.ndarray:

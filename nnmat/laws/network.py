@@ -38,6 +38,13 @@ class ClassNetwork:
 
     hidden: np.ndarray
     output: np.ndarray
+    columns: int = COLUMNS
+
+    @staticmethod
+    def identity(count: int) -> "ClassNetwork":
+        """That of an expert law, whose subject parameters are its raw weights."""
+        offset, scale = input_scale(count)
+        return ClassNetwork(np.zeros((1 + count, 0)), np.vstack([offset, np.diag(scale)]), count)
 
     @property
     def names(self) -> list[str]:
@@ -49,7 +56,7 @@ class ClassNetwork:
         offset, scale = input_scale(len(self.hidden) - 1)
         tanh = np.tanh if ops is NUMPY else partial(ops.each, lambda x: 1 - 2 / (1 + ops.exp(2 * x)))
         raw = forward(self.hidden, self.output, (parameters - offset) / scale, tanh)
-        return raw.reshape(*raw.shape[:-1], -1, COLUMNS)
+        return raw.reshape(*raw.shape[:-1], -1, self.columns)
 
     def linearise(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Raw weights (units, columns) and their slope in the parameters (units * columns, parameters)."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ class _Options:
     measures: dict[str, str | None]
     dimensions: dict[tuple[str, str], Any]
     stress_needed: bool
+    group: str | None
 
 
 def _resolved(place: str, column: Column, others: list[Column], options: _Options) -> tuple[Column, float]:
@@ -68,6 +70,15 @@ def _labels(place: str, rows: list[Row], index: int, name: str) -> np.ndarray:
     texts = {cell: text_of(cell) for cell in dict.fromkeys(cells[index] for _, cells in rows)}
     names = {cell: spellings.setdefault(normalize("NFKC", text).casefold(), text) for cell, text in texts.items()}
     return np.array([names[cells[index]] for _, cells in rows])
+
+
+def _groups(place: str, rows: list[Row], index: int, subjects: np.ndarray) -> dict[str, str]:
+    """Each subject's group. It need stand in only one of its rows."""
+    groups: dict[str, str] = {}
+    for (number, cells), subject in zip(rows, subjects.tolist()):
+        if (name := text_of(cells[index])) and groups.setdefault(subject, name).casefold() != name.casefold():
+            raise InputError(f'{place}, row {number}: {subject} is in the groups "{groups[subject]}" and "{name}"')
+    return groups
 
 
 def _last_loading(curves: np.ndarray, protocol: np.ndarray, cycle: np.ndarray) -> np.ndarray:
@@ -148,6 +159,15 @@ def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[s
     ]
     understood += [f"the first {columns[key][1].name} as unloaded" for key in record.started]
     taken = {columns[key][0] for key in columns if key in record.used or key[0] in headers.TEXT}
+    grouping = next(
+        (i for i, name in enumerate(names) if name.casefold() == (options.group or "group").casefold()), None
+    )
+    groups: dict[str, str] = {}
+    # A column that nobody asked for, and that varies within a subject, groups something else.
+    with suppress(*[InputError] * (options.group is None)):
+        if grouping is not None:
+            groups = _groups(place, data, grouping, labels["subject"])
+            taken.add(grouping)
     if unused := [name for i, name in enumerate(names) if i not in taken and name not in ("", "-", "skip")]:
         left_out.insert(0, f"the columns {', '.join(unused)}")
     note = f"{place}: read {', '.join(understood)}" + (f"; left out {listed(left_out)}" if left_out else "")
@@ -163,6 +183,7 @@ def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[s
         synthetic,
         (note,),
         by_file,
+        groups,
     )
 
 
@@ -221,13 +242,14 @@ def read_tests(
     length: Quantity | None = None,
     outer_diameter: Quantity | None = None,
     inner_diameter: Quantity | None = None,
+    group: str | None = None,
     stress_needed: bool = True,
 ) -> Tests:
     """Read CSV, TSV, XLSX and XLS files, and folders of them. `Tests.notes` says what was understood.
 
     `columns` names the columns in place of a header. The unit and the measures apply to columns whose
     names give none. The dimensions are the unloaded sample's; `width` is one value, or one for each axis.
-    `length` is a strip's, between the grips.
+    `length` is a strip's, between the grips. `group` names the column of the subjects' groups, by default "group".
     """
     if not paths:
         raise InputError("no files of tests were given")
@@ -247,13 +269,16 @@ def read_tests(
         "stress": stress_measure and stress_measure.lower(),
         "strain": strain_measure and strain_measure.lower(),
     }
-    options = _Options(names or None, stress_unit, measures, dimensions, stress_needed)
+    options = _Options(names or None, stress_unit, measures, dimensions, stress_needed, group)
     files = [Path(path) for path in paths]
     # Files of one name in different folders are different subjects.
     clash = len({path.stem for path in files}) < len({path.resolve() for path in files})
-    return joined(
+    tests = joined(
         [
             _read_folder(path, options) if path.is_dir() else _read_file(path, str(path) if clash else None, options)
             for path in files
         ]
     )
+    if group and not tests.groups:
+        raise InputError(f'--group: {tests.source} has no column "{group}" with any value')
+    return tests

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +33,8 @@ class Tests:
     """What the reader understood, and what it left out."""
     named_by_file: bool = False
     """True if nothing but the files' names told the subjects apart."""
+    groups: dict[str, str] = field(default_factory=dict)
+    """The group of each subject that has one."""
 
     __test__ = False  # not a test class, whatever pytest makes of the name
 
@@ -92,7 +94,10 @@ class Tests:
         if self.named_by_file:
             subjects = np.full(len(self), "+".join(self.subjects))
             return replace(self, subject=subjects, protocol=self.subject + "/" + self.protocol)
-        raise InputError(f"{self.source} holds several subjects ({listed(self.subjects)}); choose one with --subject")
+        raise InputError(
+            f"{self.source} holds several subjects ({listed(self.subjects)}); choose one with --subject, or fit "
+            "them all into a folder"
+        )
 
     def thinned(self, limit: int) -> Tests:
         """At most `limit` points, evenly spread."""
@@ -116,6 +121,7 @@ class Tests:
         columns = {"subject": self.subject, "protocol": self.protocol}
         columns |= {f"stretch_{i + 1}": self.stretches[:, i] for i in range(2)}
         columns |= {f"cauchy_{i + 1}_kPa": self.cauchy[:, i] for i in range(2)}
+        columns |= {"group": np.array([self.groups.get(name, "") for name in self.subject])} if self.groups else {}
         if self.F[:, [0, 1], [1, 0]].any():
             columns |= {f"F{i + 1}{j + 1}": self.F[:, i, j] for i in range(2) for j in range(2)}
             columns |= {"cauchy_12_kPa": self.cauchy[:, 2]} if np.isfinite(self.cauchy[:, 2]).any() else {}
@@ -131,4 +137,14 @@ def joined(parts: Sequence[Tests]) -> Tests:
     notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
     synthetic = any(p.synthetic for p in parts)
     by_file = all(p.named_by_file for p in parts)
-    return Tests(subject, protocol, F, cauchy, source, synthetic, notes, by_file)
+    return Tests(
+        subject,
+        protocol,
+        F,
+        cauchy,
+        source,
+        synthetic,
+        notes,
+        by_file,
+        {k: v for p in parts for k, v in p.groups.items()},
+    )

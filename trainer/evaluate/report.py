@@ -107,6 +107,11 @@ def write_comparison(path: Path, evaluation: Evaluation, details: dict[str, Any]
         "fold's training set. fit: all protocols fitted. held_out: each protocol predicted by a fit to the others. "
         "one_protocol: one fitted, the rest predicted."
     )
+    if ceilings := list(details["ceilings"].values()):
+        method += (
+            f" Where the protocols of {len(ceilings)} subjects cross, their stresses disagree so much that no elastic "
+            f"law could score above about {np.mean(ceilings):.3f}, or {min(ceilings):.3f} for the worst."
+        )
     skipped = [
         f"{name} has no {score} score: {why}."
         for name, scores in details["not_scored"].items()

@@ -18,12 +18,14 @@ from nnmat.laws.law import EXPERT_LAWS, Law
 from nnmat.laws.material import Material, Model
 from nnmat.mechanics.sheet import stretched
 from nnmat.trainer.data.tests import Tests
+from nnmat.trainer.evaluate.ceiling import ceiling
 from nnmat.trainer.fit.misfit import Loading, check_fittable
 from nnmat.trainer.fit.prediction import predictive_band, score
 from nnmat.trainer.fit.subject import fit
 
-LAWS = ("nnmat", "nnmat-refined", "paper", "hgo", "goh", "four-fiber")
-LEARNED = LAWS[:3]
+LAWS = ("nnmat", "nnmat-refined", "paper", "hgo", "goh", "four-fiber", "four-fiber-prior")
+LEARNED = (*LAWS[:3], "nnmat-affine")  # the last is NNMat without its hidden layer
+PRIOR = "-prior"
 SCORES = ("fit", "held_out", "one_protocol")
 FOLDS = 5
 ASYMMETRY = 0.01  # of the norm of dS/dE: beyond it, the stress derives from no energy
@@ -163,16 +165,23 @@ class Evaluation:
             "seed": self.seed,
             "folds": self.folds,
         }
-        return {**about, "not_scored": skipped, "penalty_weights": self.penalty_weights, "laws": laws}
+        ceilings = {name: found for name in self.outcomes[first] if (found := ceiling(subjects[name])) is not None}
+        return {
+            **about,
+            "ceilings": ceilings,
+            "not_scored": skipped,
+            "penalty_weights": self.penalty_weights,
+            "laws": laws,
+        }
 
     def __str__(self) -> str:
         lines = [
             f"Mean R2 on {self.cohort.source}{' (synthetic)' if self.cohort.synthetic else ''}",
-            " " * 14 + "".join(f"{s:>14}" for s in SCORES),
+            " " * 18 + "".join(f"{s:>14}" for s in SCORES),
         ]
         for law, scores in self.scores.items():
             lines.append(
-                f"{law:14}"
+                f"{law:18}"
                 + "".join(f"{'-' if s['mean'] is None else format(s['mean'], '.4g'):>14}" for s in scores.values())
             )
         short = [
@@ -207,17 +216,25 @@ def _names(given: str | Sequence[str]) -> list[str]:
 
 
 def _chosen(laws: str | Sequence[str | Law]) -> dict[str, Law | None]:
-    """Each law by its name; None for one that is learned."""
+    """Each law by its name, which ends in -prior if it gets one; None for one that is learned."""
     chosen: dict[str, Law | None] = {}
     for given in _names(laws) if isinstance(laws, str) else laws:
         name = "" if isinstance(given, Law) else given.strip().lower().replace("fibre", "fiber")
+        prior = PRIOR * name.endswith(PRIOR)
+        plain = given if isinstance(given, Law) else given.strip()[: len(name) - len(prior)]
         if name in LEARNED:
             chosen[name] = None
-        elif (not name or name in EXPERT_LAWS or name.endswith(".py")) and isinstance(law := load_model(given), Law):
-            if law.name in LEARNED or chosen.setdefault(law.name, law) is not law:
-                raise InputError(f'two laws are named "{law.name}"; rename yours')
-        else:
-            raise InputError(f'--laws has "{given}"; choose from {", ".join([*LEARNED, *EXPERT_LAWS])}, or a .py file')
+            continue
+        name = name.removesuffix(prior)
+        if not (
+            (not name or name in EXPERT_LAWS or name.endswith(".py")) and isinstance(law := load_model(plain), Law)
+        ):
+            raise InputError(
+                f'--laws has "{given}"; choose from {", ".join([*LEARNED, *EXPERT_LAWS])}, or a .py file; '
+                f"{PRIOR} after an expert law gives it the cohort's prior"
+            )
+        if law.name in LEARNED or law.name.endswith(PRIOR) or chosen.setdefault(law.name + prior, law) is not law:
+            raise InputError(f'two laws are named "{law.name}"; rename yours')
     if not chosen:
         raise InputError("--laws names no law")
     return chosen
@@ -243,7 +260,9 @@ def evaluate(
         folds = [order[i::FOLDS] for i in range(min(FOLDS, len(order)))]
     else:
         folds = [[cohort.find(name) for name in _names(test_subjects)]]
-    if not folds[0] or (set(chosen) & set(LEARNED) and len(subjects) - len(folds[0]) < 3):
+    if not folds[0] or (
+        any(not law or name.endswith(PRIOR) for name, law in chosen.items()) and len(subjects) - len(folds[0]) < 3
+    ):
         raise InputError(
             f"{cohort.source}: a learned law needs a test subject and 3 others; else use --laws hgo,goh,four-fiber"
         )
@@ -254,8 +273,14 @@ def evaluate(
         for fold in folds:
             training = cohort[~np.isin(cohort.subject, fold)]
             fitters: dict[str, Callable[[Tests], Any]] = {
-                name: partial(fit, model=law) for name, law in chosen.items() if law
+                name: partial(fit, model=nnmat.train(training, law=law) if name.endswith(PRIOR) else law)
+                for name, law in chosen.items()
+                if law
             }
+            if "nnmat-affine" in chosen:
+                fitters["nnmat-affine"] = nnmat.train(
+                    training, parameters=parameters, hidden_layer=False, seed=seed
+                ).fit
             if "paper" in chosen:
                 from nnmat.trainer.train.paper import fit_paper, train_paper
 

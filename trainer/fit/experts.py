@@ -6,7 +6,7 @@ import numpy as np
 
 from nnmat.errors import SolveError
 from nnmat.laws.law import Law
-from nnmat.laws.material import Material, Uncertainty, expert_material
+from nnmat.laws.material import Material, estimated_material
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit import posterior
 from nnmat.trainer.fit.misfit import misfit_of, stress_spread
@@ -14,7 +14,7 @@ from nnmat.trainer.fit.misfit import misfit_of, stress_spread
 STARTS = 8
 
 
-def _search_space(law: Law, tests: Tests) -> tuple[np.ndarray, np.ndarray]:
+def search_space(law: Law, tests: Tests) -> tuple[np.ndarray, np.ndarray]:
     """Bounds (2, columns) and starts (STARTS, columns) in raw weights, set by the data's own scales."""
     strain = np.nanmax(tests.stretches) ** 2 - 1
     modulus = np.log(stress_spread(tests) / strain)
@@ -36,7 +36,7 @@ def _search_space(law: Law, tests: Tests) -> tuple[np.ndarray, np.ndarray]:
 def fit_expert(tests: Tests, law: Law) -> Material:
     """The best fit found, with a Gaussian from the curvature of the misfit."""
     problem = misfit_of(tests)
-    bounds, starts = _search_space(law, tests)
+    bounds, starts = search_space(law, tests)
     found = []
     for start in starts:
         try:
@@ -53,15 +53,7 @@ def fit_expert(tests: Tests, law: Law) -> Material:
     vague = 2.0
     values, vectors = np.linalg.eigh(posterior.precision(slope * vague, len(tests.protocols), misfit))
     spread = vague * vectors / np.sqrt(np.maximum(values, 1))
-    weights = law.from_raw(raw)
-    natural = ((law.from_raw(raw + 1e-6) - weights) * 1e6)[:, None] * spread
-    named = dict(zip(law.columns, weights))
-    named |= {name: 90 - abs(90 - abs(named[name])) for name, kind in law.columns.items() if kind == "angle"}
     loose = [name for name, row in zip(law.columns, spread) if np.linalg.norm(row) > vague / 2]
-    return replace(
-        expert_material(
-            law, named, replace(tests.provenance, source=f"fitted to {tests.subjects[0]} of {tests.source}")
-        ),
-        uncertainty=Uncertainty(natural @ natural.T, spread, *posterior.scatter_of(tests, misfit)),
-        notes=[f"The data cannot identify {', '.join(loose)}."] if loose else [],
-    )
+    provenance = replace(tests.provenance, source=f"fitted to {tests.subjects[0]} of {tests.source}")
+    material = estimated_material(law, raw, spread, provenance, posterior.scatter_of(tests, misfit))
+    return replace(material, notes=[f"The data cannot identify {', '.join(loose)}."] if loose else [])

@@ -49,14 +49,14 @@ class Loading:
 
 
 class Misfit:
-    """Residuals between a law and measured stresses, each point scaled by `scale` (n,) or by one number."""
+    """Residuals between a law and measured stresses, scaled by `scale` (n, 3) or by one number."""
 
     def __init__(self, F: np.ndarray, cauchy: np.ndarray, scale: np.ndarray | float) -> None:
         self.loading = Loading(F)
         cauchy = cauchy[:, : self.loading.components]
         self.measured = np.isfinite(cauchy)
         self.target = cauchy[self.measured]
-        self.scale = np.broadcast_to(np.reshape(scale, (-1, 1)), cauchy.shape)[self.measured]
+        self.scale = np.broadcast_to(scale, (len(F), 3))[:, : cauchy.shape[1]][self.measured]
 
     def residual(self, law: Law, weights: np.ndarray) -> np.ndarray:
         """Scaled residuals (..., measurements)."""

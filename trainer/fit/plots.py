@@ -9,7 +9,7 @@ import numpy as np
 from nnmat.io import page
 from nnmat.io.materials import MaterialLike, load_material
 from nnmat.io.output import replacing
-from nnmat.laws.material import SYNTHETIC, Model
+from nnmat.laws.material import SYNTHETIC, Material, Model
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit.prediction import predict, predictive_band, score
 
@@ -40,7 +40,8 @@ def draw_curves(axes: np.ndarray, tests: Tests, predicted: np.ndarray, band: np.
 def _cohort(axes: Any, model: Model, subjects: Mapping[str, Tests]) -> str:
     scores = []
     for name, tests in subjects.items():
-        fitted = predict(model.material(**dict(zip(model.network.names, model.subjects[name]))), tests).cauchy
+        weights = model.law.from_raw(model.network.raw(np.array(model.subjects[name])))
+        fitted = predict(Material(model.law, weights, {}, model.provenance), tests).cauchy
         scores.append(score(fitted, tests.cauchy))
         for i, axis in enumerate(axes):
             axis.plot(tests.cauchy[:, i], fitted[:, i], ".", ms=2)

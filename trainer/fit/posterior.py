@@ -10,18 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import least_squares
 
-from nnmat.laws.law import NNMAT
-from nnmat.laws.material import Model, Scatter
+from nnmat.laws.material import Model, Restraint, Scatter
 from nnmat.trainer.data.tests import Tests
-from nnmat.trainer.fit.misfit import Misfit, misfit_of, normal_stresses, stress_spread
+from nnmat.trainer.fit.misfit import Misfit, misfit_of, normal_stresses
+from nnmat.trainer.fit.restraint import guided, restrained
 
 # Errors along one curve are far from independent: a protocol counts as this many points, however finely sampled.
 POINTS_PER_PROTOCOL = 7.0
 GOOD_FIT = 2.0  # times the cost of the cohort's median misfit: such a fit needs no other start
-# A stiffening that the data do not show should not wait just beyond them. The restraint is a weak prior
-# against any rise of stress when the logarithmic strains are scaled by these factors.
-RESTRAINT = 1.2
-BEYOND = np.array([(1.2, 1.0), (1.0, 1.2), (0.8, 1.2), (1.2, 0.8)])
 
 Linearised = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -32,6 +28,7 @@ class Subject:
 
     model: Model
     refine: bool
+    restrained: bool = True
 
     @property
     def scatter(self) -> Scatter:
@@ -66,28 +63,20 @@ def minimise(linearised: Linearised, start: np.ndarray, **options: object) -> tu
             latest[key] = linearised(q)
         return latest[key]
 
-    result = least_squares(lambda q: at(q)[0], start, lambda q: at(q)[1], x_scale=1.0, **options)
+    with np.errstate(over="ignore", invalid="ignore"):  # a trial that overflows is only a step too far
+        result = least_squares(lambda q: at(q)[0], start, lambda q: at(q)[1], x_scale=1.0, **options)
     return result.x, 2 * result.cost
 
 
-def _restrained(tests: Tests, misfit: float) -> Misfit:
-    sparse = tests.thinned(max(8, min(len(tests) // 8, 40)))
-    factors = np.nan_to_num(sparse.stretches, nan=1.0) ** (BEYOND[:, None] - 1)
-    beyond = (sparse.F * factors[:, :, None, :]).reshape(-1, 2, 2)
-    weight = POINTS_PER_PROTOCOL * len(tests.protocols) / misfit
-    shares = np.repeat([weight / len(tests), RESTRAINT / len(beyond)], [len(tests), len(beyond)])
-    scale = np.sqrt(shares * len(tests) / normal_stresses(tests).size) / stress_spread(tests)
-    cauchy = np.concatenate([tests.cauchy, *[sparse.cauchy] * len(BEYOND)])
-    return Misfit(np.concatenate([tests.F, beyond]), cauchy, scale)
-
-
-def most_probable(subject: Subject, tests: Tests, starts: np.ndarray) -> np.ndarray:
-    """The best q found from subject parameters `starts` (k, parameters)."""
-    problem = _restrained(tests, subject.scatter.misfit)
+def most_probable(subject: Subject, tests: Tests, starts: np.ndarray, guide: np.ndarray | None = None) -> np.ndarray:
+    """The best q found from subject parameters `starts` (k, parameters). `guide` weights replace the restraint."""
+    weight = POINTS_PER_PROTOCOL * len(tests.protocols) / subject.scatter.misfit
+    restraint = subject.model.restraint if subject.restrained else Restraint(0.0)
+    problem = restrained(tests, weight, restraint) if guide is None else guided(tests, weight, subject.model.law, guide)
 
     def linearised(q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         raw, chain = subject.raw(q)
-        residual, slope = problem.linearise(NNMAT, raw, chain)
+        residual, slope = problem.linearise(subject.model.law, raw, chain)
         return np.append(residual, q), np.vstack([slope, np.eye(len(q))])
 
     found = []
@@ -102,8 +91,11 @@ def likely_starts(model: Model, tests: Tests) -> np.ndarray:
     """The parameters of the two cohort subjects whose curves are nearest to the tests."""
     cohort = np.array([model.mean, *list(model.subjects.values())[:40]])
     sparse = tests.thinned(30)
-    residual = Misfit(sparse.F, sparse.cauchy, 1.0).residual(NNMAT, NNMAT.from_raw(model.network.raw(cohort)))
-    return cohort[np.argsort((residual**2).sum(1))[:2]]
+    with np.errstate(over="ignore", invalid="ignore"):
+        residual = Misfit(sparse.F, sparse.cauchy, 1.0).residual(
+            model.law, model.law.from_raw(model.network.raw(cohort))
+        )
+        return cohort[np.argsort((residual**2).sum(1))[:2]]
 
 
 def precision(slope: np.ndarray, protocols: int, misfit: float) -> np.ndarray:
@@ -121,7 +113,7 @@ def scatter_of(tests: Tests, misfit: float) -> tuple[float, float]:
 def held_out_errors(subject: Subject, tests: Tests, q: np.ndarray) -> np.ndarray:
     """Each protocol's errors over the standard deviation predicted without it, in the linearised problem."""
     problem, (raw, chain) = misfit_of(tests), subject.raw(q)
-    residual, slope = problem.linearise(NNMAT, raw, chain)
+    residual, slope = problem.linearise(subject.model.law, raw, chain)
     protocol = tests.protocol[problem.measured.nonzero()[0]]
     errors = []
     count = len(tests.protocols)

@@ -1,14 +1,13 @@
 """Fitting: the class stays fixed, and only the subject moves."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from nnmat.errors import InputError
-from nnmat.io.materials import load_model
-from nnmat.laws.law import NNMAT, Law
-from nnmat.laws.material import Material, Model, Uncertainty
+from nnmat.io.materials import ModelLike, load_model
+from nnmat.laws.law import Law
+from nnmat.laws.material import Material, Model, Uncertainty, estimated_material
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit import posterior
 from nnmat.trainer.fit.experts import fit_expert
@@ -18,7 +17,9 @@ from nnmat.trainer.fit.prediction import r_squared
 
 def _unidentified(model: Model, covariance: np.ndarray) -> list[str]:
     left = np.sqrt(np.diag(covariance) / np.diag(model.covariance))
-    vague = [name for name, share in zip(model.network.names, left) if share > 0.5]
+    vague = [
+        name for name, share in zip(model.network.names if model.is_class else model.law.columns, left) if share > 0.5
+    ]
     return [f"The data cannot identify {', '.join(vague)}: over half of the cohort's spread remains."] if vague else []
 
 
@@ -26,12 +27,19 @@ def _fit_class(tests: Tests, model: Model, refine: bool) -> Material:
     subject = posterior.Subject(model, refine=False)
     problem = misfit_of(tests)
     q = posterior.most_probable(subject, tests, posterior.likely_starts(model, tests))
-    count, notes = len(q), []
-    for stage in [subject, posterior.Subject(model, refine=True)] if refine else [subject]:
-        if stage.refine:
-            q = posterior.most_probable(stage, tests, subject.parameters(q)[None])
+    count, notes, stages = len(q), [], [(subject, q)]
+    # Three parameters cannot follow all that several protocols show. A refined fit can, so it says how the curves go
+    # on.
+    if refine or (model.is_class and len(tests.protocols) > 1):
+        free, start = posterior.Subject(model, refine=True), subject.parameters(q)[None]
+        closer = posterior.most_probable(free, tests, start)
+        guide = model.law.from_raw(free.raw(closer)[0])
+        stages = (
+            [*stages, (free, closer)] if refine else [(subject, posterior.most_probable(subject, tests, start, guide))]
+        )
+    for stage, q in stages:
         raw, chain = stage.raw(q)
-        residual, slope = problem.linearise(NNMAT, raw, chain)
+        residual, slope = problem.linearise(model.law, raw, chain)
         misfit = max(stage.scatter.misfit, residual @ residual)
         root = np.linalg.inv(np.linalg.cholesky(posterior.precision(slope, len(tests.protocols), misfit))).T
         covariance = model.root @ root[:count] @ (model.root @ root[:count]).T
@@ -46,19 +54,22 @@ def _fit_class(tests: Tests, model: Model, refine: bool) -> Material:
         source=f"{'refined' if refine else 'fitted'} to {tests.subjects[0]}, in the class of {model.provenance.source}",
         synthetic=tests.synthetic or model.provenance.synthetic,
     )
+    if not model.is_class:
+        material = estimated_material(model.law, raw[0], chain @ root * factor, provenance, (constant, share))
+        return replace(material, notes=notes)
     parameters = dict(zip(model.network.names, subject.parameters(q).tolist()))
     uncertainty = Uncertainty(covariance * factor**2, chain @ root * factor, constant, share)
     departure = (model.refinement @ q[count:]).reshape(raw.shape) if refine else 0.0
     return Material(
-        NNMAT, NNMAT.from_raw(raw), parameters, provenance, model, uncertainty, notes=notes, departure=departure
+        model.law, model.law.from_raw(raw), parameters, provenance, model, uncertainty, notes=notes, departure=departure
     )
 
 
-def fit(tests: Tests, model: Model | Law | str | Path, *, subject: str | None = None, refine: bool = False) -> Material:
+def fit(tests: Tests, model: ModelLike, *, subject: str | None = None, refine: bool = False) -> Material:
     """Fit one subject's parameters. With `refine`, its energy weights move too, shrunk toward the class."""
     model, tests = load_model(model), tests.one(subject).for_fitting()
     check_fittable(tests)
-    if isinstance(model, Law) and refine:
-        raise InputError(f"--refine needs a trained model; a fit of {model.name} already frees every weight")
+    if refine and (isinstance(model, Law) or not model.is_class):
+        raise InputError("--refine needs a trained model of NNMat; a fit of an expert law already frees every weight")
     material = fit_expert(tests, model) if isinstance(model, Law) else _fit_class(tests, model, refine)
     return replace(material, r2=r_squared(material, tests))

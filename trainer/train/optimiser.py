@@ -4,60 +4,57 @@ It is one damped Gauss-Newton problem. Subjects couple only through the class, s
 their parameters first, and its cost is linear in the size of the cohort.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from nnmat.errors import InputError
-from nnmat.laws.law import NNMAT
+from nnmat.io.materials import load_model
+from nnmat.laws.law import NNMAT, Law
 from nnmat.laws.material import Model, Scatter
 from nnmat.laws.network import COLUMNS, ClassNetwork, forward, input_scale
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit.misfit import Misfit, check_fittable, misfit_of, strain_reach, stress_spread
+from nnmat.trainer.train.expert_prior import expert_prior
 from nnmat.trainer.train.scatter import LEAST_MISFIT, starting_refinement, with_scatter
 
-STEPS = 40
+STEPS = 30
 POINTS = 120
 WIDTH = 3
 # Each subject counts as this many independent points against the priors on the class.
-POINTS_PER_SUBJECT = 20.0
+POINTS_PER_SUBJECT = 7.0
 # A subject whose misfit is beyond this multiple of the median pulls less and less on the class.
-OUTLIER = 3.0
+OUTLIER = 4.0
 # Of the biases, the skip connections and the hidden layer's outputs: the class bends only where data insist.
-PRIOR_SPREAD = (1.0, 0.2, 0.01)
+PRIOR_SPREAD = (0.6, 0.25, 0.01)
+BY_COLUMN = np.array([1, 1, 0.3, 0.2, 0.6, 1e-6])  # of that spread. Angles are not learned: the subject's, 0 or 90.
 # The units at the start: angle (None follows the subject), sharpness, onset, and the logit of dispersion.
 # Strains are in units of the cohort's reach, so that no default depends on the tissue.
-UNITS = [
-    (0, 8, 0.9, -3),
-    (0, 3, 0.3, -3),
-    (90, 8, 0.9, -3),
-    (90, 3, 0.3, -3),
-    (None, 10, 1.0, -3),
-    (None, 5, 0.6, -3),
-    (None, 2, 0.2, -3),
-    (None, 3, 0.4, 2),
-]
+UNITS = [(0, 1.2, 1.1, -4), (90, 1.2, 1.1, -4), (None, 1.4, 1.1, -4)]
 
 
-def _prior(subjects: list[Tests], count: int, seed: int) -> tuple[torch.Tensor, torch.Tensor]:
+def _prior(subjects: list[Tests], count: int, seed: int, spreads: Sequence[float]) -> tuple[torch.Tensor, torch.Tensor]:
     """The mean and the precision of the class weights, as vectors: the output layer, then the hidden one."""
     strain = np.median([strain_reach(tests) for tests in subjects])
     modulus = np.mean([np.log(stress_spread(tests)) for tests in subjects]) - np.log(strain)
     random = np.random.default_rng(seed)
     mean = np.zeros((1 + count + WIDTH, len(UNITS), COLUMNS))
     for row, (angle, sharpness, onset, dispersion) in zip(mean[0], UNITS):
-        row[:5] = modulus - 3.7, modulus, np.log(sharpness / strain), np.log(onset * strain), dispersion
+        row[:5] = modulus - 2.7, modulus - 2, np.log(sharpness / strain), np.log(onset * strain), dispersion
         row[5] = np.radians(45 if angle is None else angle)
     # m1 starts as a scale of stress and m2 as a scale of strain; further parameters start at random.
     mean[1, :, :2] = 0.4
     if count > 2:
-        mean[2, :, 2:4] = -0.2, 0.2
+        mean[2, :, :4] = -0.2, -0.2, -0.2, 0.2
     mean[3:count, :, :4] = 0.1 * random.normal(size=mean[3:count, :, :4].shape)
     follows = np.array([angle is None for angle, *_ in UNITS])
     mean[count, follows, 5] = np.radians(input_scale(count)[1][-1])
-    spread = np.ones_like(mean) * np.repeat(PRIOR_SPREAD, [1, count, WIDTH])[:, None, None]
-    spread[..., 5] = 1e-6  # angles are not learned: a unit's angle is the subject's, 0 or 90
+    spread = np.ones_like(mean) * np.repeat(spreads, [1, count, WIDTH])[:, None, None] * BY_COLUMN
     hidden = 0.5 * random.normal(size=(1 + count) * WIDTH)
     return torch.tensor(np.append(mean, hidden)), torch.tensor(np.append(spread**-2.0, np.full(hidden.size, 10.0)))
 
@@ -99,10 +96,10 @@ def _normal_equations(
     return class_block, class_gradient, by_subject.mT @ bent, subject_blocks, subject_gradients
 
 
-def _optimise(subjects: list[Tests], count: int, seed: int, progress: bool) -> tuple[torch.Tensor, ...]:
+def _optimise(subjects: list[Tests], count: int, seed: int, hidden: bool, progress: bool) -> tuple[torch.Tensor, ...]:
     """The class weights, the network's inputs for each subject, and each subject's 1 - R2."""
     problems = [misfit_of(tests) for tests in subjects]
-    centre, precision = _prior(subjects, count, seed)
+    centre, precision = _prior(subjects, count, seed, PRIOR_SPREAD if hidden else (*PRIOR_SPREAD[:2], 1e-9))
     weights = centre
     inputs = torch.zeros(len(subjects), count, dtype=torch.float64)
     damping = 10.0
@@ -134,8 +131,21 @@ def _optimise(subjects: list[Tests], count: int, seed: int, progress: bool) -> t
     return weights, inputs, misfits
 
 
-def train(cohort: Tests, *, parameters: int = 3, seed: int = 0, progress: bool = False) -> Model:
-    """Learn a class from a cohort's tests. `parameters` counts a subject's parameters, its fibre angle included."""
+def train(
+    cohort: Tests,
+    *,
+    law: Law | str | Path | None = None,
+    parameters: int = 3,
+    hidden_layer: bool = True,
+    seed: int = 0,
+    progress: bool = False,
+) -> Model:
+    """Learn a class from a cohort's tests. `parameters` counts a subject's parameters, its fibre angle included.
+
+    With an expert `law`, learn the cohort's prior over that law's weights instead.
+    """
+    if not (law is None or isinstance(law := load_model(law), Law)):
+        raise InputError("--law takes an expert law, such as four-fiber, or a Python file")
     if not 2 <= parameters <= 8:
         raise InputError(f"--parameters is {parameters}; it must be from 2 to 8")
     if seed < 0:
@@ -149,23 +159,25 @@ def train(cohort: Tests, *, parameters: int = 3, seed: int = 0, progress: bool =
     for tests in full.values():
         check_fittable(tests)
     subjects = [tests.thinned(POINTS) for tests in full.values()]
+    ranges = np.median([np.array(tests.provenance.stretch_range) for tests in full.values()], axis=0).tolist()
+    unknown, unit = np.zeros(0), Scatter(1.0)
+    blank = Model(ClassNetwork.identity(1), {}, unknown, unknown, unknown, unit, unit, cohort.provenance, ranges)
     # The matrices are small: more threads only add overhead, and would make the rounding vary.
     with threadpool_limits(1):
-        weights, inputs, misfits = _optimise(subjects, parameters, seed, progress)
+        if law:
+            return with_scatter(expert_prior(law, subjects, blank), subjects)
+        weights, inputs, misfits = _optimise(subjects, parameters, seed, hidden_layer, progress)
         offset, scale = input_scale(parameters)
-        values = offset + scale * inputs.numpy()
-        # One made-up subject at the starting spread keeps the prior of a small cohort from collapsing.
-        covariance = (np.cov(values.T) * (len(values) - 1) + np.diag(scale**2)) / len(values)
-        misfit = max(float(misfits.median()), LEAST_MISFIT)
-        model = Model(
-            ClassNetwork(*(layer.numpy() for layer in _layers(weights, parameters))),
-            dict(zip(full, values.tolist())),
-            values.mean(0),
-            covariance,
-            starting_refinement(len(UNITS)),
-            Scatter(misfit),
-            Scatter(misfit / 2),
-            cohort.provenance,
-            np.median([np.array(tests.provenance.stretch_range) for tests in full.values()], axis=0).tolist(),
+        values, misfit = offset + scale * inputs.numpy(), max(float(misfits.median()), LEAST_MISFIT)
+        model = replace(
+            blank,
+            network=ClassNetwork(*(layer.numpy() for layer in _layers(weights, parameters))),
+            subjects=dict(zip(full, values.tolist())),
+            mean=values.mean(0),
+            # One made-up subject at the starting spread keeps the prior of a small cohort from collapsing.
+            covariance=(np.cov(values.T) * (len(values) - 1) + np.diag(scale**2)) / len(values),
+            refinement=starting_refinement(len(UNITS)),
+            plain=Scatter(misfit),
+            refined=Scatter(misfit / 2),
         )
         return with_scatter(model, subjects)

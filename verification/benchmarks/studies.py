@@ -7,17 +7,32 @@ from pathlib import Path
 import meshio
 import numpy as np
 from scipy.spatial.transform import Rotation
+from scipy.stats import wilcoxon
 
 import nnmat
 from nnmat.io.materials import DEFAULT_MATERIAL
 from nnmat.meshes.io.geometry import read_source
 from nnmat.meshes.io.source import Selection
+from nnmat.trainer.evaluate.scores import Evaluation
 from nnmat.verification.cases.vessels import REFERENCE_HGO
 from nnmat.verification.references.aneurysms import aneurysm
 from nnmat.verification.references.sacs import drawn_into, filled_sac
 
-LEARNED = ("nnmat", "nnmat-refined")
+LEARNED = ("nnmat-refined", "nnmat", "nnmat-affine", "four-fiber-prior", "goh-prior")
 HALF_SIZES = {"arch.vtp": 1.0, "aaa_capped.stl": 0.71, "bifurcation_open.stl": 0.45}  # mm, of each default
+
+
+def _paired(runs: Sequence[Evaluation]) -> Iterator[str]:
+    """Refined NNMat against its fair rival, on each subject's held_out score averaged over the seeds."""
+    names = [name for name, one in runs[0].outcomes["nnmat"].items() if "held_out" in one.scores]
+    plain, ours, theirs = (
+        np.mean([[run.outcomes[law][name].scores["held_out"] for name in names] for run in runs], axis=0)
+        for law in ("nnmat", "nnmat-refined", "four-fiber-prior")
+    )
+    yield f"  refined beats four-fiber-prior on {(ours > theirs).sum()} of {len(names)}, p = {wilcoxon(ours - theirs).pvalue:.2g}"
+    first = np.isin(names, runs[0].folds[0])
+    means = ", ".join(f"{scores[first].mean():.4f}" for scores in (plain, ours, theirs))
+    yield f"  held_out of the {first.sum()} subjects in seed 0's first fold, plain, refined and rival: {means}"
 
 
 def scores(data: Path) -> Iterator[str]:
@@ -27,13 +42,17 @@ def scores(data: Path) -> Iterator[str]:
         yield f"{cohort.source}: fit, held_out, one_protocol, worst held_out, band coverage"
         for laws, seeds in (LEARNED, 3), (("hgo", "goh", "four-fiber"), 1):
             runs = [nnmat.evaluate(cohort, laws=laws, seed=seed) for seed in range(seeds)]
-            coverage = [run.details()["laws"] for run in runs]
+            details = [run.details() for run in runs]
             for law in laws:
                 table = np.mean([[list(score.values()) for score in run.scores[law].values()] for run in runs], axis=0)
                 figures = [f"{mean:.4f} ({median:.4f})" for mean, median, _ in table] + [f"{table[1, 2]:.3f}"]
-                if law in LEARNED:
-                    figures.append(f"{np.mean([run[law]['band_coverage'] for run in coverage]):.1%}")
-                yield f"  {law:15}{'  '.join(figures)}"
+                if law in LEARNED[:2]:
+                    figures.append(f"{np.mean([run['laws'][law]['band_coverage'] for run in details]):.1%}")
+                yield f"  {law:18}{'  '.join(figures)}"
+            if laws is LEARNED:
+                yield from _paired(runs)
+        if ceilings := list(details[0]["ceilings"].values()):
+            yield f"  ceiling of {len(ceilings)} subjects: mean {np.mean(ceilings):.4f}, least {min(ceilings):.3f}"
     sample = nnmat.read_tests(data / "biaxial/aorta_one_sample.csv")
     for refine in False, True:
         r2 = nnmat.fit(sample, DEFAULT_MATERIAL, refine=refine).r2

@@ -46,6 +46,10 @@ class Check:
     tolerance: float
     plot: Plot | None = field(default=None, compare=False)
 
+    def __str__(self) -> str:
+        figures = f"{self.reference} {self.expected:.5g}, result {self.result:.5g}, error {self.error:.2g}"
+        return f"{'ok  ' if self.passed else 'FAIL'} {self.case}\n       {figures}, tolerance {self.tolerance:g}"
+
     @property
     def passed(self) -> bool:
         """Whether the error is within the tolerance. NaN is not."""

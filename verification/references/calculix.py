@@ -10,8 +10,10 @@ import numpy as np
 
 from nnmat.errors import InputError, SolveError
 from nnmat.laws.material import BULK_MODULUS
-from nnmat.meshes.cells import CELL_FACES
+from nnmat.meshes.io.abaqus_writer import numbered, sides
 from nnmat.meshes.wall.wall import Wall
+
+PRINTED = "*NODE PRINT, NSET=NODES, FREQUENCY=1000\nU\n*EL PRINT, ELSET=WALL, GLOBAL=YES, FREQUENCY=1000\nS"
 
 
 def program(name: str) -> str:
@@ -22,14 +24,10 @@ def program(name: str) -> str:
     return found
 
 
-def _rows(table: np.ndarray, first: int = 1) -> list[str]:
-    return [", ".join([str(i), *(f"{x:.12g}" for x in row)]) for i, row in enumerate(table.tolist(), first)]
-
-
 def _thrombus(wall: Wall, element: str, c10: float, bulk: float) -> list[str]:
     """Neo-Hookean cells, with a material for each share of a cell that is solid."""
     count = int(wall.in_wall.sum())
-    lines = [f"*ELEMENT, TYPE={element}, ELSET=EALL", *_rows(wall.cells[count:] + 1, count + 1)]
+    lines = [f"*ELEMENT, TYPE={element}, ELSET=EALL", *numbered(wall.cells[count:] + 1, count + 1)]
     shares = np.where(wall.in_wall, 0, wall.fields["solid_share"])
     for i, share in enumerate(np.unique(shares)[1:]):
         lines += [f"*ELSET, ELSET=SHARE{i}", *map(str, np.flatnonzero(shares == share) + 1)]
@@ -52,19 +50,18 @@ def deck(
     With thrombus, whose c10 is `thrombus`, CalculiX adapts the increments.
     """
     faces, owners = wall.loaded()
-    sides = (np.sort(wall.cells[owners][:, CELL_FACES[8]]) == np.sort(faces)[:, None]).all(2).argmax(1)
 
     # Rounded down, because CalculiX stops if the squares add up to more than 1.
     cos, sin = (np.trunc(f(np.radians(hgo["angle"])) * 1e12) / 1e12 for f in (np.cos, np.sin))
     lines = [
-        "*NODE, NSET=NALL",
-        *_rows(wall.points),
+        "*NODE, NSET=NODES",
+        *numbered(wall.points),
         f"*ELEMENT, TYPE={element}, ELSET=WALL",
-        *_rows(wall.cells[wall.in_wall] + 1),
+        *numbered(wall.cells[wall.in_wall] + 1),
         "*ELSET, ELSET=EALL\nWALL",
         *(_thrombus(wall, element, thrombus, bulk) if wall.thrombus else []),
         "*DISTRIBUTION, NAME=AXES\n, 1, 0, 0, 0, 1, 0",
-        *_rows(np.hstack([wall.axes[..., 0], wall.axes[..., 1]])),
+        *numbered(np.hstack([wall.axes[..., 0], wall.axes[..., 1]])),
         "*ORIENTATION, NAME=WALL\nAXES",
         "*MATERIAL, NAME=ELASTIC_FIBER\n*USER MATERIAL, CONSTANTS=10",
         f"{hgo['c10']}, {2 / bulk}, {cos}, {sin}, {hgo['k1']}, {hgo['k2']}, {cos}, {-sin}",
@@ -74,9 +71,8 @@ def deck(
         *(f"{node + 1}, 1, 3" for node in np.concatenate(wall.ends)),
         f"*STEP, NLGEOM, INC=1000\n*STATIC{'' if wall.thrombus else ', DIRECT'}\n{increment}, 1",
         "*DLOAD",
-        *(f"{cell + 1}, P{side + 1}, {pressure}" for cell, side in zip(owners, sides)),
-        "*NODE PRINT, NSET=NALL, FREQUENCY=1000\nU",
-        "*EL PRINT, ELSET=WALL, GLOBAL=YES, FREQUENCY=1000\nS",
+        *(f"{cell + 1}, P{side}, {pressure}" for cell, side in zip(owners, sides(wall, faces, owners))),
+        PRINTED,
         "*END STEP",
     ]
     return "\n".join(lines) + "\n"

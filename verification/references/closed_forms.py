@@ -29,6 +29,13 @@ def _families(tissue: Tissue, C: np.ndarray) -> Iterator[tuple[np.ndarray, np.nd
     if tissue.law in ISOTROPIC:
         return
     if tissue.law == "nnmat":
+        for _, k1, sharpness, onset, dispersion, angle in tissue.weights:
+            knee = min((sharpness * onset) ** 2 / 2, 8)
+            for H, x in (strain(angle, dispersion), strain(-angle, dispersion)):
+                u = (sharpness * x) ** 2 / 2 - knee
+                yield H, k1 * x * np.logaddexp(0, u) * expit(u) / (np.logaddexp(0, -knee) * expit(-knee))
+        return
+    if tissue.law == "nnmat-1":
         for _, stiffness, k, onset, dispersion, angle in tissue.weights:
             for H, x in (strain(angle, dispersion), strain(-angle, dispersion)):
                 recruited = np.logaddexp(0, k * (x - onset)) - np.logaddexp(0, -k * onset)
