@@ -77,7 +77,7 @@ def strip_plot(
 ) -> Plot:
     """A panel for each measure."""
     panels = [_strips(titles[name], values, groups) for name, values in measures.items()]
-    across = min(len(panels), 3 if len(groups) <= 2 else 2 if len(groups) <= 4 else 1)
+    across = min(len(panels), 3 if len(groups) <= 2 else 2 if len(groups) <= 6 else 1)
     return Plot([panels[i : i + across] for i in range(0, len(panels), across)], caption, 220, footnote=footnote)
 
 

@@ -26,7 +26,7 @@ def _draw(panel: Panel, axes: Axes) -> None:
         if isinstance(mark, Line):
             axes.plot(*np.broadcast_arrays(mark.x, mark.y), mark.style, color=mark.colour, label=mark.label, ms=4)
         elif isinstance(mark, Band):
-            axes.fill_between(mark.x, mark.low, mark.high, color=mark.colour, label=mark.label, alpha=0.22, lw=0)
+            axes.fill(*mark.outline.T, color=mark.colour, label=mark.label, alpha=0.22, lw=0)
         elif isinstance(mark, Note):
             axes.plot([mark.x] * mark.ring, [mark.y] * mark.ring, "o", mfc="none", mec=RING, mew=1.5, ms=9)
             axes.annotate(

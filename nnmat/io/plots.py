@@ -53,13 +53,21 @@ class Line(NamedTuple):
 
 
 class Band(NamedTuple):
-    """The area between two curves."""
+    """The area between two curves. If it lies `sideways`, they are functions of y, which stands in place of `x`."""
 
     x: ArrayLike
     low: ArrayLike
     high: ArrayLike
     label: str = ""
     colour: str = COLOURS[0]
+    sideways: bool = False
+
+    @property
+    def outline(self) -> np.ndarray:
+        """Its corners (n, 2), where both curves are known."""
+        rows = np.column_stack(np.broadcast_arrays(self.x, self.low, self.high)).astype(float)
+        rows = rows[np.isfinite(rows).all(1)]
+        return np.vstack([rows[:, [0, 1]], rows[::-1, [0, 2]]])[:, :: -1 if self.sideways else 1]
 
 
 class Note(NamedTuple):
@@ -97,12 +105,8 @@ class Panel:
         """The limits and the labelled ticks of x (0) or y (1)."""
         values = [np.zeros(0)]
         for mark in self.marks:
-            if isinstance(mark, Patches):
-                values.append(mark.polygons[..., index].ravel())
-            else:
-                values += [
-                    np.ravel(v) for v in ((mark.low, mark.high) if index and isinstance(mark, Band) else [mark[index]])
-                ]  # type: ignore[arg-type]
+            shape = mark.polygons if isinstance(mark, Patches) else mark.outline if isinstance(mark, Band) else None
+            values.append(np.ravel(mark[index] if shape is None else shape[..., index]))  # type: ignore[arg-type]
         known = (joined := np.concatenate(values))[np.isfinite(joined)]
         (low, high), named = (self.x_limits, self.x_ticks) if index == 0 else (self.y_limits, self.y_ticks)
         least, greatest = (known.min(), known.max()) if len(known) else (0.0, 1.0)

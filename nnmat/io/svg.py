@@ -45,9 +45,7 @@ def _mark(mark: Line | Band | Note, place: Place, middle: float = np.inf) -> str
         words = _text(x + 9 * side * mark.ring, y, mark.text, ["end", "middle", "start"][1 + side * mark.ring])
         return f'{ring}<g stroke="white" stroke-width="3" stroke-linejoin="round">{words}</g>{words}'
     if isinstance(mark, Band):
-        low, high = np.broadcast_arrays(place(mark.x, mark.low), place(mark.x, mark.high))
-        known = np.isfinite(low + high).all(1)
-        return f'<path d="{_path(np.vstack([low[known], high[known][::-1]]))}" fill="{mark.colour}" opacity=".22"/>'
+        return f'<path d="{_path(place(*mark.outline.T))}" fill="{mark.colour}" opacity=".22"/>'
     points = place(mark.x, mark.y)
     if mark.style == "o":
         dots = "".join(f"M{x:.1f} {y:.1f}h0" for x, y in points[np.isfinite(points).all(1)].tolist())
@@ -76,7 +74,7 @@ def _legend(panel: Panel, left: float, right: float, top: float) -> tuple[list[s
         key = (
             mark._replace(x=across, y=top - 7)
             if isinstance(mark, Line)
-            else mark._replace(x=across, low=top - 12, high=top - 2)
+            else Band(across, top - 12, top - 2, colour=mark.colour)
         )
         parts += [_mark(key, _stacked), _text(x + 20, top - 7, mark.label, "start")]
         x += room

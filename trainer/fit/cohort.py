@@ -67,7 +67,9 @@ class CohortFit:
         shown = {name: name for name in parameters} | {name: MEASURES[name] for name in COMPARED}
 
         def cell(row: dict[str, Any], name: str) -> str | None:
-            return f"{row[name]:.4g} \u00b1 {row[f'{name}_sd']:.2g}" if np.isfinite(row.get(name, np.nan)) else None
+            value, error = row.get(name, np.nan), row.get(f"{name}_sd", np.nan)
+            digits = int(np.clip(1 - np.floor(np.log10(error)), 0, 4)) if error > 0 else 2
+            return f"{value:z.{digits}f}\u00a0\u00b1\u00a0{error:.{digits}f}" if np.isfinite(value) else None
 
         table = [
             [row["subject"], row["group"], row.get("r2"), *(cell(row, name) for name in shown)] for row in self.rows
@@ -78,8 +80,12 @@ class CohortFit:
             "The onset "
             "is where the first and the last tangent of the equibiaxial curve meet. Errors are standard deviations."
         )
+        beyond = sum(row.get("beyond_data", False) for row in self.rows)
+        extrapolated = (
+            f"That load stretches {beyond} subject(s) beyond their tests, so those measures are extrapolated."
+        )
         sections = {
-            "": [page.text(words), *page.warnings([SYNTHETIC] * synthetic)],
+            "": [page.text(words), *page.warnings([SYNTHETIC] * synthetic + [extrapolated] * bool(beyond))],
             "Mean curves": [figures["curves"]],
             "Groups": group_section(figures.get("groups"), self.groups, MEASURES),
             "Subjects": [page.table(["Subject", "Group", "R\u00b2", *shown.values()], table, ".3f")],
@@ -123,12 +129,15 @@ def _mean_curves(members: dict[str, list[Material]], top: float) -> tuple[list[d
         for i, direction in enumerate(("circumferential", "axial")):
             low, high = mean[:, i] - half[:, i], mean[:, i] + half[:, i]
             marks[i].extend(
-                [Band(stress, low, high, "", colour), Line(stress, mean[:, i], f"{group} ({count})", colour)]
+                [
+                    Band(stress, low, high, "", colour, sideways=True),
+                    Line(mean[:, i], stress, f"{group} ({count})", colour),
+                ]
             )
             columns = {"cauchy_kPa": stress, "mean_stretch": mean[:, i], "low": low, "high": high}
             rows += [{"group": group, "direction": direction, **dict(zip(columns, x))} for x in zip(*columns.values())]
     labels = "Circumferential stretch", "Axial stretch"
-    return rows, [Panel(own, "Equibiaxial Cauchy stress (kPa)", label) for own, label in zip(marks, labels)]
+    return rows, [Panel(own, label, "Equibiaxial Cauchy stress (kPa)") for own, label in zip(marks, labels)]
 
 
 def fit_cohort(
@@ -173,7 +182,7 @@ def fit_cohort(
     peak = float(np.median([normal_stresses(subjects[name]).max() for name in materials]))
     curves, panels = _mean_curves(members or {"all": list(materials.values())}, peak)
     footnote = "These curves rest on synthetic data." * any(one.provenance.synthetic for one in materials.values())
-    caption = f"Each group's mean stretch, with the {CONFIDENCE:.0%} confidence interval of that mean."
+    caption = f"Each group's mean stretch at equal stress, with the {CONFIDENCE:.0%} confidence interval of that mean."
     plots = {"curves": Plot([panels], caption, 300, footnote=footnote)}
     values = {name: [row.get(name) for row in rows] for name in COMPARED}
     if groups:

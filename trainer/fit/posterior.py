@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import least_squares
 
-from nnmat.laws.material import Model, Restraint, Scatter
+from nnmat.laws.material import Material, Model, Restraint, Scatter
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit.misfit import Misfit, misfit_of, normal_stresses
-from nnmat.trainer.fit.restraint import guided, restrained
+from nnmat.trainer.fit.restraint import restrained
 
 # Errors along one curve are far from independent: a protocol counts as this many points, however finely sampled.
 POINTS_PER_PROTOCOL = 7.0
@@ -68,11 +68,11 @@ def minimise(linearised: Linearised, start: np.ndarray, **options: object) -> tu
     return result.x, 2 * result.cost
 
 
-def most_probable(subject: Subject, tests: Tests, starts: np.ndarray, guide: np.ndarray | None = None) -> np.ndarray:
-    """The best q found from subject parameters `starts` (k, parameters). `guide` weights replace the restraint."""
+def most_probable(subject: Subject, tests: Tests, starts: np.ndarray, guide: Material | None = None) -> np.ndarray:
+    """The best q found from subject parameters `starts` (k, parameters)."""
     weight = POINTS_PER_PROTOCOL * len(tests.protocols) / subject.scatter.misfit
     restraint = subject.model.restraint if subject.restrained else Restraint(0.0)
-    problem = restrained(tests, weight, restraint) if guide is None else guided(tests, weight, subject.model.law, guide)
+    problem = restrained(tests, weight, restraint, guide)
 
     def linearised(q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         raw, chain = subject.raw(q)

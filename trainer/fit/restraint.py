@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnmat.laws.law import Law
-from nnmat.laws.material import Restraint
+from nnmat.laws.material import Material, Restraint
 from nnmat.mechanics.sheet import stretched
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit.misfit import Loading, Misfit, normal_stresses, stress_spread
@@ -55,21 +55,22 @@ def _scaled(tests: Tests, powers: np.ndarray) -> tuple[Tests, np.ndarray]:
     return sparse, (sparse.F * factors[:, :, None, :]).reshape(-1, 2, 2)
 
 
-def guided(tests: Tests, weight: float, law: Law, guide: np.ndarray) -> Misfit:
-    """Residuals whose squares add up to `weight` times 1 - R2, and those from a law's `guide` weights nearby."""
-    stresses, F = normal_stresses(tests), _scaled(tests, (1 + BEYOND) / 2)[1]
+def _guided(tests: Tests, guide: Material) -> tuple[np.ndarray, np.ndarray]:
+    """F half as far beyond the tests, and a closer fit's stress there, unless that is far above theirs."""
+    F = _scaled(tests, (1 + BEYOND) / 2)[1]
     cauchy = np.full((len(F), 3), np.nan)
-    cauchy[:, :2] = np.where(np.isnan(F[:, [0, 1], [0, 1]]), np.nan, Loading(F).stress(law, guide)[:, :2])
-    cauchy[~(np.nanmax(cauchy, axis=1, initial=0) < GUIDED_REACH * stresses.max())] = np.nan
-    shares = np.repeat([1 / stresses.size, GUIDED_WEIGHT / (2 * len(F))], [len(tests), len(F)])
-    scale = np.sqrt(weight * shares)[:, None] / stress_spread(tests)
-    return Misfit(np.concatenate([tests.F, F]), np.concatenate([tests.cauchy, cauchy]), scale)
+    cauchy[:, :2] = np.where(np.isnan(F[:, [0, 1], [0, 1]]), np.nan, Loading(F).stress(guide.law, guide.weights)[:, :2])
+    cauchy[(cauchy > GUIDED_REACH * normal_stresses(tests).max()).any(1)] = np.nan
+    return F, cauchy
 
 
-def restrained(tests: Tests, weight: float, restraint: Restraint) -> Restrained:
-    """Residuals whose squares add up to `weight` times 1 - R2, followed by those of the restraint."""
+def restrained(tests: Tests, weight: float, restraint: Restraint, guide: Material | None = None) -> Restrained:
+    """Residuals whose squares add up to `weight` times 1 - R2, then those from a `guide`, then the restraint's."""
     stresses, spread = normal_stresses(tests), stress_spread(tests)
     parts = [(tests.F, tests.cauchy, np.full((len(tests), 3), np.sqrt(weight / stresses.size) / spread))]
+    if guide:
+        F, cauchy = _guided(tests, guide)
+        parts.append((F, cauchy, np.full(cauchy.shape, np.sqrt(GUIDED_WEIGHT * weight / (2 * len(F))) / spread)))
     linear, hinged = [np.zeros(0)], 0
     if restraint.strength:
         sparse, F = _scaled(tests, BEYOND)

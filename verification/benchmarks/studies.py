@@ -29,7 +29,8 @@ def _paired(runs: Sequence[Evaluation]) -> Iterator[str]:
         np.mean([[run.outcomes[law][name].scores["held_out"] for name in names] for run in runs], axis=0)
         for law in ("nnmat", "nnmat-refined", "four-fiber-prior")
     )
-    yield f"  refined beats four-fiber-prior on {(ours > theirs).sum()} of {len(names)}, p = {wilcoxon(ours - theirs).pvalue:.2g}"
+    p = wilcoxon(ours - theirs).pvalue
+    yield f"  refined beats four-fiber-prior on {(ours > theirs).sum()} of {len(names)}, p = {p:.2g}"
     first = np.isin(names, runs[0].folds[0])
     means = ", ".join(f"{scores[first].mean():.4f}" for scores in (plain, ours, theirs))
     yield f"  held_out of the {first.sum()} subjects in seed 0's first fold, plain, refined and rival: {means}"
