@@ -1,5 +1,7 @@
 """Geometry and topology of linear cells and faces, in VTK's node order."""
 
+from functools import reduce
+
 import numpy as np
 
 # Each cell's faces, with normals that point out of it.
@@ -16,6 +18,16 @@ CORNERS = {
 }
 # The edges whose midpoints are the further nodes of a quadratic triangle and tetrahedron.
 _MIDPOINTS = {3: [(0, 1), (1, 2), (2, 0)], 4: [(0, 1), (1, 2), (2, 0), (0, 3), (1, 3), (2, 3)]}
+
+
+def across(function: np.ufunc, rows: np.ndarray) -> np.ndarray:
+    """Reduce each of many short rows. Column by column is ten times faster than NumPy's own way along the rows."""
+    return reduce(function, np.moveaxis(rows, 1, 0))
+
+
+def centres(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The mean of the points (n, ...) that each row (..., corners) names."""
+    return sum(points.take(column, axis=0) for column in np.moveaxis(rows, -1, 0)) / rows.shape[-1]
 
 
 def length(vectors: np.ndarray) -> np.ndarray:
@@ -41,8 +53,8 @@ def resampled(points: np.ndarray, count: int) -> np.ndarray:
 
 def area_vectors(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Area times normal of triangles or quadrilaterals (..., 3)."""
-    x = points[faces]
-    return np.cross(x[..., 2, :] - x[..., 0, :], x[..., -1, :] - x[..., 1, :]) / 2
+    a, b, c, d = (points.take(faces[..., i], axis=0) for i in (0, 1, 2, -1))
+    return np.cross(c - a, d - b) / 2
 
 
 def sum_at(indices: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
@@ -73,9 +85,13 @@ def half_edges(faces: np.ndarray) -> np.ndarray:
 
 def twins(rows: np.ndarray) -> np.ndarray:
     """For each row of node numbers, another row with the same nodes, or -1."""
-    keys = np.sort(rows, axis=1).astype(np.int64)
-    order = np.argsort(keys[:, 0] << 32 | keys[:, 1]) if keys.shape[1] == 2 else np.lexsort(keys.T)
-    same = np.flatnonzero((keys[order[1:]] == keys[order[:-1]]).all(1))
+    if rows.shape[1] == 2:
+        keys = (across(np.minimum, rows).astype(np.int64) << 32 | across(np.maximum, rows))[None]
+    else:
+        nodes = np.sort(rows, axis=1).astype(np.int64).T
+        keys = np.array([nodes[0] << 32 | nodes[1], nodes[2] << 32 | nodes[-1]])
+    order = np.argsort(keys[0]) if len(keys) == 1 else np.lexsort(keys)
+    same = np.flatnonzero(~np.diff(keys[:, order]).any(0))
     twin = np.full(len(rows), -1)
     twin[order[same]], twin[order[same + 1]] = order[same + 1], order[same]
     return twin
@@ -91,15 +107,15 @@ def boundary_faces(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def quality(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """Each cell's least scaled Jacobian: 1 for a box, and not positive if the cell is inverted."""
-    corners = points[cells[:, CORNERS[cells.shape[1]]]]
-    a, b, c = np.moveaxis(unit(corners[:, :, 1:] - corners[:, :, :1]), 2, 0)
+    corner, *others = (points.take(cells[:, column], axis=0) for column in CORNERS[cells.shape[1]].T)
+    a, b, c = (unit(other - corner) for other in others)
     return np.einsum("...i,...i", a, np.cross(b, c)).min(1)
 
 
 def volumes(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """Each cell's signed volume."""
     faces = cells[:, CELL_FACES[cells.shape[1]]]
-    arms = points[faces].mean(2) - points[cells[:, :1]]
+    arms = centres(points, faces) - points[cells[:, :1]]
     return np.einsum("cfi,cfi->c", arms, area_vectors(points, faces)) / 3
 
 

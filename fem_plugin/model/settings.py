@@ -21,7 +21,6 @@ from nnmat.fem_plugin.model.case import (
     interfaces,
 )
 from nnmat.fem_plugin.post.rupture import NORMAL_DIAMETER, Patient, either
-from nnmat.fem_plugin.studies.calibration import at_age
 from nnmat.fem_plugin.studies.sampling import Sampling
 from nnmat.fem_plugin.studies.sweep import pressures
 from nnmat.io.materials import ABDOMINAL_MATERIAL, DEFAULT_MATERIAL, MaterialLike, load_material
@@ -186,6 +185,8 @@ class StressSettings:
         if (age := left.pop("age", None)) is not None:
             if not (by_default or material == DEFAULT_MATERIAL):
                 raise InputError(f"--age moves {DEFAULT_MATERIAL}; another material has a stiffness of its own")
+            from nnmat.fem_plugin.studies.calibration import at_age  # SciPy's optimisers are slow to load
+
             material = at_age(age)
         material = DEFAULT_MATERIAL if material is None else material
         inclusions = {name: _loaded(left.pop(f"{name}_material", name)) for name in ("thrombus", "calcification")}

@@ -34,14 +34,16 @@ def equilibrium_error(case: Case, displacement: np.ndarray, cauchy: np.ndarray) 
         uncovered = np.minimum(uncovered, distance)
         inside = np.clip(0.5 + (1 - distance / lumen.radius) / BAND, 0, 1)[foot] * free
         # With thrombus, the patch takes along what lies under it, down to the blood.
-        covered = inside[loaded].mean(1)
+        covered = topology.centres(inside, loaded)
         pressure = covered @ pushed
-        on_wall = inside[wall.lumen].mean(1)
+        on_wall = topology.centres(inside, wall.lumen)
         if topology.length(net := on_wall @ enclosed) <= 0.5 * on_wall @ topology.length(enclosed):
             continue  # wrapped around a narrow branch, the patch has almost no net force to compare with
-        ring = np.flatnonzero(np.ptp(inside[wall.cells], axis=1))
-        sections = np.einsum("cf,cfi->ci", inside[faces[ring]].mean(2), topology.area_vectors(x, faces[ring]))
-        support = springs @ (inside[wall.outer, None] * displacement[wall.outer]).mean(1)
+        ring = np.flatnonzero(
+            topology.across(np.maximum, corners := inside[wall.cells]) > topology.across(np.minimum, corners)
+        )
+        sections = np.einsum("cf,cfi->ci", topology.centres(inside, faces[ring]), topology.area_vectors(x, faces[ring]))
+        support = springs @ topology.centres(inside[:, None] * displacement, wall.outer) if springs.any() else 0.0
         imbalance = np.einsum("cij,cj->i", cauchy[ring], sections) - pressure * (case.loading.pressure > 0) + support
         errors.append(topology.length(imbalance) / topology.length(net))
     return float(np.max(errors)) if errors else None

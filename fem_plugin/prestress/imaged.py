@@ -25,14 +25,17 @@ from nnmat.fem_plugin.forms.elements import CellSums, CellTrace, condensed, entr
 from nnmat.fem_plugin.model.body import CHUNK, Body, Load, Region
 from nnmat.fem_plugin.model.ufl_body import UflBody
 from nnmat.fem_plugin.solver.linear import LinearSystem
-from nnmat.fem_plugin.solver.newton import Solver
+from nnmat.fem_plugin.solver.newton import TOLERANCE, Solver
 from nnmat.fem_plugin.solver.ranks import together
 from nnmat.laws.law import Law
 from nnmat.laws.ops import Value
-from nnmat.mechanics.response import VOIGT, Matrix, full, inverse, product, response, strain_gain, transposed
+from nnmat.mechanics.response import SLOT, VOIGT, Matrix, full, inverse, product, response, strain_gain, transposed
 from nnmat.meshes.io.domain import set_cell_values
 
+SAMPLE, LARGEST_GUESS = 256, 0.7  # cells of a material, and a hoop strain, for the first guess
+GUESS = 3.0  # times the load: the largest residual of a first guess
 SQUARINGS = 5  # of a second-order series: the exponential is then within 0.002% up to a strain of 0.5
+SLOPE_STEP = 1e-4  # of the hoop strain, for the slope of the forces in it
 NUDGE = 1e-7  # of strain, for the slope of F: about the root of the rounding error
 # The tangent's symmetric part factorises twice as fast, and converges in under 15 iterations unless the wall bends
 # far. The whole tangent then takes over.
@@ -41,6 +44,8 @@ SYMMETRIC_ITERATIONS, EXACT_ITERATIONS = 20, 60
 
 def _stretch(trace: CellTrace, strain: Sequence[Value], axes: Matrix) -> Matrix:
     """F, from the material's axes to the mesh, for the six components of a strain in those axes."""
+    hoop = trace.element("hoop", 0)
+    strain = [strain[0] + hoop, strain[1], strain[2] - hoop, *strain[3:]]
     mean = sum(strain[:3]) / 3
     e = [part - mean * (v < 3) for v, part in enumerate(strain)]
     squared = sum(part * part * (0.5 if v < 3 else 1) for v, part in enumerate(e))
@@ -63,7 +68,7 @@ def _in_axes(gradient: Matrix, axes: Matrix) -> list[Value]:
 
 @cache
 def _prestrain_kernel(nodes: int) -> Kernel:
-    """The compiled map (X, u, axes, prestretch) -> F at each quadrature point."""
+    """The compiled map (X, u, axes, prestretch, hoop) -> F at each quadrature point."""
     trace = CellTrace(nodes)
 
     def at_point() -> list[Value]:
@@ -74,12 +79,12 @@ def _prestrain_kernel(nodes: int) -> Kernel:
         return []
 
     trace.integral(at_point)
-    return trace.compiled({"axes": 9, "prestretch": 1}, {"F": 9 * len(trace.weights)})
+    return trace.compiled({"axes": 9, "prestretch": 1, "hoop": 1}, {"F": 9 * len(trace.weights)})
 
 
 @cache
 def _imaged_kernel(law: Law, units: int, nodes: int, symmetric: bool) -> Kernel:
-    """The compiled map (X, u, axes, prestretch, bulk modulus, constants) -> stiffness, or its symmetric part."""
+    """The compiled map (X, u, axes, prestretch, hoop, bulk modulus, constants) -> K, or its symmetric part."""
     trace, size = CellTrace(nodes), 3 * nodes
     over_units, constants = unit_loop(trace, law, units)
     places = entries(size, symmetric=symmetric)
@@ -113,17 +118,22 @@ def _imaged_kernel(law: Law, units: int, nodes: int, symmetric: bool) -> Kernel:
 
     volume, *sums = trace.integral(at_point)
     matrix = condensed(sums[size:], places, sums[:size], trace.element("bulk", 0) / volume)
-    return trace.compiled({"axes": 9, "prestretch": 1, "bulk": 1, "w": constants}, {"K": matrix})
+    return trace.compiled({"axes": 9, "prestretch": 1, "hoop": 1, "bulk": 1, "w": constants}, {"K": matrix})
 
 
 @dataclass(frozen=True, eq=False)
 class _ImagedBody(Body):
-    """A body that keeps its shape. The unknown is the field whose gradient gives the prestrain."""
+    """A body that keeps its shape. The unknown is the field whose gradient gives the prestrain.
+
+    A `hoop` strain, at the cost of thickness, is added to that gradient in every cell.
+    """
+
+    hoop: float = 0.0
 
     def integrate(self, region: Region, cells: np.ndarray, constants: np.ndarray, u: np.ndarray) -> CellSums:
         nodes = self.partition.cells[cells]
         X, u = self.partition.points.take(nodes, axis=0), u.take(nodes, axis=0)
-        (F,) = _prestrain_kernel(nodes.shape[1])(X, u, self.axes[cells], self.prestretches(cells))
+        (F,) = _prestrain_kernel(nodes.shape[1])(X, u, self.axes[cells], self.prestretches(cells), self.hoop)
         kernel = force_kernel(region.law, constants.shape[1], nodes.shape[1])
         sums = CellSums(*kernel(X, np.zeros_like(u[0]), F, constants))
         sums.volumes[:, 1] += np.einsum("ci,ci->c", sums.volume_gradient, u.reshape(len(u), -1))
@@ -137,7 +147,7 @@ class _ImagedBody(Body):
             nodes = self.partition.cells[cells]
             kernel = _imaged_kernel(region.law, constants.shape[1], nodes.shape[1], system.symmetric)
             X = self.partition.points.take(nodes, axis=0)
-            by_cell = self.axes[cells], self.prestretches(cells), self.bulk_moduli(cells)
+            by_cell = self.axes[cells], self.prestretches(cells), self.hoop, self.bulk_moduli(cells)
             system.add(nodes, *kernel(X, u.take(nodes, axis=0), *by_cell, constants))
 
 
@@ -145,7 +155,7 @@ def _prestrain(body: Body, u: np.ndarray) -> np.ndarray:
     """F (cells, points, 3, 3) for a field at the local nodes."""
     nodes = body.partition.cells
     (F,) = _prestrain_kernel(nodes.shape[1])(
-        body.partition.points[nodes], u[nodes], body.axes, body.prestretches(slice(None))
+        body.partition.points[nodes], u[nodes], body.axes, body.prestretches(slice(None)), 0.0
     )
     return F.reshape(len(nodes), -1, 3, 3)
 
@@ -178,12 +188,61 @@ class _ImagedUflBody(UflBody):
         return super().external(np.zeros_like(u), load)
 
 
-def prestress(solver: Solver, pressure: float, start: np.ndarray | None = None) -> np.ndarray:
-    """Put the solver at rest on the imaged shape, under a pressure. Return u, which may `start` another pressure."""
+def _first_guess(body: _ImagedBody, system: LinearSystem, pressure: float, enclosed: float) -> np.ndarray | None:
+    """One step of Newton's method, from the uniform hoop strain that Laplace's law asks for.
+
+    At no strain, tissue is many times softer than under load, so a step from there is far too long, and its factor
+    is of no use later.
+    """
+    partition, rest, load = body.partition, np.zeros_like(body.partition.points), Load(pressure)
+    hoop, radial = (body.axes[:, :, None, i] * body.axes[:, None, :, i] for i in (0, 2))
+
+    def tension(strain: float) -> float:
+        """The integral of circumferential less radial stress, from a sample of the cells."""
+        total = 0.0
+        for region in body.regions:
+            if len(cells := region.cells[:: (step := 1 + len(region.cells) // SAMPLE)]):
+                constants = region.constants[::step] if len(region.constants) > 1 else region.constants
+                sums = replace(body, hoop=strain).integrate(region, cells, constants, rest)
+                work = np.einsum("cij,cij->c", sums.moments[:, np.array(SLOT)], hoop[cells] - radial[cells])
+                total += np.nan_to_num(work / sums.volumes[:, 0], nan=np.inf).mean() * volumes[region.cells].sum()
+        return partition.dot(np.array(total), np.array(1.0))
+
+    volumes = body.forces(rest, load).cells.volumes[:, 0]
+    wanted = 2 * pressure * enclosed  # what that integral is in a tube
+    low, high = 0.0, LARGEST_GUESS
+    for _ in range(12):
+        low, high = ((low + high) / 2, high) if tension((low + high) / 2) < wanted else (low, (low + high) / 2)
+    near, far = (replace(body, hoop=low * share) for share in (1, 1 + SLOPE_STEP))
+    p = np.zeros(len(volumes))
+    here, there = (one.residual(one.forces(rest, load), p) for one in (near, far))
+    system.begin(rest)
+    near.assemble(system, rest, p, load)
+    system.finish()
+    step = system.solve(here - (there - here) / SLOPE_STEP, 1e-3, reuse=False)
+    # Where the wall bends, that step strains its stiff side too far.
+    for share in () if step is None else 0.8 ** np.arange(12):
+        forces = body.forces(share * step, load)
+        unbalanced = system.free_part(body.residual(forces, body.volumetric_stress(forces)))
+        if partition.norm(unbalanced) < GUESS * partition.norm(forces.external):
+            return share * step
+    return None
+
+
+def prestress(
+    solver: Solver, pressure: float, enclosed: float, start: np.ndarray | None = None, *, tolerance: float = TOLERANCE
+) -> np.ndarray:
+    """Put the solver at rest on the imaged shape, under a pressure. Return u, which may `start` another pressure.
+
+    `enclosed` is the volume inside the wall.
+    """
     body, load = solver.body, Load(pressure)
     kind: type[Body] = _ImagedUflBody if isinstance(body, UflBody) else _ImagedBody
     imaged = kind(**vars(replace(body, prestrain=None, mean_stress=0.0, springs=None)))
-    finder = Solver(imaged, solver.system, history=solver.history)
+    if start is None and pressure and isinstance(imaged, _ImagedBody):
+        with np.errstate(all="ignore"):
+            start = _first_guess(imaged, solver.system, pressure, enclosed)
+    finder = Solver(imaged, solver.system, tolerance, history=solver.history)
     finder.rest(Load(), start)
     if not finder.leap(load, SYMMETRIC_ITERATIONS):
         with (

@@ -16,13 +16,14 @@ from nnmat.fem_plugin.model.case import Case
 from nnmat.fem_plugin.prestress.dents import snapped
 from nnmat.fem_plugin.prestress.imaged import prestress
 from nnmat.fem_plugin.solver.linear import LinearSystem
-from nnmat.fem_plugin.solver.newton import Solver
+from nnmat.fem_plugin.solver.newton import TOLERANCE, Solver
 from nnmat.fem_plugin.solver.ranks import together
 from nnmat.meshes import cells as topology
 from nnmat.meshes.wall.wall import Wall
 
 # Past the image, a wall that needs shorter steps or more iterations than these is about to buckle.
 LEAST_STEP, BUDGET = 0.06, 30
+IMAGED_TOLERANCE = 1e-4  # of an imaged state that is loaded on: that solve takes up what is left
 # A thin tube balloons where its widening adds as much stress as its strain takes up: 2 d(strain) = d(ln pressure).
 BALLOONING = 0.8
 
@@ -108,8 +109,10 @@ class _Path:
     def __init__(self, solver: Solver, case: Case) -> None:
         self.solver, self.case, self.shape_kept = solver, case, False
         self.imaged: _Image | None = None
+        self.enclosed = abs(case.wall.lumen_surface().volume)
         if case.loading.is_prestressed:
-            self.field = prestress(solver, case.loading.imaged_at)
+            tolerance = TOLERANCE if case.loading.pressure == case.loading.imaged_at else IMAGED_TOLERANCE
+            self.field = prestress(solver, case.loading.imaged_at, self.enclosed, tolerance=tolerance)
             (cauchy, F), strained = _fields(solver), solver.body.prestrain
             self.imaged = _Image(cauchy, F, None if strained is None else solver.body.partition.whole_cells(strained))
         elif case.loading.terms:
@@ -163,7 +166,7 @@ class _Path:
         if not self.shape_kept and (solution := self._loaded_on(pressure)):
             return solution
         self.shape_kept = True
-        prestress(self.solver, pressure, self.field if pressure > self.case.loading.imaged_at else None)
+        prestress(self.solver, pressure, self.enclosed, self.field if pressure > self.case.loading.imaged_at else None)
         solution = replace(solution_of(self.solver, self.case.wall, self.imaged), shape_kept=True)
         _refuse_balloon(self.case, solution, pressure)
         return solution

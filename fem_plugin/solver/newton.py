@@ -13,6 +13,7 @@ TOLERANCE = 1e-6
 # On the way to the final load a rough equilibrium will do, until a step has failed.
 ROUGH, CAREFUL = 1.0, 0.03
 NEAR = 0.05  # below this error the tangent hardly changes, and its factor is worth keeping
+NEAR_IN_A_LEAP = 0.5  # the same where nothing moves, so that the stiff, volumetric part stays as it is
 MAX_ITERATIONS = 25
 PATIENCE = 4  # iterations with no progress before a step is given up
 SHORTEST_SEARCH = 0.003  # of a Newton step: a slack, soft matrix can overshoot a stiff fibre a hundredfold
@@ -109,7 +110,8 @@ class Solver:
             system.finish()
             wanted = max(0.05 * error * min(error, 1.0) ** 0.5, 0.3 * self.tolerance)
             accuracy = 1e-6 if moving else float(np.clip(wanted / exact, 1e-8, 0.1))
-            step = system.solve(residual, accuracy, reuse=bool(errors) and error < NEAR)
+            near = error < NEAR_IN_A_LEAP if iterations else bool(errors) and error < NEAR
+            step = system.solve(residual, accuracy, reuse=near)
             if step is None:
                 return None
             if self.stable and state.u is self.state.u and system.indefinite_in_double_precision():

@@ -64,16 +64,16 @@ def filleted(surface: Surface, radius: float) -> Surface:
     watched = np.ones(count, dtype=bool)
     shortest = 0.6 * np.median(surface.lengths)  # a shorter edge exaggerates the curvature
     for _ in range(150):
-        nearby = triangles[watched[triangles].any(1)]
-        edges = cells.half_edges(nearby[watched[nearby].all(1)])
+        nearby = triangles[cells.across(np.logical_or, watched[triangles])]
+        edges = cells.half_edges(nearby[cells.across(np.logical_and, watched[nearby])])
         sides, turns = (np.diff(x[edges], axis=1)[:, 0] for x in (points, cells.vertex_normals(points, nearby)))
         tight = edges[(sides * turns).sum(1) < -np.maximum((sides**2).sum(1), shortest**2) / radius]
         if not len(tight):
             break
         moving = np.isin(np.arange(count), tight)
         moving[nearby[moving[nearby].any(1)]] = True
-        around = triangles[moving[triangles].any(1)]
-        points[moving & ~fixed] = cells.mean_at(around, points[around].mean(1), count)[moving & ~fixed]
+        around = triangles[cells.across(np.logical_or, moving[triangles])]
+        points[moving & ~fixed] = cells.mean_at(around, cells.centres(points, around), count)[moving & ~fixed]
         watched = np.isin(np.arange(count), around)
     return Surface(points, triangles)
 

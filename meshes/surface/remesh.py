@@ -7,7 +7,7 @@ import igl
 import numpy as np
 
 from nnmat.meshes import cells
-from nnmat.meshes.cells import length, unit
+from nnmat.meshes.cells import across, centres, length, unit
 from nnmat.meshes.surface.triangles import Surface
 
 
@@ -22,7 +22,7 @@ def split(surface: Surface, chosen: np.ndarray, share: np.ndarray | float = 0.5)
     middle = inserted[:-1].reshape(-1, 3)
     done = []
     while len(triangles):
-        whole = (middle < 0).all(1)
+        whole = across(np.logical_and, middle < 0)
         done.append(triangles[whole])
         triangles, middle = triangles[~whole], middle[~whole]
         sides = length(points[np.roll(triangles, -1, axis=1)] - points[triangles])
@@ -50,8 +50,8 @@ def _apart(members: np.ndarray, count: int, surface: Surface | None = None) -> n
         best = np.full(count, len(members))
         np.minimum.at(best, members[rows].ravel(), np.repeat(rows, members.shape[1]))
         if surface is not None:
-            np.minimum.at(best, surface.triangles.ravel(), np.repeat(best[surface.triangles].min(1), 3))
-        return best[members[left]].min(1)
+            np.minimum.at(best, surface.triangles.ravel(), np.repeat(across(np.minimum, best[surface.triangles]), 3))
+        return across(np.minimum, best[members[left]])
 
     for _ in range(3):
         chosen.append(left[least(left) == left])
@@ -69,9 +69,9 @@ def _collapse(surface: Surface, size: np.ndarray, shape: Surface, salt: int) -> 
     points, count = surface.points, len(surface.points)
     on_border = np.isin(np.arange(count), surface.border)
     inner = surface.twins[surface.edge_ids] >= 0
-    ratio = surface.lengths / size[surface.edges].mean(1)
-    short = np.flatnonzero((ratio < 0.75) & ~(inner & on_border[surface.edges].all(1)))
-    short = short[np.argsort(ratio[short] * (1 + _scrambled(points[surface.edges[short]].mean(1), shape, salt)))]
+    ratio = surface.lengths / centres(size, surface.edges)
+    short = np.flatnonzero((ratio < 0.75) & ~(inner & across(np.logical_and, on_border[surface.edges])))
+    short = short[np.argsort(ratio[short] * (1 + _scrambled(centres(points, surface.edges[short]), shape, salt)))]
     short = short[_apart(surface.edges[short], count, surface)]
     a, b = surface.edges[short].T
     allowed = np.diff(surface.graph[a].multiply(surface.graph[b]).indptr) == 1 + inner[short]
@@ -83,16 +83,18 @@ def _collapse(surface: Surface, size: np.ndarray, shape: Surface, salt: int) -> 
     owner = np.full(count, -1)
     moved[a] = points[a] + share[:, None] * (points[b] - points[a])
     target[b], owner[a], owner[b] = a, np.arange(len(a)), np.arange(len(a))
-    before = surface.triangles[(owner[surface.triangles] >= 0).sum(1) == 1]
+    before = surface.triangles[across(np.add, (owner >= 0).astype(np.int8)[surface.triangles]) == 1]
     after = target[before]
-    facing = (unit(cells.area_vectors(moved, after)) * unit(surface.normals[before].sum(1))).sum(1)
-    was = (unit(cells.area_vectors(points, before)) * unit(surface.normals[before].sum(1))).sum(1)
-    longest, longest_before = (length(x - np.roll(x, 1, axis=1)).max(1) for x in (moved[after], points[before]))
-    bad = (facing < np.minimum(was, 0.6)) | (longest > np.maximum(1.5 * size[after].mean(1), longest_before))
+    outward = unit(centres(surface.normals, before))
+    facing, was = (np.vecdot(unit(cells.area_vectors(*mesh)), outward) for mesh in ((moved, after), (points, before)))
+    longest, longest_before = (
+        across(np.maximum, length(x - np.roll(x, 1, axis=1))) for x in (moved[after], points[before])
+    )
+    bad = (facing < np.minimum(was, 0.6)) | (longest > np.maximum(1.5 * centres(size, after), longest_before))
     undo = owner[before[bad]].max(1)
     moved[a[undo]], target[b[undo]] = points[a[undo]], b[undo]
     triangles = target[surface.triangles]
-    triangles = triangles[(triangles != np.roll(triangles, 1, axis=1)).all(1)]
+    triangles = triangles[across(np.logical_and, triangles != np.roll(triangles, 1, axis=1))]
     merged = cells.mean_at(target[:, None], size[:, None], count)
     kept, triangles = cells.compact(np.hstack([moved, merged]), triangles)
     return Surface(np.ascontiguousarray(kept[:, :3]), triangles), kept[:, 3]
@@ -137,8 +139,8 @@ def _relax(surface: Surface, size: np.ndarray, shape: Surface) -> Surface:
     points = surface.points
     triangles = surface.triangles
     border = surface.border
-    weight = (surface.areas / size[triangles].mean(1) ** 3 + 1e-300)[:, None]
-    sums = cells.sum_at(triangles, np.hstack([weight * points[triangles].mean(1), weight]), len(points))
+    weight = (surface.areas / centres(size, triangles) ** 3 + 1e-300)[:, None]
+    sums = cells.sum_at(triangles, np.hstack([weight * centres(points, triangles), weight]), len(points))
     shift = sums[:, :3] / sums[:, 3:] - points
     shift -= (shift * surface.normals).sum(1, keepdims=True) * surface.normals
     shift[border[:, 0]] = (cells.mean_at(border, points[border].mean(1), len(points)) - points)[border[:, 0]]
@@ -150,7 +152,7 @@ def remesh(shape: Surface, sizes: np.ndarray, rounds: int) -> Surface:
     surface, size, uniform = shape, sizes, np.ptp(sizes) == 0
     for turn in range(rounds):
         for _ in range(12):
-            long = np.flatnonzero(surface.lengths > 1.42 * size[surface.edges].mean(1))
+            long = np.flatnonzero(surface.lengths > 1.42 * centres(size, surface.edges))
             if not len(long):
                 break
             size = np.append(size, size[surface.edges[long]].mean(1))

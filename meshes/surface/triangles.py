@@ -6,11 +6,14 @@ from functools import cached_property
 
 import igl
 import numpy as np
+from igl import embree
 from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import splu
 
 from nnmat.meshes import cells
+
+MOST_RAYS = 30_000  # for the local radius: more would only sample the same radii again
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,9 +129,12 @@ class Surface:
 
     def cast(self, origins: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each ray's first triangle and its distance, in lengths of the direction; -1 and infinity for a miss."""
-        rays = np.ascontiguousarray(origins), np.ascontiguousarray(directions)
-        triangle, distance, _ = self._tree.intersect_ray_first(self.points, self.triangles, *rays)
-        return triangle, np.where(triangle >= 0, distance, np.inf)
+        # Embree builds its tree twenty times faster than igl's own. It works in single precision, so about the centre.
+        tracer, centre = embree.EmbreeIntersector(), self.points.mean(0)
+        tracer.init(self.points - centre, self.triangles)
+        rays = (np.ascontiguousarray(x, np.float32) for x in (origins - centre, directions))
+        hits = np.array([hit[:2] for hit in map(tracer.intersectRay_first, *rays)]).reshape(-1, 2)
+        return hits[:, 0].astype(int), np.where(hits[:, 0] >= 0, hits[:, 1], np.inf)
 
     def distance_from(self, vertices: np.ndarray | np.integer | int, limit: float = np.inf) -> np.ndarray:
         """The distance along edges from the nearest of some vertices."""
@@ -136,14 +142,28 @@ class Surface:
 
     def averaged(self, values: np.ndarray, passes: int) -> np.ndarray:
         """Vertex values (n,) after some passes of averaging over neighbours."""
+        corners = self.triangles.ravel()
+        table = sparse.csr_array(
+            (np.ones(len(corners)), corners, np.arange(0, len(corners) + 1, 3)), (len(corners) // 3, len(values))
+        )
+        counts = 3 * np.maximum(np.bincount(corners, minlength=len(values)), 1)
         for _ in range(passes):
-            values = cells.mean_at(self.triangles, values[self.triangles].mean(1, keepdims=True), len(values))[:, 0]
+            values = table.T @ (table @ values) / counts
         return values
 
     @cached_property
     def calibre(self) -> np.ndarray:
         """The lumen's local radius at each vertex, from the distance to the opposite wall; at most `radius`."""
-        across = self.cast(self.points - 1e-3 * self.radius * self.normals, -self.normals)[1]
+        step = 1 + len(self.points) // MOST_RAYS
+        origins, inward = self.points[::step], -self.normals[::step]
+        across = self.cast(origins + 1e-3 * self.radius * inward, inward)[1]
+        if step > 1:
+            across = across[
+                csgraph.dijkstra(
+                    self.graph, indices=np.arange(0, len(self.points), step), min_only=True, return_predecessors=True
+                )[2].clip(0)
+                // step
+            ]
         return self.averaged(np.clip(across / 2, 0.03 * self.radius, self.radius), 6)
 
     def around(self, vertex: int | np.integer, chosen: np.ndarray) -> np.ndarray:

@@ -1,5 +1,5 @@
 """The nnmat command."""
 
-from nnmat.cli.commands import main
+from nnmat.cli.commands import main, program
 
-__all__ = ["main"]
+__all__ = ["main", "program"]

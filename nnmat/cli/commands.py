@@ -1,5 +1,6 @@
 """The nnmat command. Each subcommand is a thin call to the Python function of the same purpose."""
 
+import gc
 import inspect
 import math
 import os
@@ -176,6 +177,14 @@ def _in_step(command: str) -> AbstractContextManager[None]:
         return nullcontext()
     ranks = import_module("nnmat.fem_plugin.solver.ranks")
     return ranks.together(ranks.MPI.COMM_WORLD)
+
+
+def program() -> int:
+    """`main`, as a process of its own. The libraries' objects live to its end, so collecting them only costs time."""
+    gc.set_threshold(200_000)
+    code = main()
+    gc.freeze()
+    return code
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
