@@ -19,12 +19,15 @@ from nnmat.laws.law import LAWS
 from nnmat.laws.material import Material
 from nnmat.verification.cases import ascending, exact, imaged, thrombus, vessels
 from nnmat.verification.cases.check import Check
+from nnmat.verification.references import febio
+from nnmat.workers import side_by_side
 
 GOH = "goh:c10=30kPa,k1=250kPa,k2=12,angle=38,kappa=0.2"
 FOUR_FIBER = "four-fiber:c10=30kPa,k1=200kPa,k2=8,angle=42,k1_circ=90kPa,k2_circ=3,k1_axial=50kPa,k2_axial=5"
 PUBLIC = {"arch": "arch.vtp", "aneurysm": "aaa_capped.stl"}
 
 Cases = dict[str, Callable[..., Iterator[Check]]]
+_twins, _wall_of = cache(vessels.hgo_twins), cache(nnmat.mesh)
 
 
 def _in_both_engines(cases: Cases) -> Cases:
@@ -55,7 +58,6 @@ def _cases(material: Material | None, quick: bool, real: dict[str, Path]) -> Cas
         return own if quick else _in_both_engines(own) | slow
     hgo = load_material(vessels.REFERENCE_HGO)
     default = load_material(DEFAULT_MATERIAL)
-    twins = cache(vessels.hgo_twins)
     cases = _own_cases(default, quick)
     cases |= {
         "patches, hgo": partial(exact.patches, hgo),
@@ -84,8 +86,8 @@ def _cases(material: Material | None, quick: bool, real: dict[str, Path]) -> Cas
         cases[f"engines, {law.law.name}, {tetrahedral}"] = partial(vessels.engines, law, tetrahedral=tetrahedral)
     cases |= {
         "CalculiX": vessels.against_calculix,
-        "learned tube": lambda: vessels.against_hgo("tube", nnmat.tube(), twins(), "0"),
-        "learned aneurysm": lambda: vessels.against_hgo("aneurysm", nnmat.aneurysm(), twins(), "0"),
+        "learned tube": lambda: vessels.against_hgo("tube", nnmat.tube(), _twins(), "0"),
+        "learned aneurysm": lambda: vessels.against_hgo("aneurysm", nnmat.aneurysm(), _twins(), "0"),
         "prestress": partial(imaged.any_material, hgo),
         "torus": ascending.torus,
         "two layers": imaged.two_layers,
@@ -94,16 +96,24 @@ def _cases(material: Material | None, quick: bool, real: dict[str, Path]) -> Cas
         "sac, CalculiX": thrombus.against_calculix,
         "thin aneurysm": partial(vessels.stiff_bulk, hgo),
     }
-    walls = cache(nnmat.mesh)
+    if febio.available():
+        cases |= {"FEBio": vessels.against_febio, "sac, FEBio": thrombus.against_febio}
     if "arch" in real:
-        cases["learned arch"] = lambda: vessels.against_hgo("real arch", walls(real["arch"]), twins(), "80 mmHg")
+        cases["learned arch"] = lambda: vessels.against_hgo("real arch", _wall_of(real["arch"]), _twins(), "80 mmHg")
 
     def known_truth(name: str, tissue: Material) -> Iterator[Check]:
-        return imaged.known_truth(f"a real {name}, {tissue.law.name}", walls(real[name]), [(1.0, tissue)])
+        return imaged.known_truth(f"a real {name}, {tissue.law.name}", _wall_of(real[name]), [(1.0, tissue)])
 
     for name, tissue in product(real, (hgo, default)):
         cases[f"known truth, {name}, {tissue.law.name}"] = partial(known_truth, name, tissue)
     return cases
+
+
+def _checked(material: Material | None, quick: bool, real: dict[str, Path], name: str) -> list[Check]:
+    try:
+        return list(_cases(material, quick, real)[name]())
+    except NNMatError as error:
+        return [Check(f"{name} did not run: {error}", "none", math.nan, math.nan, math.nan, 0.0)]
 
 
 def _write(folder: Path, checks: list[Check], remarks: list[str]) -> None:
@@ -159,12 +169,14 @@ def verify(
     material: MaterialLike | None = None,
     quick: bool = False,
     arch: str | Path | None = None,
+    jobs: int | None = None,
     log: Callable[[str], None] = lambda line: None,
 ) -> list[Check]:
     """Run the cases, write results.json and report.html, and return the checks.
 
     With `material`, run on it the cases that hold for any material. `arch` is a real lumen surface; by
     default it is geometry/arch.vtp under the folder that NNMAT_DATA names, if it is there.
+    Unless `quick`, `jobs` cases run at a time: by default one for each core.
     """
     if MPI.COMM_WORLD.size > 1:
         raise InputError("run verify without mpiexec; it starts the ranks that it needs")
@@ -177,14 +189,16 @@ def verify(
     remarks = list(own.remarks) if own else [f"The nnmat cases use {DEFAULT_MATERIAL}, which rests on synthetic data."]
     if len(real) < len(PUBLIC) and not (quick or own):
         remarks.append("Cases on real vessels were left out; set NNMAT_DATA, or give a lumen surface with --arch.")
-    checks = []
-    for name, case in _cases(own, quick, real).items():
-        try:
-            found = list(case())
-        except NNMatError as error:
-            found = [Check(f"{name} did not run: {error}", "none", math.nan, math.nan, math.nan, 0.0)]
-        log("\n".join(map(str, found)))
-        checks += found
+    if not (febio.available() or quick or own):
+        remarks.append(f"The cases against FEBio were left out, as {febio.PROGRAM} is not on the PATH.")
+    works = [partial(_checked, own, quick, real, name) for name in _cases(own, quick, real)]
+    ended = (
+        enumerate(w() for w in works) if quick or jobs == 1 else ((i, f.result()) for i, f in side_by_side(works, jobs))
+    )
+    found = {}
+    for i, found[i] in ended:
+        log("\n".join(map(str, found[i])))
+    checks = [check for i in sorted(found) for check in found[i]]
     log("\n".join(remarks))
     _write(Path(folder), checks, remarks)
     return checks

@@ -9,6 +9,7 @@ import numpy as np
 from dolfinx.mesh import Mesh
 from mpi4py import MPI
 
+from nnmat import progress
 from nnmat.errors import InputError, place
 from nnmat.fem_plugin.post.fields import WallFields, fields_of
 from nnmat.fem_plugin.post.figures import plots_of, profile, unrolled, views
@@ -251,6 +252,7 @@ class Result:
         }
 
     def _write(self, folder: Path) -> None:
+        progress.step("Writing the report")
         with results_in(folder, but=folder / self.wall.source) as aside:
             self.wall.write(aside / "wall.vtu", {"displacement_mm": self.solution.displacement}, self._cell_data())
             if isinstance(self.unloaded, Unloaded):

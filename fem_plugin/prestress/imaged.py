@@ -24,18 +24,17 @@ from nnmat.fem_plugin.forms.compiler import Kernel
 from nnmat.fem_plugin.forms.elements import CellSums, CellTrace, condensed, entries, force_kernel, stiffness
 from nnmat.fem_plugin.model.body import CHUNK, Body, Load, Region
 from nnmat.fem_plugin.model.ufl_body import UflBody
+from nnmat.fem_plugin.prestress.guess import laplace_strain, step_from
 from nnmat.fem_plugin.solver.linear import LinearSystem
 from nnmat.fem_plugin.solver.newton import TOLERANCE, Solver
 from nnmat.fem_plugin.solver.ranks import together
 from nnmat.laws.law import Law
 from nnmat.laws.ops import Value
-from nnmat.mechanics.response import SLOT, VOIGT, Matrix, full, inverse, product, response, strain_gain, transposed
+from nnmat.mechanics.response import VOIGT, Matrix, full, inverse, product, response, strain_gain, transposed
 from nnmat.meshes.io.domain import set_cell_values
 
-SAMPLE, LARGEST_GUESS = 256, 0.7  # cells of a material, and a hoop strain, for the first guess
-GUESS = 3.0  # times the load: the largest residual of a first guess
+WORST_START = 3.0  # times the load, the largest residual of a first guess
 SQUARINGS = 5  # of a second-order series: the exponential is then within 0.002% up to a strain of 0.5
-SLOPE_STEP = 1e-4  # of the hoop strain, for the slope of the forces in it
 NUDGE = 1e-7  # of strain, for the slope of F: about the root of the rounding error
 # The tangent's symmetric part factorises twice as fast, and converges in under 15 iterations unless the wall bends
 # far. The whole tangent then takes over.
@@ -125,7 +124,7 @@ def _imaged_kernel(law: Law, units: int, nodes: int, symmetric: bool) -> Kernel:
 class _ImagedBody(Body):
     """A body that keeps its shape. The unknown is the field whose gradient gives the prestrain.
 
-    A `hoop` strain, at the cost of thickness, is added to that gradient in every cell.
+    For a first guess, a `hoop` strain is added to that gradient in every cell, at the cost of thickness.
     """
 
     hoop: float = 0.0
@@ -188,44 +187,17 @@ class _ImagedUflBody(UflBody):
         return super().external(np.zeros_like(u), load)
 
 
-def _first_guess(body: _ImagedBody, system: LinearSystem, pressure: float, enclosed: float) -> np.ndarray | None:
-    """One step of Newton's method, from the uniform hoop strain that Laplace's law asks for.
-
-    At no strain, tissue is many times softer than under load, so a step from there is far too long, and its factor
-    is of no use later.
-    """
-    partition, rest, load = body.partition, np.zeros_like(body.partition.points), Load(pressure)
-    hoop, radial = (body.axes[:, :, None, i] * body.axes[:, None, :, i] for i in (0, 2))
-
-    def tension(strain: float) -> float:
-        """The integral of circumferential less radial stress, from a sample of the cells."""
-        total = 0.0
-        for region in body.regions:
-            if len(cells := region.cells[:: (step := 1 + len(region.cells) // SAMPLE)]):
-                constants = region.constants[::step] if len(region.constants) > 1 else region.constants
-                sums = replace(body, hoop=strain).integrate(region, cells, constants, rest)
-                work = np.einsum("cij,cij->c", sums.moments[:, np.array(SLOT)], hoop[cells] - radial[cells])
-                total += np.nan_to_num(work / sums.volumes[:, 0], nan=np.inf).mean() * volumes[region.cells].sum()
-        return partition.dot(np.array(total), np.array(1.0))
-
-    volumes = body.forces(rest, load).cells.volumes[:, 0]
-    wanted = 2 * pressure * enclosed  # what that integral is in a tube
-    low, high = 0.0, LARGEST_GUESS
-    for _ in range(12):
-        low, high = ((low + high) / 2, high) if tension((low + high) / 2) < wanted else (low, (low + high) / 2)
-    near, far = (replace(body, hoop=low * share) for share in (1, 1 + SLOPE_STEP))
-    p = np.zeros(len(volumes))
-    here, there = (one.residual(one.forces(rest, load), p) for one in (near, far))
-    system.begin(rest)
-    near.assemble(system, rest, p, load)
-    system.finish()
-    step = system.solve(here - (there - here) / SLOPE_STEP, 1e-3, reuse=False)
-    # Where the wall bends, that step strains its stiff side too far.
-    for share in () if step is None else 0.8 ** np.arange(12):
-        forces = body.forces(share * step, load)
-        unbalanced = system.free_part(body.residual(forces, body.volumetric_stress(forces)))
-        if partition.norm(unbalanced) < GUESS * partition.norm(forces.external):
-            return share * step
+def _start(imaged: _ImagedBody, system: LinearSystem, pressure: float, enclosed: float) -> np.ndarray | None:
+    """The first guess, shortened where the wall bends and so strains its stiff side too far."""
+    strain = laplace_strain(imaged, pressure, enclosed, widens=False)
+    if strain and (
+        guess := step_from(lambda hoop: replace(imaged, hoop=hoop), strain / strain_gain(strain), system, pressure)
+    ):
+        for share in 0.8 ** np.arange(12):
+            forces = imaged.forces(share * guess.u, Load(pressure))
+            unbalanced = system.free_part(imaged.residual(forces, imaged.volumetric_stress(forces)))
+            if imaged.partition.norm(unbalanced) < WORST_START * imaged.partition.norm(forces.external):
+                return share * guess.u
     return None
 
 
@@ -239,9 +211,9 @@ def prestress(
     body, load = solver.body, Load(pressure)
     kind: type[Body] = _ImagedUflBody if isinstance(body, UflBody) else _ImagedBody
     imaged = kind(**vars(replace(body, prestrain=None, mean_stress=0.0, springs=None)))
-    if start is None and pressure and isinstance(imaged, _ImagedBody):
+    if start is None and isinstance(imaged, _ImagedBody):
         with np.errstate(all="ignore"):
-            start = _first_guess(imaged, solver.system, pressure, enclosed)
+            start = _start(imaged, solver.system, pressure, enclosed)
     finder = Solver(imaged, solver.system, tolerance, history=solver.history)
     finder.rest(Load(), start)
     if not finder.leap(load, SYMMETRIC_ITERATIONS):

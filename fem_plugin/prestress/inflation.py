@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from nnmat.fem_plugin.model.body import Body, Load
 from nnmat.fem_plugin.model.building import body_of
 from nnmat.fem_plugin.model.case import Case
 from nnmat.fem_plugin.prestress.dents import snapped
+from nnmat.fem_plugin.prestress.guess import laplace_strain, step_from, widened
 from nnmat.fem_plugin.prestress.imaged import prestress
 from nnmat.fem_plugin.solver.linear import LinearSystem
 from nnmat.fem_plugin.solver.newton import TOLERANCE, Solver
@@ -130,8 +132,15 @@ class _Path:
         return Load(pressure, displacement=share * self.solver.body.prescribed)
 
     def _from_rest(self, pressure: float) -> Solution:
+        solver, load = self.solver, self._load(pressure)
+        if not (solver.state.load.pressure or self.case.loading.end_motion):
+            with np.errstate(all="ignore"):
+                strain = laplace_strain(solver.body, pressure, self.enclosed, widens=True)
+                guess = strain and step_from(partial(widened, solver.body), strain, solver.system, pressure)
+            if guess and solver.settle(load, guess.u, guess.p):
+                return solution_of(solver, self.case.wall)
         try:
-            load_to(self.solver, self._load(pressure))
+            load_to(solver, load)
         except SolveError as error:
             raise SolveError(
                 f"{error}: the unloaded wall balloons or snaps through. If the shape is that of a scan, give "

@@ -11,6 +11,7 @@ from nnmat.errors import SetupError
 from nnmat.fem_plugin.model.partition import Partition
 
 FRESH_ITERATIONS = 40
+STALE = 0.55  # of a new factor's cost: after a solve that took so much, the next would take more than all of it
 WORKSPACE = 40  # percent beyond MUMPS's estimate; it grows if that is too little
 # MUMPS's errors, by its manual, and PETSc's for a failed allocation.
 SINGULAR, SHORT_OF_WORKSPACE, OUT_OF_MEMORY = (-6, -10, -40), (-8, -9, -14, -15, -17, -20), (-5, -7, -13, -19)
@@ -213,7 +214,8 @@ class LinearSystem:
         do, and with `reuse` it is the last one, for as long as that is cheaper than a new one.
         """
         self._right.array[:] = self.free_part(-residual - self.partition.summed(self._lifted)).ravel()
-        solved = reuse and self._factored and self._iterate(tolerance, fresh=False)
+        worthwhile = reuse and self._factored and self._ksp.getIterationNumber() < STALE * self._worth_of_a_factor()
+        solved = worthwhile and self._iterate(tolerance, fresh=False)
         solved = solved or self._iterate(tolerance, fresh=True)
         if not solved and self._single:
             self._single = self._factored = False

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnmat import progress
 from nnmat.errors import SolveError
 from nnmat.fem_plugin.model.body import Body, Forces, Load
 from nnmat.fem_plugin.solver.linear import LinearSystem
@@ -100,6 +101,7 @@ class Solver:
             error = 1.0 if moving else self._error(state, mixed)
             if errors:
                 self.history.append((share, exact))
+                progress.step("Solving: iteration %d, residual %.0e", len(self.history), exact)
             if not moving and (exact <= self.tolerance or (errors and error <= enough)):
                 return state
             watched = not iterations and len(errors) > PATIENCE
@@ -132,6 +134,14 @@ class Solver:
             state = self._converge(self.state, load, 1.0, 0.0, iterations)
         self.state = state or self.state
         return state is not None
+
+    def settle(self, load: Load, u: np.ndarray, p: np.ndarray) -> bool:
+        """Go to the stable equilibrium near a guess. On failure, stay where it was."""
+        with np.errstate(all="ignore"):
+            state = self._converge(State(u, p, load, self.body.forces(u, load)), load, 1.0, 0.0)
+        found = state is not None and not self.system.indefinite
+        self.state = state if state and found else self.state
+        return found
 
     def solve(self, load: Load, *, first_step: float = 1.0, least_step: float = 0.0, budget: int = 300) -> None:
         """Move to equilibrium under `load`, in about `budget` iterations at most.

@@ -62,7 +62,8 @@ def write_job(
     if solver not in ELEMENTS or path.suffix.lower() != ".inp":
         raise InputError("a job is for abaqus or calculix, and its file ends in .inp")
     unit = units.factor(stress_unit, units.STRESS, "--stress-unit")
-    loading = Loading(*(units.parse(p, units.STRESS, "a pressure", zero=True) for p in (pressure, imaged_at)))
+    top, imaged = (units.parse(p, units.STRESS, "a pressure", zero=True) for p in (pressure, imaged_at))
+    loading = Loading(top, imaged)
     wall = geometry if isinstance(geometry, Wall) else mesh(geometry, **options)
     if wall.thrombus or "calcification" in wall.fields:
         raise InputError("a job has one material; write a wall with thrombus or calcification with nnmat mesh")

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
 from mpi4py import MPI
+from mpi4py.futures import MPICommExecutor
 
 from nnmat.errors import InputError, readable
 from nnmat.fem_plugin.model.settings import Materials, StressOptions, StressSettings
@@ -17,13 +19,20 @@ from nnmat.fem_plugin.studies.analysis import analyse
 from nnmat.fem_plugin.studies.index import FILES, Outcome, Study, summarised
 from nnmat.fem_plugin.studies.patients import Scan, compact, read_scans
 from nnmat.fem_plugin.studies.resuming import digest, finished
-from nnmat.fem_plugin.studies.workers import side_by_side
 from nnmat.io.groups import MAX_GROUPS, grouped
 from nnmat.io.output import check_writable, file_names
 from nnmat.meshes.io.geometry import SUFFIXES
+from nnmat.workers import Worker, side_by_side
 
 Log = Callable[[str], None]
 SHOWN_FAULTS = 20
+
+
+_OF_THIS_RANK = Worker()
+
+
+def _on_this_rank(work: bytes) -> None:
+    _OF_THIS_RANK(work)
 
 
 def _settings(scan: Scan) -> StressSettings:
@@ -67,8 +76,6 @@ def _folder_names(scans: list[Scan]) -> list[str]:
 
 def _run(scans: list[Scan], folders: list[Path], jobs: int | None, log: Log, comm: MPI.Comm) -> list[Outcome]:
     """Solve what is not solved yet. Only the first rank learns the outcomes."""
-    if jobs is not None and jobs < 1:
-        raise InputError("--jobs must be 1 or more")
     check_libraries()
     on_root(comm, partial(check_writable, folders[0].parent))
     digests = on_root(comm, lambda: [digest(scan.geometry, _settings(scan), scan.options) for scan in scans])
@@ -90,8 +97,13 @@ def _run(scans: list[Scan], folders: list[Path], jobs: int | None, log: Log, com
     # Thrombus takes longest. With that first, no core waits long for another at the end.
     left = [i for i in range(len(scans)) if i not in outcomes]
     left.sort(key=lambda i: not (scans[i].options.get("thrombus") or scans[i].options.get("outer")))
-    for k, failure in side_by_side([partial(_solve, scans[i], folders[i], digests[i]) for i in left], jobs, comm):
-        ended(left[k], failure)
+    works = [partial(_solve, scans[i], folders[i], digests[i]) for i in left]
+    with MPICommExecutor(comm) if comm.size > 1 else nullcontext() as ranks:
+        elsewhere = [lambda work: ranks.submit(_on_this_rank, work).result()] * (comm.size - 1)  # type: ignore[union-attr]
+        for k, future in side_by_side(works, 1 if elsewhere else jobs, elsewhere) if comm.rank == 0 else ():
+            error = future.exception()  # whatever is wrong with one patient, the others go on
+            ended(left[k], None if error is None else str(error) or type(error).__name__)
+    _OF_THIS_RANK.close()
     return [outcomes[i] for i in sorted(outcomes)]
 
 

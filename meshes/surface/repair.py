@@ -8,6 +8,7 @@ from nnmat.meshes import cells
 from nnmat.meshes.surface.triangles import Surface, groups, ring
 
 STRAY = 0.1  # of the largest piece: a smaller one is debris of the segmentation, and a larger one is anatomy
+MOST_EDGES = 200_000  # that are tried for crossings: a finer surface that crosses itself does so with hundreds
 HAIRLINE = 0.06  # of the vessel's radius: about a pixel of the scan, so no real opening is as narrow
 
 
@@ -56,15 +57,19 @@ def _manifold(surface: Surface) -> Surface:
 
 def _refuse_crossings(surface: Surface) -> None:
     """Tiny folds, which smoothing removes, pass."""
-    start, stop = np.moveaxis(surface.points[surface.edges], 1, 0)
+    step = 1 + len(surface.edges) // MOST_EDGES
+    edges = surface.edges[::step]
+    start, stop = np.moveaxis(surface.points[edges], 1, 0)
     triangle, share = surface.cast(start + 0.001 * (stop - start), stop - start)
     hits = np.flatnonzero(share < 0.998)
-    hits = hits[~(surface.triangles[triangle[hits], :, None] == surface.edges[hits, None]).any((1, 2))]
+    hits = hits[~(surface.triangles[triangle[hits], :, None] == edges[hits, None]).any((1, 2))]
     if len(hits) >= 8:
         from scipy.spatial import KDTree
 
         places = start[hits] + share[hits, None] * (stop - start)[hits]
-        pairs = KDTree(places[:5000]).query_pairs(2 * np.median(surface.lengths[hits]), output_type="ndarray")
+        pairs = KDTree(places[:5000]).query_pairs(
+            2 * step * np.median(cells.length(stop - start)[hits]), output_type="ndarray"
+        )
         cluster = groups(len(places), pairs)
         largest = places[cluster == np.bincount(cluster).argmax()]
         if len(largest) >= 8 and np.ptp(largest, axis=0).max() > 0.4 * surface.radius:

@@ -7,7 +7,7 @@ from typing import Unpack
 
 import numpy as np
 
-from nnmat import units
+from nnmat import progress, units
 from nnmat.errors import InputError, readable
 from nnmat.meshes import cells
 from nnmat.meshes.coordinates.axes import with_file_axes
@@ -65,6 +65,7 @@ def _grown_wall(source: Source, settings: MeshSettings, notes: list[str]) -> Wal
     names = [name for name, values in fields.items() if values.ndim == 1]
     if isinstance(thickness, str) and thickness not in names:
         raise InputError(f'no scalar field "{thickness}" for the thickness; it has {", ".join(names) or "none"}')
+    progress.step("Cleaning and smoothing the surface")
     surface = Surface(source.points, source.cells)
     surface = cleaned(surface, notes, may_cross=not source.voxel, largest_only=settings.selection.largest_piece)
     rings = [ring(surface.points[loop]) for loop in surface.loops]
@@ -74,9 +75,11 @@ def _grown_wall(source: Source, settings: MeshSettings, notes: list[str]) -> Wal
         face_ids = sample("ModelFaceID", surface.points[surface.triangles].mean(1)) if "ModelFaceID" in names else None
         surface = without_cap_leftovers(without_flat_caps(surface, face_ids, choices, notes), notes)
     _check_size(surface.radius, settings.unit)
-    scale = lumen.relative_size(surface.radius)
     shape = lumen.smooth_lumen(surface, source.voxel, settings.box, choices, notes, came_open=came_open)
+    # The steps of voxels add area, and so make the vessel seem narrower than it is.
+    scale = lumen.relative_size(shape.radius if source.voxel else surface.radius)
     size = settings.size or lumen.default_size(shape, scale)
+    progress.step("Meshing the wall")
 
     def thickness_at(points: np.ndarray) -> np.ndarray:
         if isinstance(thickness, str):

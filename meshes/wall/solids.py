@@ -15,6 +15,8 @@ from nnmat.meshes.wall.wall import Wall, face_axes
 
 LUMEN, OUTER, END = range(3)
 _OPPOSITE_FACE = np.array([1, 0, 4, 5, 2, 3])
+# For each corner of each face of a hexahedron, its neighbour on the opposite face.
+_ABOVE = np.array([[min(set(topology.CORNERS[8][a]) - set(face)) for a in face] for face in topology.CELL_FACES[8]])
 _MIRRORED = {4: [0, 2, 1, 3], 8: [4, 5, 6, 7, 0, 1, 2, 3]}
 
 
@@ -41,21 +43,19 @@ def _sides(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return np.where(lone, touches[island, OUTER], side)
 
 
-def _hexahedral_columns(
-    points: np.ndarray, cells: np.ndarray, lumen: np.ndarray, first: np.ndarray
-) -> sparse.csr_array:
-    """Walk from each lumen face through opposite faces, and give each cell its height."""
+def _stacks(cells: np.ndarray, lumen: np.ndarray, first: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+    """Walk from each lumen face through opposite faces. Each step gives its columns, its cells, and the nodes at
+    which it enters and leaves them, with each of the latter above the one of the former."""
     faces = cells[:, topology.CELL_FACES[8]]
     twin = topology.twins(faces.reshape(-1, 4))
-    centres = points[faces].mean(2).reshape(-1, 3)
     entry = 6 * first + (np.sort(faces[first], -1) == np.sort(lumen, -1)[:, None]).all(-1).argmax(1)
-    rows, steps = np.arange(len(lumen)), []
+    rows, steps = np.arange(len(lumen)), list[tuple[np.ndarray, ...]]()
     while len(rows):
-        leave = entry - entry % 6 + _OPPOSITE_FACE[entry % 6]
-        steps.append((length(centres[leave] - centres[entry]), rows, entry // 6))
-        rows, entry = rows[twin[leave] >= 0], twin[leave][twin[leave] >= 0]
-    heights, rows, visited = map(np.concatenate, zip(*steps))
-    return sparse.csr_array((heights, (rows, visited)), shape=(len(lumen), len(cells)))
+        cell, side = np.divmod(entry, 6)
+        steps.append((rows, cell, faces[cell, side], cells[cell[:, None], _ABOVE[side]]))
+        beyond = twin[6 * cell + _OPPOSITE_FACE[side]]
+        rows, entry = rows[beyond >= 0], beyond[beyond >= 0]
+    return steps
 
 
 def _tetrahedral_columns(
@@ -82,16 +82,27 @@ def _wall(points: np.ndarray, cells: np.ndarray, faces: np.ndarray, owners: np.n
     first = owners[side == LUMEN]
     outer = faces[side == OUTER]
     axes = face_axes(points, lumen)
-    inside, outside = (Surface.of(points, sheet) for sheet in (lumen, outer))
-    centres, feet = points[cells].mean(1), points[lumen].mean(1)
-    triangle, nearest = inside.closest(centres)
-    below = length(centres - nearest)
-    above = length(centres - outside.closest(centres)[1])
     if cells.shape[1] == 8:
-        columns = _hexahedral_columns(points, cells, lumen, first)
+        steps = _stacks(cells, lumen, first)
+        rows, visited, bottoms, tops = map(np.concatenate, zip(*steps))
+        heights = length(topology.centres(points, tops) - topology.centres(points, bottoms))
+        columns = sparse.csr_array((heights, (rows, visited)), shape=(len(lumen), len(cells)))
+    if cells.shape[1] == 8 and len(steps) * len(lumen) == len(np.unique(visited)) == len(visited) == len(cells):
+        # The cells stand in equal stacks, so nothing need be searched for.
+        shares, order = heights.reshape(len(steps), -1) / columns.sum(1), np.argsort(visited)
+        depth, foot, roots = (shares.cumsum(0) - shares / 2).ravel()[order], rows[order], points.copy()
+        for _, _, bottom, top in steps:
+            roots[top] = roots[bottom]
+        rise = topology.centres(points, steps[-1][3]) - topology.centres(points, lumen)
+        thickness = np.vecdot(rise, topology.unit(topology.area_vectors(points, lumen)))
     else:
-        columns = _tetrahedral_columns(points, cells, lumen, first, outside)
-    foot = triangle % len(lumen)
+        inside, outside = (Surface.of(points, sheet) for sheet in (lumen, outer))
+        centres, feet = topology.centres(points, cells), topology.centres(points, lumen)
+        triangle, nearest = inside.closest(centres)
+        below, above = length(centres - nearest), length(centres - outside.closest(centres)[1])
+        depth, foot, roots = below / (below + above), triangle % len(lumen), inside.closest(points)[1]
+        thickness = length(feet - outside.closest(feet)[1])
+        columns = columns if cells.shape[1] == 8 else _tetrahedral_columns(points, cells, lumen, first, outside)
     return Wall(
         points=points,
         cells=cells,
@@ -100,11 +111,11 @@ def _wall(points: np.ndarray, cells: np.ndarray, faces: np.ndarray, owners: np.n
         outer=outer,
         ends=ends,
         axes=axes[foot],
-        depth=below / (below + above),
+        depth=depth,
         foot=foot,
-        thickness=length(feet - outside.closest(feet)[1]),
+        thickness=thickness,
         columns=sparse.csr_array(columns / columns.sum(1)[:, None]),
-        roots=inside.closest(points)[1],
+        roots=roots,
     )
 
 

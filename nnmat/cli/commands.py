@@ -2,9 +2,11 @@
 
 import gc
 import inspect
+import logging
 import math
 import os
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
@@ -18,6 +20,7 @@ from nnmat.io.options import stress_keywords
 from nnmat.io.output import check_writable, write_csv
 from nnmat.units import MMHG
 
+SILENCE = 4.0  # seconds
 WRITTEN = ("wall.vtu", "table.csv", "groups.csv", "curves.csv")  # into a folder, and readable as an input
 
 
@@ -31,6 +34,19 @@ def _say(message: object, file: TextIO | None = None) -> None:
     if _rank() in (None, "0"):
         encoding = (file or sys.stdout).encoding or "utf-8"
         print(readable(str(message)).encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)
+
+
+class _Progress(logging.Handler):
+    """Shows the next step of the work whenever nothing has been shown for a while."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._started = self._shown = time.monotonic()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (now := time.monotonic()) - self._shown > SILENCE:
+            self._shown = now
+            _say(f"[{now - self._started:.0f} s] {record.getMessage()}")
 
 
 def _read(paths: list[str], options: dict[str, Any], **fixed: Any) -> Any:
@@ -182,6 +198,8 @@ def _in_step(command: str) -> AbstractContextManager[None]:
 def program() -> int:
     """`main`, as a process of its own. The libraries' objects live to its end, so collecting them only costs time."""
     gc.set_threshold(200_000)
+    logging.getLogger("nnmat").addHandler(_Progress())
+    logging.getLogger("nnmat").setLevel(logging.INFO)
     code = main()
     gc.freeze()
     return code

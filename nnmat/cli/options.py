@@ -90,7 +90,6 @@ def parser() -> argparse.ArgumentParser:
     study = command("study", "solve a table of patients, and compare them", "DIR", patients=table)
     study.add_argument("--group", metavar="COLUMN", help="the column of the groups to compare (default group)")
     for sub in stress, study:
-        sub.add_argument("--jobs", type=int, metavar="N", help="scans at a time (default: one for each core)")
         stress_options(sub)
     scan = "a geometry, or a lumen diameter such as 40mm"
     calibrate = command(
@@ -125,4 +124,6 @@ def parser() -> argparse.ArgumentParser:
     verify.add_argument("--material", help="run the cases that take any material on this one")
     verify.add_argument("--quick", action="store_true", help="only the cases that take seconds")
     verify.add_argument("--arch", metavar="FILE", help="a real lumen surface, for the case that needs one")
+    for sub in stress, study, evaluate, verify:
+        sub.add_argument("--jobs", type=int, metavar="N", help="scans, folds or cases at a time (default: one a core)")
     return root

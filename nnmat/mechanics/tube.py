@@ -37,10 +37,8 @@ class Tube(NamedTuple):
     prestretch: float = 1.0
 
     @staticmethod
-    def parse(diameter: Quantity | None, thickness: Quantity | None, prestretch: float) -> "Tube":
+    def parse(diameter: Quantity, thickness: Quantity, prestretch: float) -> "Tube":
         """From the unloaded inner diameter and thickness."""
-        if diameter is None or thickness is None:
-            raise InputError("a tube needs its unloaded inner diameter and its thickness")
         radius = units.parse(diameter, units.LENGTH, "the tube's diameter") / 2
         if not 0.5 <= prestretch <= 4:
             raise InputError(f"--prestretch is {prestretch:g}; it is a ratio of lengths, such as 1.18")

@@ -22,6 +22,7 @@ from nnmat.trainer.evaluate.ceiling import ceiling
 from nnmat.trainer.fit.misfit import Loading, check_fittable
 from nnmat.trainer.fit.prediction import predictive_band, score
 from nnmat.trainer.fit.subject import fit
+from nnmat.workers import side_by_side
 
 LAWS = ("nnmat", "nnmat-refined", "paper", "hgo", "goh", "four-fiber", "four-fiber-prior")
 LEARNED = (*LAWS[:3], "nnmat-affine")  # the last is NNMat without its hidden layer
@@ -240,6 +241,35 @@ def _chosen(laws: str | Sequence[str | Law]) -> dict[str, Law | None]:
     return chosen
 
 
+def _fold(
+    cohort: Tests, fold: list[str], chosen: dict[str, Law | None], parameters: int, seed: int
+) -> tuple[dict[str, dict[str, Outcome]], list[Model], list[tuple[float, float]]]:
+    """Train on all but some subjects, and score those. Also give the class and the penalties' weights, if any."""
+    training, models, weights = cohort[~np.isin(cohort.subject, fold)], [], []
+    with threadpool_limits(1):
+        fitters: dict[str, Callable[[Tests], Any]] = {
+            name: partial(fit, model=nnmat.train(training, law=law) if name.endswith(PRIOR) else law)
+            for name, law in chosen.items()
+            if law
+        }
+        if "nnmat-affine" in chosen:
+            fitters["nnmat-affine"] = nnmat.train(training, parameters=parameters, hidden_layer=False, seed=seed).fit
+        if "paper" in chosen:
+            from nnmat.trainer.train.paper import fit_paper, train_paper
+
+            network, best = train_paper(training, seed)
+            weights.append(best)
+            fitters["paper"] = partial(fit_paper, network)
+        if {"nnmat", "nnmat-refined"} & set(chosen):
+            models.append(model := nnmat.train(training, parameters=parameters, seed=seed))
+            fitters |= {"nnmat": model.fit, "nnmat-refined": partial(model.fit, refine=True)}
+        return (
+            {law: {name: _outcome(fitters[law], cohort[cohort.subject == name]) for name in fold} for law in chosen},
+            models,
+            weights,
+        )
+
+
 def evaluate(
     cohort: Tests,
     *,
@@ -247,9 +277,13 @@ def evaluate(
     test_subjects: str | Sequence[str] | None = None,
     parameters: int = 3,
     seed: int = 0,
+    jobs: int | None = None,
     progress: bool = False,
 ) -> Evaluation:
-    """Score laws over five folds of subjects, or on fixed `test_subjects` after training on the others."""
+    """Score laws over five folds of subjects, or on fixed `test_subjects` after training on the others.
+
+    With the published network, `jobs` folds run at a time: by default one for each core.
+    """
     chosen = _chosen(laws)
     cohort = cohort.for_fitting()
     subjects = cohort.by_subject()
@@ -268,30 +302,13 @@ def evaluate(
         )
 
     result = Evaluation(cohort, folds, seed, {law: {} for law in chosen})
-    steps = len(chosen) * sum(map(len, folds)) + 9 * len(folds) * ("paper" in chosen)
-    with threadpool_limits(1), tqdm(total=steps, desc="evaluating", disable=not progress) as bar:
-        for fold in folds:
-            training = cohort[~np.isin(cohort.subject, fold)]
-            fitters: dict[str, Callable[[Tests], Any]] = {
-                name: partial(fit, model=nnmat.train(training, law=law) if name.endswith(PRIOR) else law)
-                for name, law in chosen.items()
-                if law
-            }
-            if "nnmat-affine" in chosen:
-                fitters["nnmat-affine"] = nnmat.train(
-                    training, parameters=parameters, hidden_layer=False, seed=seed
-                ).fit
-            if "paper" in chosen:
-                from nnmat.trainer.train.paper import fit_paper, train_paper
-
-                network, weights = train_paper(training, seed, bar.update)
-                result.penalty_weights.append(weights)
-                fitters["paper"] = partial(fit_paper, network)
-            if {"nnmat", "nnmat-refined"} & set(chosen):
-                result.models.append(model := nnmat.train(training, parameters=parameters, seed=seed))
-                fitters |= {"nnmat": model.fit, "nnmat-refined": partial(model.fit, refine=True)}
-            for law in chosen:
-                for name in fold:
-                    result.outcomes[law][name] = _outcome(fitters[law], subjects[name])
-                    bar.update()
+    works = [partial(_fold, cohort, fold, chosen, parameters, seed) for fold in folds]
+    # A process takes seconds to load torch, which only the published network's minutes are worth.
+    apart = len(folds) > 1 and "paper" in chosen and jobs != 1
+    ended = ((i, done.result()) for i, done in side_by_side(works, jobs)) if apart else enumerate(w() for w in works)
+    for _, (outcomes, models, weights) in sorted(tqdm(ended, "folds", len(folds), disable=not progress)):
+        result.models.extend(models)
+        result.penalty_weights.extend(weights)
+        for law in chosen:
+            result.outcomes[law] |= outcomes[law]
     return result

@@ -156,14 +156,12 @@ def fit_cohort(
     The measures are those at an equibiaxial Cauchy stress, by default 100 kPa, or `at_pressure` in a `tube` of some
     unloaded inner diameter and thickness, held at an axial `prestretch`. A subject that fails gets its message.
     """
-    if (at_pressure is None and (tube or prestretch != 1)) or (at_pressure is not None and at_stress is not None):
+    if (at_pressure is None) != (tube is None) or (at_stress is not None if tube else prestretch != 1):
         raise InputError("state the load as --at-stress, or as --at-pressure with --tube")
-    if at_pressure is None:
+    if at_pressure is None or tube is None:
         load = StatedLoad(units.parse(DEFAULT_STRESS if at_stress is None else at_stress, units.STRESS, "--at-stress"))
     else:
-        load = StatedLoad(
-            units.parse(at_pressure, units.STRESS, "--at-pressure"), Tube.parse(*tube or (None, None), prestretch)
-        )
+        load = StatedLoad(units.parse(at_pressure, units.STRESS, "--at-pressure"), Tube.parse(*tube, prestretch))
     model, subjects, materials, rows = load_model(model), tests.by_subject(), {}, []
     if len(grouped(list(tests.groups.values()))) > MAX_GROUPS:
         raise InputError(f"{tests.source} has more than {MAX_GROUPS} groups; name another column with --group")

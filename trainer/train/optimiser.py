@@ -144,7 +144,7 @@ def train(
 
     With an expert `law`, learn the cohort's prior over that law's weights instead.
     """
-    if not (law is None or isinstance(law := load_model(law), Law)):
+    if isinstance(expert := None if law is None else load_model(law), Model):
         raise InputError("--law takes an expert law, such as four-fiber, or a Python file")
     if not 2 <= parameters <= 8:
         raise InputError(f"--parameters is {parameters}; it must be from 2 to 8")
@@ -164,8 +164,8 @@ def train(
     blank = Model(ClassNetwork.identity(1), {}, unknown, unknown, unknown, unit, unit, cohort.provenance, ranges)
     # The matrices are small: more threads only add overhead, and would make the rounding vary.
     with threadpool_limits(1):
-        if law:
-            return with_scatter(expert_prior(law, subjects, blank), subjects)
+        if expert:
+            return with_scatter(expert_prior(expert, subjects, blank), subjects)
         weights, inputs, misfits = _optimise(subjects, parameters, seed, hidden_layer, progress)
         offset, scale = input_scale(parameters)
         values, misfit = offset + scale * inputs.numpy(), max(float(misfits.median()), LEAST_MISFIT)

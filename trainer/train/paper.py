@@ -4,7 +4,6 @@ It can be trained, fitted and scored. Having no energy, it cannot be exported or
 """
 
 import itertools
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -91,7 +90,7 @@ def train_network(
     F, cauchy = (torch.tensor(np.array(x)).float() for x in ([t.F for t in rows], [t.cauchy[:, :2] for t in rows]))
     variance, squares = cauchy.var((1, 2), keepdim=True), (F**2).sum(-2)
     low, high = squares.amin(1, keepdim=True), squares.amax(1, keepdim=True)
-    optimiser = torch.optim.Adam(network.parameters(), lr=1e-2)
+    optimiser = torch.optim.Adam(network.parameters(), lr=1e-2, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=epochs, pct_start=0.1)
     for _ in range(epochs):
         batch = torch.randperm(count)[: SEARCH_POINTS if searching else count]
@@ -136,9 +135,7 @@ def fit_paper(network: Network, tests: Tests) -> PaperSubject:
     return PaperSubject(network, min(found, key=lambda result: result[1])[0])
 
 
-def train_paper(
-    cohort: Tests, seed: int, tick: Callable[[], object] = lambda: None
-) -> tuple[Network, tuple[float, float]]:
+def train_paper(cohort: Tests, seed: int) -> tuple[Network, tuple[float, float]]:
     """Choose the penalties' weights on a fifth of these subjects, then train on all of them."""
     if np.isnan(cohort.F).any():
         raise InputError("the published network needs both stretches of every point; leave paper out of --laws")
@@ -153,7 +150,6 @@ def train_paper(
             out = np.isin(tests.protocol, tests.protocols[1::2])
             unseen = tests[out] if out.any() else tests
             scores.append(score(fit_paper(network, tests[~out]).cauchy(unseen.F), unseen.cauchy))
-        tick()
         return float(np.mean(scores))
 
     best = max(itertools.product(GRID, GRID), key=validation)

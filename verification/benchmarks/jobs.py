@@ -14,20 +14,8 @@ def _wall(around: str) -> Any:
     return nnmat.aneurysm(around=int(around), along=int(around) * 3 // 2)
 
 
-def ours(around: str, material: str, output: str = "") -> float:
-    """The reference case with this many cells around: its largest displacement. It writes results, as CalculiX does."""
-    result = nnmat.wall_stress(_wall(around), material, pressure=16.0, imaged_at=0)
-    if output and MPI.COMM_WORLD.rank == 0:
-        fields = (
-            {"displacement_mm": result.solution.displacement},
-            {"cauchy_kPa": result.solution.cauchy.reshape(-1, 9)},
-        )
-        result.wall.write(output, *fields)
-    return float(np.linalg.norm(result.solution.displacement, axis=1).max())
-
-
-def tutorial(around: str, material: str) -> float:
-    """The reference case as dolfinx's tutorials would write it: a mixed element, 20 steps, Newton, MUMPS LU."""
+def plain_dolfinx(around: str, material: str, steps: str, factor: str) -> float:
+    """The reference case as dolfinx's tutorials would write it: a mixed element, Newton's method and MUMPS."""
     import basix.ufl
     import ufl
     from dolfinx import fem
@@ -58,10 +46,10 @@ def tutorial(around: str, material: str) -> float:
     displacements = space.sub(0).collapse()[0]
     constrained = fem.locate_dofs_topological((space.sub(0), displacements), 2, tagged.facets("ends"))
     options = {"snes_linesearch_type": "none", "snes_rtol": 1e-6, "snes_error_if_not_converged": True}
-    options |= {"ksp_type": "preonly", "pc_type": "lu", "pc_factor_mat_solver_type": "mumps"}
+    options |= {"ksp_type": "preonly", "pc_type": factor, "pc_factor_mat_solver_type": "mumps"}
     clamp = fem.dirichletbc(fem.Function(displacements), constrained, space.sub(0))
     problem = NonlinearProblem(residual, state, bcs=[clamp], petsc_options=options, petsc_options_prefix="tutorial_")
-    for pressure.value in np.linspace(0.8, 16, 20):
+    for pressure.value in np.linspace(0, 16, int(steps) + 1)[1:]:
         problem.solve()
     return float(np.linalg.norm(state.sub(0).collapse().x.array.reshape(-1, 3), axis=1).max())
 

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import meshio
 import numpy as np
@@ -15,8 +17,9 @@ from nnmat.meshes.io.geometry import read_source
 from nnmat.meshes.io.source import Selection
 from nnmat.trainer.evaluate.scores import Evaluation
 from nnmat.verification.cases.vessels import REFERENCE_HGO
-from nnmat.verification.references.aneurysms import aneurysm
+from nnmat.verification.references.aneurysms import Aneurysm, aneurysm
 from nnmat.verification.references.sacs import drawn_into, filled_sac
+from nnmat.workers import side_by_side
 
 LEARNED = ("nnmat-refined", "nnmat", "nnmat-affine", "four-fiber-prior", "goh-prior")
 HALF_SIZES = {"arch.vtp": 1.0, "aaa_capped.stl": 0.71, "bifurcation_open.stl": 0.45}  # mm, of each default
@@ -98,52 +101,46 @@ def unloaded(data: Path) -> Iterator[str]:
             yield f"{name}, {material}: p99 {summary['p99_stress_kPa']:.4g} kPa; unloaded shape {summary['unloaded']}"
 
 
-def varied(folder: Path, seeds: Sequence[int]) -> Iterator[str]:
+def _judged(label: str, path: Path, options: dict[str, Any], truth: Aneurysm, slices: float) -> tuple[str, str]:
+    """Whether the result is right, refused or wrong, and a line about it. Anatomy is judged on the outer surface."""
+    start = time.perf_counter()
+    try:
+        result = nnmat.wall_stress(path, **options)
+    except nnmat.NNMatError as error:
+        return "refused", f"{label}: refused, {error}"
+    s = result.summary
+    faults = truth.faults(result.wall, s["max_outer_diameter_mm"], slices)
+    words = (
+        f"p99 {s['p99_stress_kPa']:.0f} kPa, diameter {s['max_outer_diameter_mm'] / truth.diameter - 1:+.1%}, "
+        f"{s['thrombus_volume_ml']:.1f} ml of thrombus, equilibrium error {s['equilibrium_error']:.1%}, "
+        f"{time.perf_counter() - start:.0f} s" + ", shape kept" * result.solution.shape_kept
+    )
+    outcome = "wrong" if faults else "right"
+    return outcome, f"{label}: {outcome}, {'; '.join([words, *faults])}"
+
+
+def _plain(folder: Path, seed: int) -> tuple[str, str]:
+    truth, slices = aneurysm(seed)
+    return _judged(
+        f"{seed} {truth.kind}, {slices:g} mm slices", truth.save(folder / f"{seed}", slices), {}, truth, slices
+    )
+
+
+def _filled(folder: Path, seed: int) -> tuple[str, str]:
+    sac, form, slices = filled_sac(seed)
+    (folder := folder / f"{seed}").mkdir()
+    path, options, volume = sac.save(folder, form, slices)
+    return _judged(
+        f"{seed} {sac.outer.kind}, {form}, {slices:g} mm slices, {volume:.1f} ml", path, options, sac.outer, slices
+    )
+
+
+def varied(folder: Path, seeds: Sequence[int], *, thrombus: bool = False) -> Iterator[str]:
     """Generated aneurysms with default options: each one's outcome, and how many are right, refused or wrong."""
     outcomes = []
-    for seed in seeds:
-        truth, slices = aneurysm(seed)
-        path, start = truth.save(folder / "aneurysm", slices), time.perf_counter()
-        try:
-            result = nnmat.wall_stress(path)
-        except nnmat.NNMatError as error:
-            outcomes.append("refused")
-            words = str(error)
-        else:
-            summary = result.summary
-            words = (
-                f"p99 {summary['p99_stress_kPa']:.0f} kPa, "
-                f"diameter {summary['max_diameter_mm'] / truth.diameter - 1:+.1%}, "
-                f"equilibrium error {summary['equilibrium_error']:.1%}, {time.perf_counter() - start:.0f} s"
-            )
-            faults = truth.faults(result.wall, summary["max_diameter_mm"], slices)
-            outcomes.append("wrong" if faults else "right")
-            words = "; ".join([words + ", shape kept" * result.solution.shape_kept, *faults])
-        yield f"{seed} {truth.kind}, {f'{slices:g} mm slices' if slices else 'surface'}: {outcomes[-1]}, {words}"
-    yield ", ".join(f"{outcomes.count(word)} {word}" for word in ("right", "refused", "wrong"))
-
-
-def with_thrombus(folder: Path, seeds: Sequence[int]) -> Iterator[str]:
-    """Generated aneurysms with thrombus, with default options. The anatomy is judged on the outer surface."""
-    outcomes = []
-    for seed in seeds:
-        sac, form, slices = filled_sac(seed)
-        (path, options, volume), start = sac.save(folder, form, slices), time.perf_counter()
-        try:
-            result = nnmat.wall_stress(path, **options)
-        except nnmat.NNMatError as error:
-            outcomes.append("refused")
-            words = str(error)
-        else:
-            s = result.summary
-            faults = sac.outer.faults(result.wall, s["max_outer_diameter_mm"], slices)
-            outcomes.append("wrong" if faults else "right")
-            words = (
-                f"p99 {s['p99_stress_kPa']:.0f} kPa, {s['thrombus_volume_ml']:.1f} of {volume:.1f} ml, "
-                f"equilibrium error {s['equilibrium_error']:.1%}, {time.perf_counter() - start:.0f} s"
-            )
-            words = "; ".join([words + ", shape kept" * result.solution.shape_kept, *faults])
-        yield f"{seed} {sac.outer.kind}, {form}, {slices:g} mm slices: {outcomes[-1]}, {words}"
+    for _, done in side_by_side([partial(_filled if thrombus else _plain, folder, seed) for seed in seeds], None):
+        outcomes.append(done.result()[0])
+        yield done.result()[1]
     yield ", ".join(f"{outcomes.count(word)} {word}" for word in ("right", "refused", "wrong"))
 
 

@@ -1,4 +1,4 @@
-"""A synthetic sac with eccentric thrombus that tapers to nothing: against a known truth, and against CalculiX."""
+"""A synthetic sac with eccentric thrombus that tapers to nothing: against a known truth, CalculiX and FEBio."""
 
 import tempfile
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ import nnmat
 from nnmat.io.materials import ABDOMINAL_MATERIAL, load_material
 from nnmat.mechanics.response import SLOT
 from nnmat.meshes.cells import length
+from nnmat.verification.cases import vessels
 from nnmat.verification.cases.check import Check, compared, displacements
 from nnmat.verification.cases.imaged import known_truth
 from nnmat.verification.cases.vessels import REFERENCE_HGO, percentiles
@@ -49,3 +50,11 @@ def against_calculix() -> Iterator[Check]:
         (values[counted], wall.areas[counted]) for values in (principal, ours.recovery.stress["principal"])
     )
     yield percentiles(name, reference, theirs, found, 0.02)
+
+
+def against_febio() -> Iterator[Check]:
+    """The same inflation with the default thrombus, which is soft and incompressible."""
+    with tempfile.TemporaryDirectory() as folder:
+        wall = small_sac(Path(folder))
+    c = load_material("thrombus").parameters["c"] * wall.fields["solid_share"]
+    return vessels.against_febio("HGO sac with the default thrombus", wall, c)

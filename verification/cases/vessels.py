@@ -1,4 +1,4 @@
-"""Cases on whole vessels: against CalculiX, NNMat against HGO, locking and MPI."""
+"""Cases on whole vessels: against CalculiX and FEBio, NNMat against HGO, locking and MPI."""
 
 import runpy
 import subprocess
@@ -25,7 +25,7 @@ from nnmat.meshes.wall.solids import solid_wall
 from nnmat.meshes.wall.wall import Wall
 from nnmat.trainer.data.cohorts import biaxial_tests
 from nnmat.verification.cases.check import Check, Plot, compared, displacements, tetrahedra
-from nnmat.verification.references import calculix
+from nnmat.verification.references import calculix, febio
 
 REFERENCE_HGO = "hgo:c10=60kPa,k1=300kPa,k2=10,angle=38"
 PERCENTILES = np.linspace(1, 99, 25)
@@ -66,6 +66,21 @@ def against_calculix(around: int = 64, along: int = 96) -> Iterator[Check]:
         ours = _solve(wall, tissue, pressure=16.0, imaged_at=0, engine=engine)
         yield displacements(f"{name}: displacement (mm)", reference, u, ours.solution.displacement, 0.01)
         yield percentiles(name, reference, theirs, _distribution(ours.recovery), 0.02)
+
+
+def against_febio(
+    name: str = "HGO aneurysm", wall: Wall | None = None, thrombus: np.ndarray | None = None
+) -> Iterator[Check]:
+    """FEBio's three-field hexahedron is our element, so the two must agree closely. By default, the reference case."""
+    material, wall, reference = load_material(REFERENCE_HGO), wall or aneurysm(), "FEBio"
+    stepping = febio.Stepping() if thrombus is None else febio.Stepping(0.05, 0)
+    with tempfile.TemporaryDirectory() as folder:
+        u, stress = febio.run(febio.deck(wall, material.parameters, 16.0, stepping, thrombus), Path(folder))
+    ours, own = _solve(wall, material, pressure=16.0, imaged_at=0), np.unique(wall.cells[wall.in_wall])
+    yield displacements(f"{name}: displacement (mm)", reference, u[own], ours.solution.displacement[own], 0.005)
+    recovery = ours.recovery
+    principal = np.linalg.eigvalsh(recovery.through_wall(stress[:, np.array(SLOT)]))[recovery.counted, 2]
+    yield percentiles(name, reference, (principal, wall.areas[recovery.counted]), _distribution(recovery), 0.005)
 
 
 def exported(material: Material) -> EnergyFunction:

@@ -64,7 +64,8 @@ def deck(
 <Control>
 <analysis>STATIC</analysis><time_steps>{steps}</time_steps><step_size>{1 / steps!r}</step_size>
 <plot_level>PLOT_STEP_FINAL</plot_level><output_level>OUTPUT_FINAL</output_level>
-<time_stepper type="default"><max_retries>9</max_retries><opt_iter>50</opt_iter><dtmin>1e-4</dtmin><dtmax>1</dtmax></time_stepper>
+<time_stepper type="default"><max_retries>9</max_retries><opt_iter>50</opt_iter>
+<dtmin>1e-4</dtmin><dtmax>1</dtmax></time_stepper>
 <solver type="solid"><symmetric_stiffness>symmetric</symmetric_stiffness><linear_solver type="pardiso"/>
 <qn_method type="BFGS"><max_ups>{stepping.updates}</max_ups></qn_method></solver>
 </Control>
@@ -81,7 +82,8 @@ def deck(
 <Loads><surface_load type="pressure" surface="lumen">
 <pressure lc="1">{pressure}</pressure><symmetric_stiffness>1</symmetric_stiffness>
 </surface_load></Loads>
-<LoadData><load_controller id="1" type="loadcurve"><points><pt>0,0</pt><pt>1,1</pt></points></load_controller></LoadData>
+<LoadData><load_controller id="1" type="loadcurve">
+<points><pt>0,0</pt><pt>1,1</pt></points></load_controller></LoadData>
 <Output><logfile>
 <node_data data="ux;uy;uz" file="u.txt"/><element_data data="sx;sy;sz;sxy;sxz;syz" file="stress.txt"/>
 </logfile></Output>

@@ -1,0 +1,186 @@
+"""nnmat's whole command, with its report, against other solvers, its first release, and itself on more cores."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import nnmat
+from nnmat.errors import SolveError
+from nnmat.verification.benchmarks.timing import CLI, DATA, JOB, Run, agree, best, run, show, timed
+from nnmat.verification.cases.vessels import REFERENCE_HGO, hgo_twins
+from nnmat.verification.references import calculix, febio
+
+PRESSURE = 16.0
+RELEASE = "24e6ad7"
+STEPPINGS = [febio.Stepping(0.2, 10), febio.Stepping(0.25, 6), febio.Stepping(0.2, 25)]
+SMALL, MIDDLE, LARGE = 64, 128, 204  # cells around: 55,872, 222,336 and 563,652 unknowns
+
+
+def _wall(around: int) -> nnmat.Wall:
+    return nnmat.aneurysm(around=around, along=around * 3 // 2)
+
+
+def _ours(around: int, folder: Path, ranks: int = 1, times: int = 1) -> tuple[Run, float]:
+    """The reference case from a VTU file to its report, and its largest displacement. Memory is the largest rank's."""
+    _wall(around).write(file := folder / "reference.vtu")
+    options = "--material", REFERENCE_HGO, "--pressure", f"{PRESSURE}kPa", "--imaged-at", 0, "-o", folder / "out"
+    launcher = [calculix.program("mpiexec"), "-n", ranks] * (ranks > 1)
+    timing = best(*launcher, *CLI, "stress", file, *options, times=times)
+    return timing, json.loads((folder / "out/summary.json").read_text())["max_displacement_mm"]
+
+
+def _febio(around: int, folder: Path, steppings: list[febio.Stepping]) -> tuple[Run, float, febio.Stepping]:
+    """FEBio at the fastest of some settings, and its largest displacement."""
+    found = []
+    for stepping in steppings:
+        (folder / "job.feb").write_text(
+            febio.deck(_wall(around), nnmat.load_material(REFERENCE_HGO).parameters, PRESSURE, stepping)
+        )
+        timing = run(febio.PROGRAM, "job.feb", cwd=folder, check=False)
+        with suppress(SolveError):
+            found.append((timing, float(np.linalg.norm(febio.results(folder)[0], axis=1).max()), stepping))
+    if not found:
+        raise SolveError("FEBio did not converge")
+    return min(found)
+
+
+def against_febio(folder: Path) -> None:
+    """The fastest peer, on the reference case and on ten times its unknowns."""
+    if not febio.available():
+        print(f"FEBio: skipped, as {febio.PROGRAM} is not on the PATH")
+        return
+    steppings = STEPPINGS
+    for name, around, target in ("Reference case", SMALL, 6), ("Ten times its unknowns", LARGE, 10):
+        ours, displacement = _ours(around, folder, times=4 if around == SMALL else 1)
+        theirs, expected, *steppings = _febio(around, folder, steppings)
+        detail = f"{ours}; {theirs}, {steppings[0]}"
+        show(f"{name}: times faster than FEBio", theirs.seconds / ours.seconds, detail, least=target)
+        show("  peak memory over FEBio's", ours.memory / theirs.memory, most=1 if around == LARGE else 0)
+        agree("FEBio", displacement, expected, 0.002)
+
+
+def _fastest_calculix(wall: Any, folder: Path) -> tuple[Run, float, int]:
+    """CalculiX in the fewest equal increments that converge, with its largest displacement and their number."""
+    for increments in (3, 4, 5, 7, 10, 20, 40):
+        step = np.ceil(1e6 / increments) / 1e6
+        (folder / "job.inp").write_text(
+            calculix.deck(wall, nnmat.load_material(REFERENCE_HGO).parameters, PRESSURE, "C3D8", step)
+        )
+        timing = run(calculix.program("ccx"), "job", cwd=folder, check=False)
+        try:
+            return timing, float(np.linalg.norm(calculix.results(folder)[0], axis=1).max()), increments
+        except SolveError:
+            continue
+    raise SolveError("CalculiX did not converge in 40 increments")
+
+
+def against_others(folder: Path) -> None:
+    """The reference case against CalculiX, and against plain dolfinx with its best steps and solver."""
+    ours, displacement = _ours(SMALL, folder, times=3)
+    theirs, expected, increments = _fastest_calculix(_wall(SMALL), folder)
+    show(
+        "Reference case: times faster than CalculiX",
+        theirs.seconds / ours.seconds,
+        f"{ours}; {theirs}, {increments} increments",
+    )
+    agree("CalculiX, whose C3D8 locks a little", displacement, expected, 0.05)
+    run(*JOB, "plain_dolfinx", 8, REFERENCE_HGO, 4, "lu", check=False)  # compiles its forms
+    runs = {
+        s: run(*JOB, "plain_dolfinx", SMALL, REFERENCE_HGO, *s, check=False)
+        for s in product((2, 3), ("lu", "cholesky"))
+    }
+    theirs, setting = min((timing, setting) for setting, timing in runs.items() if timing.last_line)
+    show("Reference case: times faster than plain dolfinx", theirs.seconds / ours.seconds, f"{theirs}, {setting}")
+    agree("plain dolfinx", displacement, float(theirs.last_line), 0.001)
+
+
+def against_release(folder: Path) -> None:
+    """Real vessels against the first release, which is taken from this checkout's history."""
+    root = Path(nnmat.__file__).parents[1]
+    archive = subprocess.run(["git", "-C", root, "archive", "-o", folder / "old.tar", RELEASE], capture_output=True)
+    if archive.returncode:
+        print(f"release: skipped, as this is no git checkout with commit {RELEASE}")
+        return
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "-t",
+        folder / "old",
+        folder / "old.tar",
+    )
+    old = "env", f"PYTHONPATH={folder / 'old'}", sys.executable, folder / "old/bin/nnmat"
+    for name, target in ("arch.vtp", 1.5), ("arch_mask.nii.gz", 3), ("arch_wall_tets.vtu", 3):
+        arguments, times = ("stress", DATA / "geometry" / name, "-o", folder / "out"), 3 if name == "arch.vtp" else 1
+        theirs, ours = best(*old, *arguments, times=times), best(*CLI, *arguments, times=times)
+        show(
+            f"{name}: times faster than commit {RELEASE}",
+            theirs.seconds / ours.seconds,
+            f"{ours}; {theirs}",
+            least=target,
+        )
+
+
+def laws(folder: Path) -> None:
+    """NNMat against HGO, and the compiled tangent against UFL's."""
+    seconds = []
+    answers = []
+    solve = partial(nnmat.wall_stress, nnmat.aneurysm(), pressure=PRESSURE, imaged_at=0)
+    for material in hgo_twins():
+        material.save(path := folder / f"{material.law.name}.json")
+        answers.append(float(np.linalg.norm(solve(path).solution.displacement, axis=1).max()))
+        seconds.append(min(timed(solve, path) for _ in range(5)))
+    show(
+        "Solve with NNMat over solve with HGO",
+        seconds[1] / seconds[0],
+        f"{seconds[1]:.3g} s, {seconds[0]:.3g} s",
+        most=1.1,
+    )
+    agree("HGO", answers[1], answers[0], 0.02)
+    kernel, ufl = (float(run(*JOB, "assembly", path, how).last_line) for how in ("kernel", "ufl"))
+    show(
+        "Tangent assembly: times faster than ufl.derivative twice",
+        ufl / kernel,
+        f"{kernel:.3g} and {ufl:.3g} us a cell",
+    )
+    jobs = (path, "naive", "mouse-aorta")
+    cold, naive, again = (float(run(*JOB, "compilation", job, XDG_CACHE_HOME=str(folder)).last_line) for job in jobs)
+    show("First compilation over the naive 1 x 16 network's", cold / naive, f"{cold:.3g} s, {naive:.3g} s")
+    show("  seconds for another subject, from the cache", again)
+
+
+def ranks(folder: Path) -> None:
+    """The speed of two ranks, and the memory of four."""
+    (one, expected), (two, displacement) = (_ours(MIDDLE, folder, count, times=2) for count in (1, 2))
+    show("222,336 unknowns: 2 ranks, times faster than 1", one.seconds / two.seconds, f"{two}; {one}", least=1.7)
+    agree("1 rank", displacement, expected, 1e-6)
+    one, four = (_ours(LARGE, folder, count)[0] for count in (1, 4))
+    show(
+        "563,652 unknowns: memory of the largest of 4 ranks, over 1 rank's",
+        four.memory / one.memory,
+        f"{four}; {one}",
+        most=0.45,
+    )
+
+
+def study(folder: Path) -> None:
+    """Thirty synthetic patients on two cores and on one."""
+    table, cores = nnmat.synthetic_study(folder, 30, seed=1), sorted(os.sched_getaffinity(0))
+    two, one = (
+        run("taskset", "-c", ",".join(map(str, cores[:count])), *CLI, "study", table, "-o", folder / f"{count}")
+        for count in (2, 1)
+    )
+    show("A study of 30 patients: 2 cores, times faster than 1", one.seconds / two.seconds, f"{two}; {one}", least=1.8)
+    if (folder / "1/table.csv").read_text() != (folder / "2/table.csv").read_text():
+        raise SolveError("the two tables differ")

@@ -1,0 +1,91 @@
+"""Every command, as a process and as a call, on a small and a ten times larger input."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import meshio
+import numpy as np
+
+import nnmat
+from nnmat.io.materials import DEFAULT_MATERIAL
+from nnmat.verification.benchmarks.timing import CLI, DATA, best, run, show, timed
+
+
+def _both(title: str, call: Callable[[], Any], *arguments: Any) -> None:
+    show(f"{title} (s)", run(*CLI, *arguments).seconds, f"{timed(call):.3g} s in Python")
+
+
+def learning(folder: Path) -> None:
+    """Training and fitting against the published network and a SciPy fit."""
+    from threadpoolctl import threadpool_limits
+
+    from nnmat.trainer.train.paper import train_network
+
+    cohort = nnmat.read_tests(DATA / "biaxial/mouse_aorta.csv")
+    subjects = list(cohort.by_subject().values())
+    model = nnmat.train(cohort)
+    with threadpool_limits(1):
+        ours = timed(lambda: nnmat.train(cohort))
+        paper = timed(lambda: train_network(subjects, (0.1, 0.1), 0))
+        show(
+            "Training: times faster than the published network, without its search",
+            paper / ours,
+            f"{ours:.3g} s, {paper:.3g} s",
+        )
+        ours, expert = (np.mean([timed(nnmat.fit, t, m) for t in subjects]) for m in (model, "four-fiber"))
+        show(
+            "Fitting: times faster than four-fibre by SciPy from 8 starts",
+            expert / ours,
+            f"{ours:.3g} s, {expert:.3g} s",
+        )
+        few, many = (timed(nnmat.train, c) for c in map(nnmat.synthetic_cohort, (63, 630)))
+        show("Training on 630 over 63 synthetic subjects", many / few, f"{many:.3g} s, {few:.3g} s")
+
+
+def tissue_commands(folder: Path) -> None:
+    """On synthetic cohorts."""
+    show("import nnmat (s)", best(sys.executable, "-c", "import nnmat").seconds)
+    show("nnmat --help (s)", best(*CLI, "--help").seconds)
+    name, table, out = DEFAULT_MATERIAL, folder / "cohort.csv", folder / "out"
+    nnmat.train(nnmat.synthetic_cohort(3))  # loads torch
+    for count in 8, 80:
+        nnmat.synthetic_cohort(count, seed=count).write(table)
+        tests = nnmat.read_tests(table)
+        one, laws = tests.subjects[0], "nnmat,four-fiber-prior"
+        for title, call, line in (
+            ("train", partial(nnmat.train, tests), f"train {table} -o {out}.json"),
+            (
+                "fit one",
+                partial(nnmat.fit, tests, name, subject=one),
+                f"fit {table} --model {name} --subject {one} -o {out}.json",
+            ),
+            ("fit all", partial(nnmat.fit_cohort, tests, name), f"fit {table} --model {name} -o {out}"),
+            ("predict", partial(nnmat.predict, name, tests), f"predict {name} {table} -o {out}.csv"),
+            (f"evaluate {laws}", partial(nnmat.evaluate, tests, laws=laws), f"evaluate {table} --laws {laws} -o {out}"),
+        ):
+            _both(f"{title}, {count} subjects", call, *line.split())
+    _both(
+        "export", partial(nnmat.export, name, f"{out}.f", to="umat"), "export", name, "--to", "umat", "-o", f"{out}.f"
+    )
+    curve = partial(nnmat.load_material(name).pressure_diameter, range(41), inner_diameter=24, thickness=2)
+    _both("inflate", curve, "inflate", name, "--tube", "24mm", "2mm", "-o", f"{out}.csv")
+
+
+def vessel_commands(folder: Path) -> None:
+    """On one synthetic aneurysm, saved with 50,000 and with 500,000 triangles."""
+    path, out = folder / "lumen.stl", folder / "out"
+    for around in 130, 410:
+        lumen = nnmat.aneurysm(bulge=10, bend=60, around=around, along=around * 3 // 2, layers=1).lumen_surface()
+        meshio.write(path, meshio.Mesh(lumen.points, [("triangle", lumen.triangles)]), binary=True)
+        size = f"{len(lumen.triangles):,} triangles"
+        _both(f"mesh, {size}", partial(nnmat.mesh, path), "mesh", path, "-o", f"{out}.vtu")
+        _both(f"stress, {size}", lambda: nnmat.wall_stress(path).write(out), "stress", path, "-o", out)
+    wall = f"{out}.vtu"
+    for pressures in 3, 30:
+        sweep = [f"{mmHg:.0f}mmHg" for mmHg in np.linspace(90, 300, pressures)]
+        call = partial(nnmat.wall_stress, wall, sweep=sweep)
+        _both(f"stress --sweep, {pressures} pressures", call, "stress", wall, "--sweep", *sweep, "-o", out)
+    _both("job", partial(nnmat.write_job, wall, f"{out}.inp"), "job", wall, "-o", f"{out}.inp")
