@@ -44,7 +44,7 @@ problem = NonlinearProblem(
     petsc_options=options | {"snes_error_if_not_converged": True},
     petsc_options_prefix="arch_",
 )
-for mmHg in 90, 105, 120:
+for mmHg in 90, 100, 110, 120:
     pressure.value = 0.133322 * mmHg
     problem.solve()
 

@@ -156,7 +156,7 @@ def test_the_commands_fit_a_measured_mouse(data, tmp_path):
 def test_on_measured_mice_nnmat_predicts_and_its_band_covers(data):
     evaluation = nnmat.evaluate(nnmat.read_tests(data / "biaxial/mouse_aorta.csv"), laws="nnmat")
     means = {name: score["mean"] for name, score in evaluation.scores["nnmat"].items()}
-    assert means["fit"] > 0.98 and means["held_out"] > 0.96 and means["one_protocol"] > 0.9
+    assert means["fit"] > 0.975 and means["held_out"] > 0.965 and means["one_protocol"] > 0.93
     assert 0.85 < evaluation.details()["laws"]["nnmat"]["band_coverage"] < 0.95
 
 

@@ -43,7 +43,7 @@ def test_any_arithmetic_is_differentiated_as_torch_does_it(saved, deformations, 
     found = material.response(deformations[0])
     assert found.stress == pytest.approx(torch.autograd.functional.jacobian(energy, F).numpy(), rel=1e-9)
     assert found.tangent == pytest.approx(torch.autograd.functional.hessian(energy, F).numpy(), rel=1e-9, abs=1e-9)
-    umat, (props, _) = compiled(material, tmp_path)
+    umat, (props, *_) = compiled(material, tmp_path)
     assert umat(deformations[0], props)[1] == pytest.approx(voigt(original.response(F, bulk_modulus=5e4).cauchy))
     nnmat.export(material, tmp_path / "law.py", to="ufl")
     exported = runpy.run_path(tmp_path / "law.py")["strain_energy"](ufl.as_matrix(F.tolist()), (1, 0, 0), (0, 1, 0))
@@ -89,6 +89,6 @@ def test_a_python_file_is_no_material(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_shipped_law_is_still_saved_as_version_1(material, tmp_path):
+def test_an_expert_law_is_still_saved_as_version_1(material, tmp_path):
     material.save(tmp_path / "m.json")
-    assert json.loads((tmp_path / "m.json").read_text())["version"] == 1
+    assert json.loads((tmp_path / "m.json").read_text())["version"] == 1 + (material.law.name == "nnmat")

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from mpi4py import MPI
 
 import nnmat
 from nnmat.fem_plugin.model.body import Load
+from nnmat.fem_plugin.prestress import inflation
 from nnmat.laws.material import orthonormal_axes
 from nnmat.meshes import cells as topology
 from nnmat.meshes.io.domain import dolfinx_mesh
@@ -92,7 +94,8 @@ def test_the_tangent_matches_differences_on_distorted_cells(kind, material):
         assert product.array == pytest.approx((ahead - behind).ravel() / 2e-7, abs=1e-6 * np.abs(product.array).max())
 
 
-def test_a_load_too_large_for_one_step_is_reached_in_several():
+def test_a_load_too_large_for_one_step_is_reached_in_several(monkeypatch):
+    monkeypatch.setattr(inflation, "laplace_strain", lambda *_, **__: None)  # that guess would reach it in one
     wall = nnmat.aneurysm(around=32, along=48, thickness=0.5)
     result = nnmat.wall_stress(wall, "goh:c10=4kPa,k1=1000kPa,k2=500,angle=45,kappa=0.2", imaged_at=0)
     shares = [share for share, _ in result.solution.history]
@@ -125,7 +128,11 @@ def test_rival_and_killed_runs_do_not_spoil_the_cache(tmp_path):
     assert first == second > 0
 
 
-def test_a_large_wall_on_two_ranks_gives_the_reference_displacement():
+def test_a_large_wall_on_two_ranks_gives_the_reference_displacement(tmp_path):
     """Past 100,000 unknowns the factor is ordered in parallel and compressed. Tutorial dolfinx gives 2.420 mm."""
-    job = [program("mpiexec"), "-n", "2", sys.executable, "-m", "nnmat.verification.benchmarks.jobs", "ours", "88", HGO]
-    assert float(subprocess.check_output(job, timeout=300)) == pytest.approx(2.420, rel=2e-3)
+    nnmat.aneurysm(around=88, along=132).write(wall := tmp_path / "wall.vtu")
+    options = "--material", HGO, "--pressure", "16kPa", "--imaged-at", "0", "-o", tmp_path / "out"
+    subprocess.run([program("mpiexec"), "-n", "2", program("nnmat"), "stress", wall, *options], check=True, timeout=300)
+    assert json.loads((tmp_path / "out/summary.json").read_text())["max_displacement_mm"] == pytest.approx(
+        2.420, rel=2e-3
+    )

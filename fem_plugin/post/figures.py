@@ -48,7 +48,7 @@ def views(fields: WallFields, name: str = "principal") -> Plot:
     for side, (axis, way) in zip(SIDES, EYES.items()):
         eye = np.array(way) * (-1 if file.endswith((".nii", ".nii.gz")) else 1)
         patches, frame = seen(fields, rgb, eye)
-        notes = [Note(x, y, str(i)) for i, (x, y) in enumerate(fields.ends @ frame, 1)]
+        notes = [Note(x, y, str(i)) for i, (x, y) in enumerate((fields.ends @ frame).tolist(), 1)]
         notes += [Note(float(frame[:, 0] @ peak), float(peak[2]), "peak", ring=True)] * bool(normal @ eye > 0)
         panels.append(Panel([patches, *notes], title=side if file.endswith(MASKS) else f"From {axis}", bare=True))
     # One magnification for all four.

@@ -98,6 +98,8 @@ class Solver:
             volumetric = body.volumetric_stress(state.forces)
             residual = body.residual(state.forces, volumetric)
             exact = self._error(state, residual)
+            if not np.isfinite(exact):
+                return None
             error = 1.0 if moving else self._error(state, mixed)
             if errors:
                 self.history.append((share, exact))

@@ -60,7 +60,7 @@ def _refuse_crossings(surface: Surface) -> None:
     step = 1 + len(surface.edges) // MOST_EDGES
     edges = surface.edges[::step]
     start, stop = np.moveaxis(surface.points[edges], 1, 0)
-    triangle, share = surface.cast(start + 0.001 * (stop - start), stop - start)
+    triangle, share = surface.cast(start + 0.001 * (stop - start), stop - start, exact=True)
     hits = np.flatnonzero(share < 0.998)
     hits = hits[~(surface.triangles[triangle[hits], :, None] == edges[hits, None]).any((1, 2))]
     if len(hits) >= 8:

@@ -127,9 +127,15 @@ class Surface:
         weights = cells.length(np.cross(arms[:, [1, 2, 0]], arms[:, [2, 0, 1]])) + 1e-300
         return np.einsum("pc,pc...->p...", weights / weights.sum(1, keepdims=True), values[self.triangles[triangle]])
 
-    def cast(self, origins: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def cast(
+        self, origins: np.ndarray, directions: np.ndarray, *, exact: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each ray's first triangle and its distance, in lengths of the direction; -1 and infinity for a miss."""
-        # Embree builds its tree twenty times faster than igl's own. It works in single precision, so about the centre.
+        if exact:
+            arrays = self.points, self.triangles, np.ascontiguousarray(origins), np.ascontiguousarray(directions)
+            triangle, distance, _ = self._tree.intersect_ray_first(*arrays)
+            return triangle, np.where(triangle >= 0, distance, np.inf)
+        # Embree builds its tree twenty times faster. Its single precision will do for rays that do not graze the wall.
         tracer, centre = embree.EmbreeIntersector(), self.points.mean(0)
         tracer.init(self.points - centre, self.triangles)
         rays = (np.ascontiguousarray(x, np.float32) for x in (origins - centre, directions))
