@@ -21,6 +21,7 @@ from nnmat.fem_plugin.solver.linear import LinearSystem
 from nnmat.laws.law import Law
 from nnmat.laws.material import BULK_MODULUS
 from nnmat.mechanics.response import SLOT
+from nnmat.meshes.cells import unit
 
 CHUNK = 256  # cells at a time: their matrices then stay in the processor's cache
 
@@ -186,3 +187,9 @@ class Body:
         volumes = forces.cells.volumes[:, :, None, None]
         cauchy = moments[:, np.array(SLOT)] / volumes[:, 1] + self.volumetric_stress(forces)[:, None, None] * np.eye(3)
         return cauchy, moments[:, 6:].reshape(-1, 3, 3) / volumes[:, 0]
+
+    def radial_deviator(self, forces: Forces) -> np.ndarray:
+        """Each cell's normal stress across the wall, less its mean stress."""
+        cauchy, F = self.fields(forces)
+        normal = unit(F[..., 2])
+        return np.einsum("ci,cij,cj->c", normal, cauchy, normal) - self.volumetric_stress(forces)

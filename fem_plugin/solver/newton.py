@@ -126,7 +126,14 @@ class Solver:
             slope = np.inf if moving else max(abs(self._work(step, r)) for r in (residual, mixed))
             if (trial := self._searched(state, step, change, slope)) is None:
                 return None
-            (state, mixed), tangent_load = trial, load
+            before, (state, mixed) = state, trial
+            if tangent_load.pressure not in (0, load.pressure):
+                # Tissue stiffens over a step of load, which the linear guess of p misses. The wall would seem
+                # squeezed across its thickness, and its next tangent could be indefinite for that reason alone.
+                across = (before.p + body.radial_deviator(before.forces)) * load.pressure / tangent_load.pressure
+                state = state._replace(p=across - body.radial_deviator(state.forces))
+                mixed = body.residual(state.forces, state.p)
+            tangent_load = load
             errors.append(error)
         return None
 
