@@ -35,6 +35,8 @@ Tissue = MaterialLike | EnergyFunction | ModuleType
 Materials = Tissue | Sequence[tuple[Quantity, Tissue]]
 """One material, or (share of the thickness, material) for each layer from the lumen outward."""
 
+AGES = (20, 95)  # years, for which a stiffness is published
+
 
 class StressOptions(MeshOptions, total=False):
     """The keywords of `nnmat.wall_stress`, which describes them."""
@@ -115,6 +117,7 @@ class StressSettings:
     patient: Patient | None
     by_default: bool
     """Whether the wall's material was left to nnmat."""
+    age: float | None
     mesh: MeshSettings
     mesh_options: list[str]
     inlet: np.ndarray | None
@@ -127,19 +130,18 @@ class StressSettings:
         return interfaces(self.layers)
 
     def for_wall(self, wall: Wall) -> "StressSettings":
-        """With the defaults that thrombus brings."""
-        if not wall.thrombus:
-            if self.loading.porous:
-                raise InputError("--porous-thrombus needs thrombus; give it with --thrombus or --outer")
-            return self
+        """With the default material that thrombus or an age brings."""
+        if self.loading.porous and not wall.thrombus:
+            raise InputError("--porous-thrombus needs thrombus; give it with --thrombus or --outer")
         layers = self.layers
-        if self.by_default:
-            aged = getattr(layers[0][1], "notes", None)
-            notes = ["--age does not enter: no published stiffness of abdominal aneurysms by age was found."] * bool(
-                aged
-            )
-            layers = [(1.0, replace(load_material(ABDOMINAL_MATERIAL), notes=notes))]
-        return replace(self, layers=layers, patient=self.patient or Patient())
+        if wall.thrombus and self.by_default:
+            note = "--age does not enter: no published stiffness of abdominal aneurysms by age was found."
+            layers = [(1.0, replace(load_material(ABDOMINAL_MATERIAL), notes=[note] if self.age else []))]
+        elif self.age:
+            from nnmat.fem_plugin.studies.calibration import at_age  # SciPy's optimisers are slow to load
+
+            layers = [(1.0, at_age(self.age))]
+        return replace(self, layers=layers, patient=self.patient or (Patient() if wall.thrombus else None))
 
     @staticmethod
     def parse(material: Materials | None, **options: Unpack[StressOptions]) -> "StressSettings":
@@ -185,9 +187,8 @@ class StressSettings:
         if (age := left.pop("age", None)) is not None:
             if not (by_default or material == DEFAULT_MATERIAL):
                 raise InputError(f"--age moves {DEFAULT_MATERIAL}; another material has a stiffness of its own")
-            from nnmat.fem_plugin.studies.calibration import at_age  # SciPy's optimisers are slow to load
-
-            material = at_age(age)
+            if not AGES[0] <= age <= AGES[1]:
+                raise InputError(f"--age is {age:g}; published values reach from {AGES[0]} to {AGES[1]} years")
         material = DEFAULT_MATERIAL if material is None else material
         inclusions = {name: _loaded(left.pop(f"{name}_material", name)) for name in ("thrombus", "calcification")}
         known_patient = any(left.get(name) is not None for name in ("sex", "family_history", "normal_diameter"))
@@ -234,6 +235,7 @@ class StressSettings:
             inclusions,
             patient if known_patient else None,
             by_default,
+            age,
             mesh,
             mesh_options,
             None if inlet is None else point(inlet, "--inlet"),

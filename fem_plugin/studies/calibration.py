@@ -37,7 +37,6 @@ BLOOD_DENSITY = 1060.0  # kg/m^3
 # The ascending aorta by MRI: 6.2e-3 per mmHg at 32 years, and 1.8e-3 less a decade. A straight line would reach zero
 # at 66, so the fall is taken as exponential, with that slope at first. The spread within an age is our own choice.
 DISTENSIBILITY_AT_32, STIFFENING, AGE_SPREAD = 6.2e-3, 0.18 / 6.2, 0.4
-AGES = (20, 95)
 
 
 @dataclass(frozen=True)
@@ -139,8 +138,6 @@ def _with_own_range(material: Material, typical: Material) -> Material:
 
 def at_age(age: float) -> Material:
     """The default material with the published distensibility of an age, and with the spread among people of it."""
-    if not AGES[0] <= age <= AGES[1]:
-        raise InputError(f"--age is {age:g}; published values reach from {AGES[0]} to {AGES[1]} years")
     per_mmHg = DISTENSIBILITY_AT_32 * np.exp(-STIFFENING * (age - 32))
     change = 30 * (np.sqrt(1 + 40 * per_mmHg) - 1)
     centre, spread = (

@@ -104,11 +104,14 @@ def rising_root(function: Callable[[np.ndarray], np.ndarray], start: np.ndarray,
     A function that overflows counts as positive.
     """
     low, high = start - reach, start + reach
-    for _ in range(48):
+    for _ in range(24):  # to the root of the rounding error, and a chord does the rest
         middle = (low + high) / 2
         below = function(middle) < 0
         low, high = np.where(below, middle, low), np.where(below, high, middle)
-    return np.where(abs(low - start) < 0.999 * reach, low, np.nan)
+    under, over = function(low), function(high)
+    with np.errstate(all="ignore"):
+        root = low + (high - low) * np.clip(np.nan_to_num(under / (under - over)), 0, 1)
+    return np.where(abs(low - start) < 0.999 * reach, root, np.nan)
 
 
 def _bisected(law: Law, weights: np.ndarray, cauchy: np.ndarray, strain: np.ndarray, free: np.ndarray) -> np.ndarray:
