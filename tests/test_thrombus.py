@@ -174,3 +174,11 @@ def test_the_classes_have_the_published_distensibility():
 def test_a_distensibility_or_a_pulse_wave_velocity_calibrates(given):
     material = nnmat.calibrate("25mm", None, "human-aorta-synthetic", pressures=("80 mmHg", "120 mmHg"), **given)
     assert distensibility(25, material) == pytest.approx(1.4e-3, rel=0.05)
+
+
+def test_a_stray_piece_of_the_lumen_inside_thrombus_is_mentioned(tmp_path):
+    def with_an_island(x, y, z):
+        return labels(x, y, z) - (np.sqrt((x - 18) ** 2 + y**2 + z**2) < 3)
+
+    wall = nnmat.mesh(mask(tmp_path / "island.nrrd", with_an_island, *BOX), label=1, thrombus=2, size=4)
+    assert any(note.startswith("In the lumen: left out stray pieces") for note in wall.notes)

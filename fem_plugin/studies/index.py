@@ -4,43 +4,28 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import numpy as np
 
-from nnmat.errors import InputError, listed, readable
+from nnmat.errors import InputError, listed
 from nnmat.fem_plugin.post.fields import CRITERIA, WallFields, label
 from nnmat.fem_plugin.post.figures import painted, seen
 from nnmat.fem_plugin.post.files import remove_figures
 from nnmat.fem_plugin.studies.follow_up import GROWTH, aligned, on_one_map, shared_volumes
-from nnmat.fem_plugin.studies.patients import Scan
+from nnmat.fem_plugin.studies.rows import Outcome, table_rows
 from nnmat.io import page
 from nnmat.io.groups import HEADER, compared, group_section, grouped, strip_plot
 from nnmat.io.output import write_rows
 from nnmat.io.plots import COLOURS, Line, Panel, Plot, Scale, round_ticks
 from nnmat.io.svg import picture
 from nnmat.laws.material import SYNTHETIC
-from nnmat.units import MMHG
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FILES = ("table.csv", "groups.csv", "growth.csv", "index.html")
-HEADLINES = (
-    "p99_stress_kPa",
-    "peak_stress_kPa",
-    "median_stress_kPa",
-    "max_diameter_mm",
-    "max_outer_diameter_mm",
-    "sac_volume_ml",
-    "thrombus_volume_ml",
-    "max_displacement_mm",
-    "distensibility_per_mmHg",
-    "share_beyond_data",
-    "equilibrium_error",
-    "synthetic_material",
-)
 # What the index shows and compares.
 SHOWN = {
     "p99_stress_kPa": "99th-percentile stress (kPa)",
@@ -51,21 +36,6 @@ SHOWN = {
 }
 RATES = dict(zip(GROWTH, ("Diameter (mm a year)", "Volume (ml a year)", "Stress (kPa a year)")))
 THUMBNAIL = 128  # dots
-
-
-class Outcome(NamedTuple):
-    """A scan's summary, or None if it failed. It was `kept` if an earlier run solved it."""
-
-    scan: Scan
-    folder: Path
-    summary: dict[str, Any] | None
-    message: str
-    kept: bool
-
-    @property
-    def fields(self) -> WallFields:
-        """Those of its folder."""
-        return WallFields.load(self.folder / "surface.npz")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,49 +56,6 @@ class Study:
         if name not in self.plots:
             raise InputError(f'no figure "{name}"; there are {", ".join(self.plots) or "none"}')
         return self.plots[name].figure()
-
-
-def _results(summary: dict[str, Any]) -> dict[str, Any]:
-    """The inputs as they were used, and the results."""
-    row = {
-        "used_pressure_mmHg": summary["pressure_kPa"] / MMHG,
-        "used_imaged_at_mmHg": summary["imaged_at_kPa"] / MMHG,
-        "used_thickness_mm": summary["mesh"]["median_thickness_mm"],
-        "used_material": "; ".join(f"{name}: {one['source']}" for name, one in summary["materials"].items()),
-        "used_ends": summary["ends"],
-        **{name: summary[name] for name in HEADLINES},
-        "p99_strain": summary["strain"]["p99"],
-        **{f"peak_{name}": value for name, value in summary["peak_coordinates"].items()},
-        "shape_kept": bool(summary["outside_support"] and summary["outside_support"]["shape_kept"]),
-    }
-    row |= {f"{level}_{name}": summary[name][level] for name in CRITERIA if summary[name] for level in ("p99", "peak")}
-    for name, found in (summary["uncertainty"] or {"intervals": {}})["intervals"].items():
-        row |= {f"{name}_{side}": found[side] for side in ("low", "high")}
-    for name, found in (summary["sweep"] or {"failure_pressure_mmHg": {}})["failure_pressure_mmHg"].items():
-        row[f"failure_pressure_{name}_mmHg"] = found["p99"]
-    for name, found in summary["segments"].items():
-        if not name.startswith("branch to end"):  # the ends' numbers mean something else in each patient
-            row |= {f"{name}: {level}_stress_kPa": found["principal_kPa"][level] for level in ("median", "p99")}
-    return row
-
-
-def _rows(outcomes: Sequence[Outcome], rates: dict[str, dict[str, Any]], kept: str) -> list[dict[str, Any]]:
-    found = []
-    for scan, folder, summary, _, was_kept in outcomes:
-        status = "failed" if summary is None else kept if was_kept else "solved"
-        growth = {name: value for name, value in rates.get(scan.patient.casefold(), {}).items() if name in GROWTH}
-        found.append(
-            {"folder": readable(folder.name), "status": status, **(_results(summary) if summary else {}), **growth}
-        )
-    ours = dict.fromkeys([*(name for row in found for name in row), *HEADLINES, "message"])
-    theirs = dict.fromkeys(name for one in outcomes for name in one.scan.cells)
-    return [
-        {name + " (given)" * (name in ours): one.scan.cells.get(name, "") for name in theirs}
-        | ours
-        | row
-        | {"message": one.message}
-        for one, row in zip(outcomes, found)
-    ]
 
 
 def _followed(series: list[Outcome], figures: Path) -> tuple[dict[str, Any], page.Block]:
@@ -227,7 +154,7 @@ def summarised(
     ]
     followed = [_followed([outcomes[i] for i in scans], folder / "figures") for scans in series if len(scans) > 1]
     growth = [rates for rates, _ in followed if rates]
-    rows = _rows(outcomes, {rates["patient"].casefold(): rates for rates in growth}, kept)
+    rows = table_rows(outcomes, {rates["patient"].casefold(): rates for rates in growth}, kept)
     labels = [one.scan.cells[group] if group else "" for one in outcomes]
     firsts = {scans[0] for scans in series}
     groups = {name: sorted(firsts & set(members)) for name, members in grouped(labels).items()}

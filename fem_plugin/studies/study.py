@@ -16,9 +16,10 @@ from nnmat.fem_plugin.post.files import remove_results
 from nnmat.fem_plugin.solver.libraries import check_libraries
 from nnmat.fem_plugin.solver.ranks import on_root
 from nnmat.fem_plugin.studies.analysis import analyse
-from nnmat.fem_plugin.studies.index import FILES, Outcome, Study, summarised
+from nnmat.fem_plugin.studies.index import FILES, Study, summarised
 from nnmat.fem_plugin.studies.patients import Scan, compact, read_scans
 from nnmat.fem_plugin.studies.resuming import digest, finished
+from nnmat.fem_plugin.studies.rows import Outcome
 from nnmat.io.groups import MAX_GROUPS, grouped
 from nnmat.io.output import check_writable, file_names
 from nnmat.meshes.io.geometry import SUFFIXES

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from nnmat.errors import InputError
 from nnmat.meshes.io.images import Image
-from nnmat.meshes.io.source import Sac, Selection, Source, words
+from nnmat.meshes.io.source import Sac, Selection, Source, of_the_lumen, words
 from nnmat.meshes.surface.masks import mask_surface
 from nnmat.meshes.surface.triangles import Surface
 
@@ -68,7 +68,9 @@ def image_source(image: Image, outer: Image | None, selection: Selection, notes:
         voxels = points / selection.scale @ to_voxels[:3, :3].T + to_voxels[:3, 3]
         return ndimage.map_coordinates(hard, voxels.T, order=0)
 
-    channel = mask_surface(lumen, image.affine, selection, [])
+    inside: list[str] = []
+    channel = mask_surface(lumen, image.affine, selection, inside)
+    notes += of_the_lumen(inside)
     return replace(
         source, sac=Sac(Surface(channel.points * selection.scale, channel.cells), calcified if calcification else None)
     )

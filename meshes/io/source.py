@@ -232,3 +232,8 @@ def assembled(content: Content, selection: Selection, notes: list[str]) -> Sourc
     used = np.unique(source.cells)
     points, cells = topology.compact(points, source.cells)
     return replace(source, points=points, cells=cells, point_data={name: v[used] for name, v in point_data.items()})
+
+
+def of_the_lumen(notes: list[str]) -> list[str]:
+    """Notes on a lumen inside thrombus, told apart from those on the surface that carries the wall."""
+    return [f"In the lumen: {note[0].lower()}{note[1:]}" for note in notes]

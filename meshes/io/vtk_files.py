@@ -36,7 +36,7 @@ def _refuse_truncated_stl(path: Path) -> None:
 def _blocks(grid: pyvista.UnstructuredGrid) -> list[Block]:
     offsets = pyvista.convert_array(grid.GetCells().GetOffsetsArray())
     blocks, sizes = [], np.diff(offsets)
-    for number, size in np.unique(np.column_stack([grid.celltypes, sizes]), axis=0):
+    for size, number in zip(*np.divmod(np.unique(256 * sizes + grid.celltypes), 256)):  # a type is one byte
         name, rows = pyvista.CellType(number).name, np.flatnonzero((grid.celltypes == number) & (sizes == size))
         kind = next((kind for word, kind in _KINDS.items() if word in name.replace("QUADRATIC", "")), None)
         if kind is None or name == "TRIANGLE_STRIP":

@@ -132,8 +132,8 @@ def cleaned(surface: Surface, notes: list[str], *, may_cross: bool = True, large
     surface = _manifold(welded(surface))
     surface = Surface(surface.points, igl.bfs_orient(surface.triangles)[0])
     piece, shares = _pieces(surface)
-    if may_cross:
-        _refuse_crossings(surface.only(shares[piece] > STRAY))
+    if may_cross:  # a surface that stays as it is keeps its search tree for the remeshing
+        _refuse_crossings(surface if len(shares) == 1 else surface.only(shares[piece] > STRAY))
     if (shares > STRAY).sum() > 1 and not largest_only:
         where = place(surface.only(piece == np.argsort(shares)[-2]).centre)
         raise InputError(
@@ -142,7 +142,7 @@ def cleaned(surface: Surface, notes: list[str], *, may_cross: bool = True, large
         )
     if len(shares) > 1:
         notes.append(f"Left out {len(shares) - 1} stray piece(s), {1 - 1 / shares.sum():.1%} of the area.")
-    surface = surface.only(piece == shares.argmax())
+        surface = surface.only(piece == shares.argmax())
     if surface.volume < 0:
         surface = Surface(surface.points, surface.triangles[:, ::-1].copy())
     if not surface.radius > 1e-3 * np.ptp(surface.points, axis=0).max():

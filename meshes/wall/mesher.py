@@ -12,7 +12,7 @@ from nnmat.errors import InputError, readable
 from nnmat.meshes import cells
 from nnmat.meshes.coordinates.axes import with_file_axes
 from nnmat.meshes.io.geometry import read_source
-from nnmat.meshes.io.source import Fields, Source, members
+from nnmat.meshes.io.source import Fields, Source, members, of_the_lumen
 from nnmat.meshes.surface import lumen
 from nnmat.meshes.surface.caps import without_cap_leftovers, without_flat_caps
 from nnmat.meshes.surface.repair import cleaned
@@ -95,7 +95,9 @@ def _grown_wall(source: Source, settings: MeshSettings, notes: list[str]) -> Wal
 
     sac, inset = source.sac, 0.0
     if sac:
-        channel = cleaned(sac.lumen, [], may_cross=False)
+        inside: list[str] = []
+        channel = cleaned(sac.lumen, inside, may_cross=False, largest_only=settings.selection.largest_piece)
+        notes += of_the_lumen(inside)
         if not source.voxel:
             channel = without_flat_caps(channel, None, choices, [])
         sac, outer = sac._replace(lumen=sealed(channel)), sealed(surface)

@@ -28,8 +28,7 @@ def _fit_class(tests: Tests, model: Model, refine: bool) -> Material:
     problem = misfit_of(tests)
     q = posterior.most_probable(subject, tests, posterior.likely_starts(model, tests))
     count, notes, stages = len(q), [], [(subject, q)]
-    # Three parameters cannot follow all that several protocols show. A refined fit can, so it says how the curves go
-    # on.
+    # Three parameters cannot follow all that several protocols show. A refined fit can, so it guides them.
     if refine or (model.is_class and len(tests.protocols) > 1):
         free, start = posterior.Subject(model, refine=True), subject.parameters(q)[None]
         closer = posterior.most_probable(free, tests, start)
