@@ -5,6 +5,7 @@ This module does not load MPI: a worker must first forget the launcher that star
 
 import os
 import pickle
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
@@ -21,6 +22,9 @@ T = TypeVar("T")
 LAUNCHER = ("PMI_", "PMIX_", "OMPI_", "HYDRA_", "HYDI_", "MPI_LOCAL")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "IGL_NUM_THREADS"), "1")
 IDLE = 5.0  # seconds after which a worker with nothing to do ends, as it must if its parent was killed
+
+# loky renews a worker whose memory has grown, as a large solve makes it. No work is lost.
+warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="loky")
 
 
 def _alone() -> None:

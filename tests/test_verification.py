@@ -32,7 +32,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_suite_catches(fault, monkeypatch):
-    assert all(check.passed for check in exact.carotid(stretches=[1.5]))
+    assert all(check.passed for check in exact.carotid())
     FAULTS[fault](monkeypatch)
     assert not all(check.passed for check in exact.carotid(stretches=[1.5]))
 

@@ -73,7 +73,7 @@ def map_panel(fields: WallFields, rgb: np.ndarray, scale: Scale) -> Panel:
         distance, angle = where.corners[rim & (where.branch == end)[:, None]].T
         marks.append(Note(distance.mean(), np.angle(np.exp(1j * np.radians(angle)).sum(), deg=True), str(end)))
     if main[fields.peak]:
-        marks.append(Note(where.distance[fields.peak], wrapped(where.angle[fields.peak]), "peak", ring=True))
+        marks.append(Note(where.distance[fields.peak], float(wrapped(where.angle[fields.peak])), "peak", ring=True))
     limits = polygons[..., 0].min(), polygons[..., 0].max()
     return Panel(marks, DISTANCE, "Angle from the outer curve", "", limits, (-180, 180), y_ticks=ANGLES, scale=scale)
 

@@ -127,7 +127,7 @@ class Solver:
             if (trial := self._searched(state, step, change, slope)) is None:
                 return None
             before, (state, mixed) = state, trial
-            if tangent_load.pressure not in (0, load.pressure):
+            if self.stable and tangent_load.pressure not in (0, load.pressure):
                 # Tissue stiffens over a step of load, which the linear guess of p misses. The wall would seem
                 # squeezed across its thickness, and its next tangent could be indefinite for that reason alone.
                 across = (before.p + body.radial_deviator(before.forces)) * load.pressure / tangent_load.pressure
