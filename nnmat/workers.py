@@ -10,10 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from queue import SimpleQueue
+from threading import RLock
 from typing import Any, TypeVar
 
 import cloudpickle
 import loky
+from tqdm import tqdm
 
 from nnmat.errors import InputError, SetupError
 
@@ -30,6 +32,7 @@ warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="lo
 def _alone() -> None:
     for name in [name for name in os.environ if name.startswith(LAUNCHER)]:
         del os.environ[name]
+    tqdm.set_lock(RLock())  # its own is a semaphore, which would outlive a worker that is ended
 
 
 def _done(work: bytes) -> Any:
