@@ -144,3 +144,11 @@ def test_a_patient_whose_process_is_killed_fails_alone(tmp_path):
 
     rows = nnmat.wall_stress_table(paths, tmp_path / "out", size="4mm", thickness=thickness, jobs=1)
     assert [row["status"] for row in rows] == ["solved", "failed", "solved"] and "killed" in rows[1]["message"]
+
+
+def test_units_may_stand_in_a_row_below_the_header(tmp_path):
+    (table := tmp_path / "patients.csv").write_text(
+        "patient,geometry,pressure,thickness\n,-,[mmHg],cm\nA,a.stl,130,0.2\n"
+    )
+    (scan,), faults = read_scans(table, {}, [])
+    assert not faults and (scan.options["pressure"], scan.options["thickness"]) == ("130mmHg", "0.2cm")

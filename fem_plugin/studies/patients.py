@@ -167,6 +167,11 @@ def read_scans(path: Path, defaults: Mapping[str, Any], notes: list[str]) -> tup
     """The rows that could be read, each with `defaults` where it is silent, and what is wrong with the others."""
     (table, start), (parser, actions) = _header(path), _grammar()
     header, rows = table.rows[start][1], table.rows[start + 1 :]
+    below = [str(cell).strip("()[] ") for cell in rows[0][1]] if rows else []
+    if all(re.fullmatch(rf"(?i)|-|{_UNITS}|years?", cell) for cell in below):  # a row of units
+        named = zip(header, [*below, *[""] * len(header)])
+        header = [f"{name} ({unit})" if unit.strip("-") and unit not in str(name) else name for name, unit in named]
+        rows = rows[1:]
     try:
         columns = _columns(header, [*actions], defaults)
         if "patient" not in (column.key for column in columns) or not 0 < len(rows) <= MAX_SCANS:
