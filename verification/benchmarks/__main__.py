@@ -1,6 +1,6 @@
 """Benchmarks: python -m nnmat.verification.benchmarks [SECTION...]. Each ratio comes from one run, on one core.
 
-With no section named, the timings that have targets run. The others, and the studies of accuracy, run only by name.
+With no section named, the timings against peers and targets run. The rest run only by name.
 """
 
 import sys
@@ -26,10 +26,15 @@ def tabulate(lines: Iterable[str]) -> None:
         print(line, flush=True)
 
 
-TARGETS = {"febio": peers.against_febio, "release": peers.against_release, "laws": peers.laws, "ranks": peers.ranks}
-BY_NAME: dict[str, Callable[[Path], None]] = {
+TARGETS = {
+    "febio": peers.against_febio,
     "others": peers.against_others,
+    "release": peers.against_release,
+    "laws": peers.laws,
+    "ranks": peers.ranks,
     "study": peers.study,
+}
+BY_NAME: dict[str, Callable[[Path], None]] = {
     "learning": wide.learning,
     "tissue-commands": wide.tissue_commands,
     "vessel-commands": wide.vessel_commands,

@@ -14,7 +14,7 @@ def _wall(around: str) -> Any:
     return nnmat.aneurysm(around=int(around), along=int(around) * 3 // 2)
 
 
-def plain_dolfinx(around: str, material: str, steps: str, factor: str) -> float:
+def plain_dolfinx(around: str, material: str, steps: str, search: str, factor: str) -> float:
     """The reference case as dolfinx's tutorials would write it: a mixed element, Newton's method and MUMPS."""
     import basix.ufl
     import ufl
@@ -45,7 +45,7 @@ def plain_dolfinx(around: str, material: str, steps: str, factor: str) -> float:
     )
     displacements = space.sub(0).collapse()[0]
     constrained = fem.locate_dofs_topological((space.sub(0), displacements), 2, tagged.facets("ends"))
-    options = {"snes_linesearch_type": "none", "snes_rtol": 1e-6, "snes_error_if_not_converged": True}
+    options = {"snes_linesearch_type": search, "snes_rtol": 1e-6, "snes_error_if_not_converged": True}
     options |= {"ksp_type": "preonly", "pc_type": factor, "pc_factor_mat_solver_type": "mumps"}
     clamp = fem.dirichletbc(fem.Function(displacements), constrained, space.sub(0))
     problem = NonlinearProblem(residual, state, bcs=[clamp], petsc_options=options, petsc_options_prefix="tutorial_")

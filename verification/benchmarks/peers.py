@@ -83,7 +83,7 @@ def _fastest_calculix(wall: Any, folder: Path) -> tuple[Run, float, int]:
 
 
 def against_others(folder: Path) -> None:
-    """The reference case against CalculiX, and against plain dolfinx with its best steps and solver."""
+    """The reference case against CalculiX, and against plain dolfinx with its best steps, line search and factor."""
     ours, displacement = _ours(SMALL, folder, times=3)
     theirs, expected, increments = _fastest_calculix(_wall(SMALL), folder)
     show(
@@ -92,10 +92,10 @@ def against_others(folder: Path) -> None:
         f"{ours}; {theirs}, {increments} increments",
     )
     agree("CalculiX, whose C3D8 locks a little", displacement, expected, 0.05)
-    run(*JOB, "plain_dolfinx", 8, REFERENCE_HGO, 4, "lu", check=False)  # compiles its forms
+    run(*JOB, "plain_dolfinx", 8, REFERENCE_HGO, 4, "none", "lu", check=False)  # compiles its forms
     runs = {
         s: run(*JOB, "plain_dolfinx", SMALL, REFERENCE_HGO, *s, check=False)
-        for s in product((2, 3), ("lu", "cholesky"))
+        for s in product((1, 2), ("none", "cp"), ("lu", "cholesky"))
     }
     theirs, setting = min((timing, setting) for setting, timing in runs.items() if timing.last_line)
     show("Reference case: times faster than plain dolfinx", theirs.seconds / ours.seconds, f"{theirs}, {setting}")
