@@ -16,7 +16,6 @@ from nnmat.laws.material import BULK_MODULUS, SYNTHETIC, Material, Provenance
 from nnmat.meshes.cells import length
 from nnmat.meshes.io.domain import Domain
 from nnmat.meshes.io.source import TAG_FIELDS
-from nnmat.meshes.surface.triangles import ring
 from nnmat.meshes.wall.wall import Wall
 
 MAX_PRESSURE = 1000 * units.MMHG
@@ -102,8 +101,8 @@ class EndMotion:
 
     def on(self, wall: Wall) -> tuple[int, np.ndarray]:
         """The end's number, from 1, and its displacement."""
-        lumen, numbers = wall.lumen_surface(), wall.end_numbers.tolist()
-        centres, inward, radii = map(np.array, zip(*(ring(lumen.points[loop]) for loop in lumen.loops)))
+        numbers = wall.end_numbers.tolist()
+        centres, inward, radii = map(np.array, zip(*wall.lumen_surface().rings))
         if isinstance(self.end, np.ndarray):
             loop = int((gaps := length(centres - self.end)).argmin())
             if gaps[loop] > 2 * radii[loop]:

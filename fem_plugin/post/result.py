@@ -23,6 +23,7 @@ from nnmat.fem_plugin.prestress.unloaded import Unloaded
 from nnmat.fem_plugin.solver.ranks import on_root
 from nnmat.io.output import write_json
 from nnmat.io.page import write_plots
+from nnmat.io.plots import figure_named
 from nnmat.meshes import cells as topology
 from nnmat.meshes.coordinates.segments import Bound, Segments
 from nnmat.meshes.io.domain import Domain
@@ -101,11 +102,9 @@ class Result:
         kinds = {"views": views, "map": unrolled, "profile": profile}
         if name in kinds:
             return kinds[name](self.fields, field or "principal").figure()
-        if field or name not in (plots := plots_of(self.recovery, self.fields, self.summary)):
-            raise InputError(
-                f'no figure "{name}"' + (" that takes a field" if field else f"; there are {', '.join(plots)}")
-            )
-        return plots[name].figure()
+        if field:
+            raise InputError(f'no figure "{name}" that takes a field')
+        return figure_named(plots_of(self.recovery, self.fields, self.summary), name)
 
     def _unloaded_summary(self) -> dict[str, Any] | None:
         if not isinstance(self.unloaded, Unloaded):

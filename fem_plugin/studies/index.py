@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from nnmat.errors import InputError, listed
+from nnmat.errors import listed
 from nnmat.fem_plugin.post.fields import CRITERIA, WallFields, label
 from nnmat.fem_plugin.post.figures import painted, seen
 from nnmat.fem_plugin.post.files import remove_figures
@@ -18,7 +18,7 @@ from nnmat.fem_plugin.studies.rows import Outcome, table_rows
 from nnmat.io import page
 from nnmat.io.groups import HEADER, compared, group_section, grouped, strip_plot
 from nnmat.io.output import write_rows
-from nnmat.io.plots import COLOURS, Line, Panel, Plot, Scale, round_ticks
+from nnmat.io.plots import COLOURS, Line, Panel, Plot, Scale, figure_named, round_ticks
 from nnmat.io.svg import picture
 from nnmat.laws.material import SYNTHETIC
 
@@ -53,9 +53,7 @@ class Study:
 
     def figure(self, name: str) -> "Figure":
         """A figure of the index, by its file's name. `nnmat.plot_scans` gives those of a patient's scans."""
-        if name not in self.plots:
-            raise InputError(f'no figure "{name}"; there are {", ".join(self.plots) or "none"}')
-        return self.plots[name].figure()
+        return figure_named(self.plots, name)
 
 
 def _followed(series: list[Outcome], figures: Path) -> tuple[dict[str, Any], page.Block]:

@@ -129,7 +129,7 @@ def _smoothed(points: np.ndarray, weights: np.ndarray, stiffness: float) -> np.n
 
 def _main_flow(surface: Surface, start: np.ndarray | None = None) -> tuple[int, int, np.ndarray]:
     """The two main ends, and the potential of a flow between them."""
-    centres, _, radii = map(np.array, zip(*(ring(surface.points[loop]) for loop in surface.loops)))
+    centres, _, radii = map(np.array, zip(*surface.rings))
     inlet = int(radii.argmax() if start is None else length(centres - start).argmin())
     reach = surface.distance_from(surface.loops[inlet])
     outlet = int(np.argmax([reach[loop].mean() for loop in surface.loops] * radii**2))
@@ -145,7 +145,7 @@ def _main_flow(surface: Surface, start: np.ndarray | None = None) -> tuple[int, 
 def _branches(surface: Surface, inlet: int, outlet: int, potential: np.ndarray) -> np.ndarray:
     """Where two branches share a stem, it goes to the wider."""
     loops = np.full(len(surface.points), -1)
-    for i in np.argsort([ring(surface.points[loop])[2] for loop in surface.loops]):
+    for i in np.argsort([radius for *_, radius in surface.rings]):
         if i not in (inlet, outlet):
             loops[_branch(surface, surface.loops[i], potential)] = i
     return loops
@@ -162,7 +162,7 @@ def centreline(surface: Surface, start: np.ndarray | None = None) -> Centreline:
     Of two ends that are equally wide, it starts at the one that is nearer to the bulk of the wall.
     """
     inlet, outlet, potential = _main_flow(surface, start)
-    first, last = (ring(surface.points[surface.loops[end]])[0] for end in (inlet, outlet))
+    first, last = (surface.rings[end][0] for end in (inlet, outlet))
 
     # A level of the potential is a ring around the main vessel; along a tube it rises by 1 / girth.
     a, b = potential[surface.edges].T

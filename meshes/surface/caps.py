@@ -59,7 +59,7 @@ def without_flat_caps(surface: Surface, face_ids: np.ndarray | None, choices: En
     caps = []
     for label in np.flatnonzero(sizable & (projected > 0.7 * area)):
         piece = surface.only(patch == label)
-        rings = sorted((ring(piece.points[loop]) for loop in piece.loops), key=lambda r: -r[2])
+        rings = sorted(piece.rings, key=lambda r: -r[2])
         centre, normal, radius = rings[0]
         # A crumpled cap has too much area, but still lies near its plane.
         if projected[label] < 0.97 * area[label] and (piece.points @ normal).std() > 0.04 * radius:

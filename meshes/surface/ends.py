@@ -12,7 +12,7 @@ from nnmat.meshes.surface.remesh import cut
 from nnmat.meshes.surface.repair import largest_piece
 from nnmat.meshes.surface.skeleton import skeleton
 from nnmat.meshes.surface.tips import LONG_TUBE, STUB, Tip, examined, extremities
-from nnmat.meshes.surface.triangles import Surface, ring
+from nnmat.meshes.surface.triangles import Surface
 
 # Blood that enters must leave: with less than this share of the widest end's area in the others, one is missing.
 OUTFLOW = 0.25
@@ -101,7 +101,7 @@ def with_open_ends(
     Flat cuts and long tubes are ends, and so are short branches unless the file `came_open`. A doubtful tip is an
     end only where the vessel would otherwise lack an outlet.
     """
-    rings = [ring(surface.points[loop]) for loop in surface.loops]
+    rings = surface.rings
     for point in choices.not_ends:
         _nearest_vertex(surface, point, "--not-end")
     wanted = [p for p in choices.ends if not any(length(p - centre) < POINTED_AT * r for centre, _, r in rings)]

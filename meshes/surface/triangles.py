@@ -88,6 +88,11 @@ class Surface:
         return [np.array(loop) for loop in igl.boundary_loop_all(self.triangles)] if len(self.border) else []
 
     @cached_property
+    def rings(self) -> list[tuple[np.ndarray, np.ndarray, float]]:
+        """The `ring` of each boundary loop."""
+        return [ring(self.points[loop]) for loop in self.loops]
+
+    @cached_property
     def graph(self) -> sparse.csr_array:
         """Edge lengths as a symmetric matrix."""
         a, b = self.edges.T

@@ -16,7 +16,7 @@ from nnmat.meshes.io.source import Fields, Source, members, of_the_lumen
 from nnmat.meshes.surface import lumen
 from nnmat.meshes.surface.caps import without_cap_leftovers, without_flat_caps
 from nnmat.meshes.surface.repair import cleaned
-from nnmat.meshes.surface.triangles import Surface, ring
+from nnmat.meshes.surface.triangles import Surface
 from nnmat.meshes.wall.extrusion import fitted, stacked
 from nnmat.meshes.wall.settings import MeshOptions, MeshSettings
 from nnmat.meshes.wall.solids import solid_wall, upright
@@ -68,7 +68,7 @@ def _grown_wall(source: Source, settings: MeshSettings, notes: list[str]) -> Wal
     progress.step("Cleaning and smoothing the surface")
     surface = Surface(source.points, source.cells)
     surface = cleaned(surface, notes, may_cross=not source.voxel, largest_only=settings.selection.largest_piece)
-    rings = [ring(surface.points[loop]) for loop in surface.loops]
+    rings = surface.rings
     came_open = sum(radius > MAIN_END * surface.radius for *_, radius in rings) >= 2
     surface = surface.capped([loop for loop, (at, _, r) in zip(surface.loops, rings) if choices.rejects(at, r)])
     if not source.voxel:

@@ -16,7 +16,7 @@ from nnmat.meshes.cells import length, unit
 from nnmat.meshes.coordinates.centreline import Centreline, centreline
 from nnmat.meshes.coordinates.chart import Coordinates, coordinates
 from nnmat.meshes.io.source import TAG_FIELDS
-from nnmat.meshes.surface.triangles import Surface, flow_potential, ring
+from nnmat.meshes.surface.triangles import Surface, flow_potential
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -130,8 +130,8 @@ class Wall:
         surface = self.lumen_surface()
         thickness = topology.mean_at(surface.triangles[: len(self.lumen)], self.thickness[:, None], len(surface.points))
         near = np.zeros(len(surface.points))
-        for loop in surface.loops:
-            reach = 2 * np.sqrt(ring(surface.points[loop])[2] * np.median(thickness[loop]))
+        for loop, (*_, radius) in zip(surface.loops, surface.rings):
+            reach = 2 * np.sqrt(radius * np.median(thickness[loop]))
             near = np.maximum(near, 2 - np.minimum(surface.distance_from(loop, limit=2 * reach) / reach, 2))
         return near[surface.triangles].reshape(-1, len(self.lumen), 3).mean((0, 2)) < 1
 
@@ -189,7 +189,7 @@ def face_axes(points: np.ndarray, lumen: np.ndarray) -> np.ndarray:
     faces = len(lumen)
     if len(surface.loops) < 2:
         raise InputError("the lumen has fewer than two open ends")
-    flux = np.array([ring(surface.points[loop])[2] ** 2 for loop in surface.loops])
+    flux = np.array([radius**2 for *_, radius in surface.rings])
     flux[flux.argmax()] -= flux.sum()
     slope = igl.grad(surface.points, surface.triangles) @ flow_potential(surface, dict(enumerate(flux)))
     weighted = slope.reshape(3, -1).T * surface.areas[:, None]

@@ -18,8 +18,7 @@ from nnmat.laws.network import ClassNetwork
 from nnmat.laws.published import PUBLISHED
 
 # Version 2 has today's NNMat, a model's law and restraint, and laws of the user's own. A file that needs none of
-# those is
-# written as version 1, which every release reads, and in which "nnmat" names the earlier form.
+# those is written as version 1, which every release reads, and in which "nnmat" names the earlier form.
 VERSION = 2
 UNITS = {"stress": "kPa", "length": "mm", "angle": "degrees from the circumferential direction"}
 SHIPPED = Path(__file__).parents[1] / "models"

@@ -1,12 +1,14 @@
 """What a figure shows, apart from how it is drawn: as SVG for reports, or by matplotlib for further editing."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from nnmat.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -131,3 +133,10 @@ class Plot:
         from nnmat.io.mpl import drawn
 
         return drawn(self)
+
+
+def figure_named(plots: Mapping[str, Plot], name: str) -> "Figure":
+    """The matplotlib figure of one of a report's plots."""
+    if name not in plots:
+        raise InputError(f'no figure "{name}"; there are {", ".join(plots) or "none"}')
+    return plots[name].figure()

@@ -40,7 +40,8 @@ def _path(points: np.ndarray) -> str:
 
 def _mark(mark: Line | Band | Note, place: Place, middle: float = np.inf) -> str:
     if isinstance(mark, Note):
-        ((x, y),), side = place(mark.x, mark.y), 1 if place(mark.x, mark.y)[0, 0] < middle else -1
+        ((x, y),) = place(mark.x, mark.y)
+        side = 1 if x < middle else -1
         ring = f'<circle cx="{x:.1f}" cy="{y:.1f}" r="6" fill="none" stroke="{RING}" stroke-width="2"/>' * mark.ring
         words = _text(x + 9 * side * mark.ring, y, mark.text, ["end", "middle", "start"][1 + side * mark.ring])
         return f'{ring}<g stroke="white" stroke-width="3" stroke-linejoin="round">{words}</g>{words}'

@@ -97,15 +97,12 @@ def write_comparison(path: Path, evaluation: Evaluation, details: dict[str, Any]
     ranked = sorted(outcomes, key=lambda name: outcomes[name].scores.get("held_out", outcomes[name].scores["fit"]))
     shown = {ranked[0]: f"the worst subject for {first}", ranked[len(ranked) // 2]: f"the median subject for {first}"}
     header = ["Law", *(f"{name}: mean (median)" for name in SCORES), "Worst held_out"]
+
+    def cell(one: dict[str, Any]) -> str | None:
+        return None if one["mean"] is None else f"{one['mean']:.4g} ({one['median']:.4g})"
+
     rows = [
-        [
-            law,
-            *(
-                None if one["mean"] is None else f"{one['mean']:.4g} ({one['median']:.4g})"
-                for one in (scores[name] for name in SCORES)
-            ),
-            scores["held_out"]["min"],
-        ]
+        [law, *(cell(scores[name]) for name in SCORES), scores["held_out"]["min"]]
         for law, scores in evaluation.scores.items()
     ]
     method = (

@@ -14,7 +14,7 @@ from nnmat.io import page
 from nnmat.io.groups import HEADER, MAX_GROUPS, compared, group_section, grouped, strip_plot
 from nnmat.io.materials import ModelLike, load_model
 from nnmat.io.output import file_names, write_rows
-from nnmat.io.plots import COLOURS, Band, Line, Panel, Plot
+from nnmat.io.plots import COLOURS, Band, Line, Panel, Plot, figure_named
 from nnmat.laws.material import SYNTHETIC, Material
 from nnmat.mechanics.sheet import stretches_at
 from nnmat.mechanics.tube import Tube
@@ -50,9 +50,7 @@ class CohortFit:
 
     def figure(self, name: str) -> "Figure":
         """The figure "curves" or, with groups, "groups"."""
-        if name not in self.plots:
-            raise InputError(f'no figure "{name}"; there are {", ".join(self.plots)}')
-        return self.plots[name].figure()
+        return figure_named(self.plots, name)
 
     def write(self, folder: str | Path) -> Path:
         """Write the tables, each subject's material, the figures and report.html, and return the report's path."""

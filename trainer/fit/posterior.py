@@ -52,6 +52,10 @@ class Subject:
         departure = self.model.refinement @ q[len(self.model.mean) :]
         return raw + departure.reshape(raw.shape), np.hstack([slope @ self.model.root, self.model.refinement])
 
+    def weights(self, q: np.ndarray) -> np.ndarray:
+        """The law's weights (units, columns)."""
+        return self.model.law.from_raw(self.raw(q)[0])
+
 
 def minimise(linearised: Linearised, start: np.ndarray, **options: object) -> tuple[np.ndarray, float]:
     """Least squares for a function that gives residuals and slope together: the solution and its cost."""

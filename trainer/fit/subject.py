@@ -32,7 +32,7 @@ def _fit_class(tests: Tests, model: Model, refine: bool) -> Material:
     if refine or (model.is_class and len(tests.protocols) > 1):
         free, start = posterior.Subject(model, refine=True), subject.parameters(q)[None]
         closer = posterior.most_probable(free, tests, start)
-        guide = Material(model.law, model.law.from_raw(free.raw(closer)[0]), {}, model.provenance)
+        guide = Material(model.law, free.weights(closer), {}, model.provenance)
         stages = (
             [*stages, (free, closer)] if refine else [(subject, posterior.most_probable(subject, tests, start, guide))]
         )

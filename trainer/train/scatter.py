@@ -36,7 +36,7 @@ def starting_refinement(units: int) -> np.ndarray:
 def misfit_left(subject: Subject, cohort: list[Tests], found: Sequence[np.ndarray]) -> float:
     """The median 1 - R2 of some fits."""
     law = subject.model.law
-    residuals = (misfit_of(tests).residual(law, law.from_raw(subject.raw(q)[0])) for tests, q in zip(cohort, found))
+    residuals = (misfit_of(tests).residual(law, subject.weights(q)) for tests, q in zip(cohort, found))
     return max(float(np.median([r @ r for r in residuals])), LEAST_MISFIT)
 
 
@@ -50,7 +50,7 @@ def _corners(subject: Subject, cohort: list[Tests], found: list[np.ndarray]) -> 
     law = subject.model.law
     with np.errstate(over="ignore", invalid="ignore"):
         ratios = [
-            Sheet(corners_of(tests)).stress(law, law.from_raw(subject.raw(q)[0])) / normal_stresses(tests).max()
+            Sheet(corners_of(tests)).stress(law, subject.weights(q)) / normal_stresses(tests).max()
             for tests, q in zip(cohort, found)
         ]
     return np.quantile(np.nan_to_num(ratios, nan=1e9).clip(1, 1e9), USUAL, axis=0).tolist()
@@ -63,7 +63,7 @@ def _left_out_error(model: Model, trials: list[tuple[Tests, np.ndarray]]) -> flo
         q = most_probable(subject, tests[~out], likely_starts(model, tests[~out])[:1])
         problem = Misfit(tests.F[out], tests.cauchy[out], misfit_of(tests).scale[0])
         with np.errstate(over="ignore", invalid="ignore"):
-            total += np.fmin(np.sum(problem.residual(model.law, model.law.from_raw(subject.raw(q)[0])) ** 2), 1e9)
+            total += np.fmin(np.sum(problem.residual(model.law, subject.weights(q)) ** 2), 1e9)
     return total
 
 

@@ -10,8 +10,9 @@ from mpi4py import MPI
 import nnmat
 
 
-def _wall(around: str) -> Any:
-    return nnmat.aneurysm(around=int(around), along=int(around) * 3 // 2)
+def reference_wall(around: int) -> "nnmat.Wall":
+    """The reference case's aneurysm, with so many cells around."""
+    return nnmat.aneurysm(around=around, along=around * 3 // 2)
 
 
 def plain_dolfinx(around: str, material: str, steps: str, search: str, factor: str) -> float:
@@ -21,7 +22,7 @@ def plain_dolfinx(around: str, material: str, steps: str, search: str, factor: s
     from dolfinx import fem
     from dolfinx.fem.petsc import NonlinearProblem
 
-    wall = _wall(around)
+    wall = reference_wall(int(around))
     tagged = wall.to_dolfinx()
     domain, circumferential, axial = tagged.mesh, tagged.circumferential, tagged.axial
 
@@ -79,7 +80,7 @@ def assembly(material: str, how: str) -> float:
     """
     from dolfinx.fem.petsc import assemble_matrix
 
-    wall, times = _wall("64"), []
+    wall, times = reference_wall(64), []
     if how == "ufl":
         form = _tangent(wall, lambda F, c, z: nnmat.strain_energy(material, F, circumferential=c, axial=z))
     else:
@@ -107,7 +108,7 @@ def compilation(material: str) -> float:
         inputs = [1, ufl.tr(C), (ufl.tr(C) ** 2 - ufl.tr(C * C)) / 2, *fibres]
         return sum(row[5] * ufl.ln(1 + ufl.exp(sum(w * x for w, x in zip(row, inputs)))) for row in weights)
 
-    wall, start = _wall("8"), time.perf_counter()
+    wall, start = reference_wall(8), time.perf_counter()
     if material == "naive":
         _tangent(wall, network)
     else:

@@ -14,6 +14,7 @@ import numpy as np
 
 import nnmat
 from nnmat.errors import SolveError
+from nnmat.verification.benchmarks.jobs import reference_wall
 from nnmat.verification.benchmarks.timing import CLI, DATA, JOB, Run, agree, best, run, show, timed
 from nnmat.verification.cases.vessels import REFERENCE_HGO, hgo_twins
 from nnmat.verification.references import calculix, febio
@@ -24,13 +25,9 @@ STEPPINGS = [febio.Stepping(0.2, 10), febio.Stepping(0.25, 6), febio.Stepping(0.
 SMALL, MIDDLE, LARGE = 64, 128, 204  # cells around: 55,872, 222,336 and 563,652 unknowns
 
 
-def _wall(around: int) -> nnmat.Wall:
-    return nnmat.aneurysm(around=around, along=around * 3 // 2)
-
-
 def _ours(around: int, folder: Path, ranks: int = 1, times: int = 1) -> tuple[Run, float]:
     """The reference case from a VTU file to its report, and its largest displacement. Memory is the largest rank's."""
-    _wall(around).write(file := folder / "reference.vtu")
+    reference_wall(around).write(file := folder / "reference.vtu")
     options = "--material", REFERENCE_HGO, "--pressure", f"{PRESSURE}kPa", "--imaged-at", 0, "-o", folder / "out"
     launcher = [calculix.program("mpiexec"), "-n", ranks] * (ranks > 1)
     timing = best(*launcher, *CLI, "stress", file, *options, times=times)
@@ -42,7 +39,7 @@ def _febio(around: int, folder: Path, steppings: list[febio.Stepping]) -> tuple[
     found = []
     for stepping in steppings:
         (folder / "job.feb").write_text(
-            febio.deck(_wall(around), nnmat.load_material(REFERENCE_HGO).parameters, PRESSURE, stepping)
+            febio.deck(reference_wall(around), nnmat.load_material(REFERENCE_HGO).parameters, PRESSURE, stepping)
         )
         timing = run(febio.PROGRAM, "job.feb", cwd=folder, check=False)
         with suppress(SolveError):
@@ -85,7 +82,7 @@ def _fastest_calculix(wall: Any, folder: Path) -> tuple[Run, float, int]:
 def against_others(folder: Path) -> None:
     """The reference case against CalculiX, and against plain dolfinx with its best steps, line search and factor."""
     ours, displacement = _ours(SMALL, folder, times=3)
-    theirs, expected, increments = _fastest_calculix(_wall(SMALL), folder)
+    theirs, expected, increments = _fastest_calculix(reference_wall(SMALL), folder)
     show(
         "Reference case: times faster than CalculiX",
         theirs.seconds / ours.seconds,

@@ -4,15 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nnmat import units
 from nnmat.fem_plugin.model.body import Load
 from nnmat.io.materials import load_material
 from nnmat.laws.material import BULK_MODULUS, Material, orthonormal_axes
 from nnmat.meshes import cells as topology
+from nnmat.units import MMHG
 from nnmat.verification.cases.check import Check, Plot, compared, faces_where, grid, solving, tetrahedra, tissue
 from nnmat.verification.references import closed_forms
 
-MMHG = units.STRESS["mmHg"]
 AXES = ("circumferential", "axial", "radial")
 PATCHES = {
     "uniaxial": np.diag([1.2, 0.913, 0.913]),

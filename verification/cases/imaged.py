@@ -8,13 +8,13 @@ import numpy as np
 from mpi4py import MPI
 
 import nnmat
-from nnmat import units
 from nnmat.fem_plugin.post.result import Result
 from nnmat.io.materials import MaterialLike
 from nnmat.laws.material import Material, orthonormal_axes
 from nnmat.mechanics.sheet import Sheet
 from nnmat.meshes.wall.shapes import aneurysm, tube
 from nnmat.meshes.wall.wall import Wall
+from nnmat.units import MMHG
 from nnmat.verification.cases.check import Check, Plot, compared, displacements
 from nnmat.verification.references import closed_forms
 
@@ -36,9 +36,7 @@ def _scanned(result: Result) -> Wall:
     return replace(result.wall, points=points, axes=orthonormal_axes(F[..., 0], F[..., 1]))
 
 
-def known_truth(
-    name: str, wall: Wall, layers: Layers, top: float = 120 * units.STRESS["mmHg"], **options: Any
-) -> Iterator[Check]:
+def known_truth(name: str, wall: Wall, layers: Layers, top: float = 120 * MMHG, **options: Any) -> Iterator[Check]:
     """Inflate an unloaded wall to two thirds of a pressure, hand that shape back as a scan, and go on to all of it.
 
     The stress is that of the outermost layer.
@@ -52,7 +50,7 @@ def known_truth(
         expected, result = (
             found.statistics(r.stresses(outermost)["principal"])["p99"] for r in (truth.recovery, found)
         )
-        at = f"{case.loading.pressure / units.STRESS['mmHg']:.3g} mmHg"
+        at = f"{case.loading.pressure / MMHG:.3g} mmHg"
         yield compared(
             f"known truth, {name}: 99th-percentile stress at {at} (kPa)", "the forward solve", expected, result, 0.02
         )
@@ -96,7 +94,7 @@ def any_material(material: Material) -> Iterator[Check]:
     A tissue as soft as a mouse's would balloon this human-sized vessel, so it gets pressures that widen it by 30%.
     """
     hoop = Sheet(np.diag([1.3, 1.0])[None]).stress(material.law, material.weights)[0, 0]
-    top = min(120 * units.STRESS["mmHg"], hoop * 2 / (22 * 1.3**2))  # Laplace's law at the bulge
+    top = min(120 * MMHG, hoop * 2 / (22 * 1.3**2))  # Laplace's law at the bulge
     wall, layers = aneurysm(around=48, along=72), [(1.0, material)]
     yield from known_truth(f"a generated aneurysm, {material.law.name}", wall, layers, top)
     image, truth = (_solve(wall, layers, pressure, 0) for pressure in (top * 2 / 3, top))
