@@ -2,47 +2,29 @@ name: nnmat
 channels:
   - conda-forge
   - nodefaults
+# What has no wheel. pip brings the rest, from pyproject.toml.
 dependencies:
-  - python=3.12
+  - python=3.14  # conda-forge has no dolfinx for 3.15
   - pip
   - setuptools
   # Finite elements
   - fenics-dolfinx=0.11
   - mpich
   - libblas=*=*openblas
-  # Learning
+  # These share native libraries with dolfinx, or their wheels need a GPU's or a screen's.
   - pytorch-cpu
   - numpy
   - scipy
-  - openpyxl
-  - xlrd
-  - pooch
-  - charset-normalizer
-  # Geometry
-  - pyvista
-  - igl
-  - meshio
   - h5py
-  - simpleitk
-  - nibabel
   - python-gmsh
-  # Output
-  - matplotlib-base
-  - jinja2
-  - lazy-loader
-  - pillow
-  - python-dateutil
-  - cloudpickle
-  - loky
-  - tqdm
-  - threadpoolctl
-  # Verification and tests
+  # Verification
   - calculix
   - gfortran
   - time
-  - scifem
-  - pytest
-  - pytest-xdist
-  - hypothesis
-  - ruff
-  - mypy
+  # fenicsx-pulse, of the examples, needs scifem. conda-forge's does not solve with 3.14, so pip builds it.
+  - gxx
+  - cmake
+  - ninja
+  - nanobind
+  - pkg-config
+  - scikit-build-core

@@ -50,7 +50,7 @@ def reading(path: Path, expected: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    except (MemoryError, ImportError):
+    except MemoryError, ImportError:
         raise
     except (Exception, SystemExit) as error:
         reason = (str(error).strip().splitlines() or [type(error).__name__])[-1]

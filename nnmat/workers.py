@@ -11,15 +11,13 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from queue import SimpleQueue
 from threading import RLock
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 import loky
 from tqdm import tqdm
 
 from nnmat.errors import InputError, SetupError
-
-T = TypeVar("T")
 
 LAUNCHER = ("PMI_", "PMIX_", "OMPI_", "HYDRA_", "HYDI_", "MPI_LOCAL")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "IGL_NUM_THREADS"), "1")
@@ -63,9 +61,9 @@ class Worker:
             executor.shutdown(kill_workers=True)
 
 
-def side_by_side(
+def side_by_side[T](
     works: Sequence[Callable[[], T]], jobs: int | None, elsewhere: Sequence[Callable[[bytes], Any]] = ()
-) -> Iterator[tuple[int, "Future[T]"]]:
+) -> Iterator[tuple[int, Future[T]]]:
     """Each work's index and outcome, as it ends. `jobs` run here at a time, by default one for each core."""
     if jobs is not None and jobs < 1:
         raise InputError("--jobs must be 1 or more")

@@ -53,7 +53,7 @@ def cache_folder() -> Path:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nnmat"
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         folder = Path(tempfile.mkdtemp(prefix="nnmat-"))
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder

@@ -39,7 +39,7 @@ class Region:
         """The weights as the kernel takes them."""
         return packed_constants(self.law, self.weights)
 
-    def within(self, cell_ids: np.ndarray) -> "Region":
+    def within(self, cell_ids: np.ndarray) -> Region:
         """This region on a rank that holds the given cells."""
         _, local, rows = np.intersect1d(cell_ids, self.cells, assume_unique=True, return_indices=True)
         order = np.argsort(local)
@@ -54,7 +54,7 @@ class Load:
     force: np.ndarray | float = 0.0
     displacement: np.ndarray | float = 0.0
 
-    def toward(self, other: "Load", share: float) -> "Load":
+    def toward(self, other: Load, share: float) -> Load:
         """The load that share of the way to another."""
         return Load(*(a + share * (b - a) for a, b in zip(vars(self).values(), vars(other).values())))
 

@@ -43,7 +43,7 @@ class UflEnergy:
     provenance: Provenance
 
     @staticmethod
-    def of(given: EnergyFunction | ModuleType) -> "UflEnergy":
+    def of(given: EnergyFunction | ModuleType) -> UflEnergy:
         """From a function, or from a module as `export --to ufl` writes it."""
         function = getattr(given, "strain_energy", given)
         if not callable(function):

@@ -28,7 +28,7 @@ class Partition:
         self._vector = la.vector(self.index_map, 3)
 
     @staticmethod
-    def of(comm: MPI.Comm, points: np.ndarray, cells: np.ndarray) -> "Partition":
+    def of(comm: MPI.Comm, points: np.ndarray, cells: np.ndarray) -> Partition:
         """Share trilinear hexahedra or quadratic tetrahedra, whose corners are the first points."""
         corners = cells if cells.shape[1] == 8 else cells[:, :4]
         return Partition(displacement_space(dolfinx_mesh(comm, points[: corners.max() + 1], corners)), points, cells)

@@ -129,7 +129,7 @@ class StressSettings:
         """The depths, from 0 to 1, between the layers."""
         return interfaces(self.layers)
 
-    def for_wall(self, wall: Wall) -> "StressSettings":
+    def for_wall(self, wall: Wall) -> StressSettings:
         """With the default material that thrombus or an age brings."""
         if self.loading.porous and not wall.thrombus:
             raise InputError("--porous-thrombus needs thrombus; give it with --thrombus or --outer")
@@ -144,7 +144,7 @@ class StressSettings:
         return replace(self, layers=layers, patient=self.patient or (Patient() if wall.thrombus else None))
 
     @staticmethod
-    def parse(material: Materials | None, **options: Unpack[StressOptions]) -> "StressSettings":
+    def parse(material: Materials | None, **options: Unpack[StressOptions]) -> StressSettings:
         """Check the arguments of `nnmat.wall_stress`."""
         left: dict[str, Any] = dict(options)
 

@@ -96,7 +96,7 @@ class WallFields:
         np.savez(path, allow_pickle=False, **arrays, **self.values)
 
     @staticmethod
-    def load(path: Path) -> "WallFields":
+    def load(path: Path) -> WallFields:
         """Read what `save` wrote."""
         with reading(path, "the surface of a result"), np.load(path) as file:
             own = {one.name: file[one.name] for one in fields(WallFields)[:-1]}

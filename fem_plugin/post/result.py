@@ -97,7 +97,7 @@ class Result:
         """The statistics of the main vessel between two distances from the inlet, or two points."""
         return self.recovery.regional(Segments.parse({"segment": (start, stop)}, None, 1.0).of(self.wall)["segment"])
 
-    def figure(self, name: str, field: str | None = None) -> "Figure":
+    def figure(self, name: str, field: str | None = None) -> Figure:
         """A figure of the report, by its file's name. "views", "map" and "profile" can show another `field`."""
         kinds = {"views": views, "map": unrolled, "profile": profile}
         if name in kinds:

@@ -5,19 +5,17 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from mpi4py import MPI
 
 from nnmat.errors import NNMatError, exit_code
 
-T = TypeVar("T")
-
 # Seconds for the other ranks to meet the same error. Between two collective calls, none is ahead by so much.
 PATIENCE = 10.0
 
 
-def on_root(comm: MPI.Comm, work: Callable[[], T]) -> T:
+def on_root[T](comm: MPI.Comm, work: Callable[[], T]) -> T:
     """Do work on rank 0 alone. Every rank gets its result, or raises its error, so that none is left waiting."""
     if comm.size == 1:
         return work()

@@ -105,7 +105,7 @@ def on_one_map(scans: Sequence[WallFields], titles: Sequence[str], name: str = "
     return Plot(rows, caption, 215, footnote=first.footnote or last.footnote)
 
 
-def plot_scans(*scans: Result | str | Path, field: str = "principal") -> "Figure":
+def plot_scans(*scans: Result | str | Path, field: str = "principal") -> Figure:
     """Scans of one patient on the same map, and the change. Each is a result, or the folder that it was written to."""
     first, *rest = (s.fields if isinstance(s, Result) else WallFields.load(Path(s) / "surface.npz") for s in scans)
     matched = [first, *(aligned(first, scan) for scan in rest)]

@@ -51,7 +51,7 @@ class Study:
     def __repr__(self) -> str:
         return f"<Study of {len(self.rows)} scans: {self.index}>"
 
-    def figure(self, name: str) -> "Figure":
+    def figure(self, name: str) -> Figure:
         """A figure of the index, by its file's name. `nnmat.plot_scans` gives those of a patient's scans."""
         return figure_named(self.plots, name)
 

@@ -143,7 +143,7 @@ def _dates(texts: list[str], place: str) -> list[datetime | None]:
             one, other = (dates.parse(text, default=datetime(year, 7, 15), **order) for year in (1, 2))
             if one == other:  # so it has a year
                 return one
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             pass
         raise InputError(f'{place}: "{text}" is not a date; write it as 2024-03-28')
 

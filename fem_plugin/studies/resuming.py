@@ -49,7 +49,7 @@ def finished(folder: Path, inputs: str | None) -> dict[str, Any] | None:
     """The summary of a whole result with that digest, if there is one."""
     try:
         summary = json.loads((folder / "summary.json").read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     whole = all((folder / name).exists() for name in ("wall.vtu", "surface.npz", "report.html"))
     return summary if whole and summary.get("inputs_sha256") == inputs else None

@@ -63,7 +63,7 @@ class Segments:
     scale: float = 1.0
 
     @staticmethod
-    def parse(given: Mapping[str, Sequence[Bound]] | None, mask: str | Path | None, scale: float) -> "Segments":
+    def parse(given: Mapping[str, Sequence[Bound]] | None, mask: str | Path | None, scale: float) -> Segments:
         """Check `segments` and `segment_labels` of `nnmat.wall_stress`."""
         bounds = {}
         for name, pair in (given or {}).items():

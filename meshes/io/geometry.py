@@ -75,7 +75,7 @@ def _content(path: Path, notes: list[str]) -> Content:
     return read_ply(path) if suffix == ".ply" else read_vtk(path)
 
 
-def _read(path: Path, selection: Selection, notes: list[str]) -> "Source | Image":
+def _read(path: Path, selection: Selection, notes: list[str]) -> Source | Image:
     with reading(path, "a geometry"):
         if not path.name.lower().endswith(SUFFIXES):
             raise InputError(f"not a known kind of geometry; use one of {', '.join(SUFFIXES)}")
@@ -100,9 +100,7 @@ def read_labels(path: Path) -> tuple[dict[str, np.ndarray], float]:
         return image.shells(), float(np.linalg.norm(image.affine[:3, :3]))
 
 
-def _source(
-    path: Path, found: "Source | Image", outer: "Image | None", selection: Selection, notes: list[str]
-) -> Source:
+def _source(path: Path, found: Source | Image, outer: Image | None, selection: Selection, notes: list[str]) -> Source:
     if isinstance(found, Source):
         return found
     from nnmat.meshes.io.sacs import image_source

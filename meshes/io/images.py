@@ -35,7 +35,7 @@ class Image:
         """The segments, or else the labels with their numbers as names."""
         return self.segments or self._numbered()
 
-    def same_grid(self, other: "Image") -> bool:
+    def same_grid(self, other: Image) -> bool:
         """Whether the voxels of two images coincide."""
         return self.voxels.shape[:3] == other.voxels.shape[:3] and np.allclose(self.affine, other.affine, atol=1e-3)
 

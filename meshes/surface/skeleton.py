@@ -23,7 +23,7 @@ class Path(NamedTuple):
     radii: np.ndarray
     step: float
 
-    def beyond(self, station: int) -> "Path":
+    def beyond(self, station: int) -> Path:
         """The path from a station on."""
         return Path(self.centres[station:], self.radii[station:], self.step)
 

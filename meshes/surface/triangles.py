@@ -23,12 +23,12 @@ class Surface:
     points: np.ndarray
     triangles: np.ndarray
 
-    def __reduce__(self) -> tuple[type["Surface"], tuple[np.ndarray, np.ndarray]]:
+    def __reduce__(self) -> tuple[type[Surface], tuple[np.ndarray, np.ndarray]]:
         """Other ranks get no cached values, since a search tree cannot be sent."""
         return Surface, (self.points, self.triangles)
 
     @staticmethod
-    def of(points: np.ndarray, faces: np.ndarray) -> "Surface":
+    def of(points: np.ndarray, faces: np.ndarray) -> Surface:
         """Some triangles or quadrilaterals of a mesh; triangle i lies on face i modulo the number of faces."""
         return Surface(*cells.compact(points, cells.triangulated(faces)))
 
@@ -182,11 +182,11 @@ class Surface:
         label = groups(len(chosen), self.edges[chosen[self.edges[:, 0]] & chosen[self.edges[:, 1]]])
         return chosen & (label == label[vertex])
 
-    def only(self, keep: np.ndarray) -> "Surface":
+    def only(self, keep: np.ndarray) -> Surface:
         """The surface of some of the triangles."""
         return Surface(*cells.compact(self.points, self.triangles[keep]))
 
-    def capped(self, loops: list[np.ndarray]) -> "Surface":
+    def capped(self, loops: list[np.ndarray]) -> Surface:
         """The surface with a fan of triangles across each of these boundary loops."""
         if not loops:
             return self

@@ -68,7 +68,7 @@ class MeshSettings:
     """The options given that only a lumen takes, not a wall mesh."""
 
     @staticmethod
-    def parse(**options: Unpack[MeshOptions]) -> "MeshSettings":
+    def parse(**options: Unpack[MeshOptions]) -> MeshSettings:
         """Check the keywords of `nnmat.mesh`."""
         if unknown := set(options) - set(MeshOptions.__annotations__):
             raise InputError(

@@ -115,7 +115,7 @@ class Wall:
         faces = topology.compact(self.points, self.lumen)[1]
         return coordinates(self._surface, faces, self.centreline, self.end_numbers)
 
-    def thickened(self, factor: float) -> "Wall":
+    def thickened(self, factor: float) -> Wall:
         """The wall on the same lumen, with its thickness scaled."""
         return replace(self, points=self.roots + factor * (self.points - self.roots), thickness=factor * self.thickness)
 
@@ -162,7 +162,7 @@ class Wall:
         ends = 3 + np.argmax([np.isin(faces, end).sum(1) for end in self.ends], axis=0)
         return faces, owners, np.select([twin < 0, twin < len(wetted)], [ends, 1], 2).astype(np.int32)
 
-    def to_dolfinx(self, comm: "MPI.Comm | None" = None) -> "Domain":
+    def to_dolfinx(self, comm: MPI.Comm | None = None) -> Domain:
         """The wall as a dolfinx mesh with tags and axes, shared among the ranks. Call it on every rank."""
         from nnmat.meshes.io.domain import domain_of
 

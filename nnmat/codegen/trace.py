@@ -1,7 +1,5 @@
 """The back end that writes code: running Python arithmetic on `Variable`s records it as C, Fortran or Python."""
 
-from __future__ import annotations
-
 import math
 from collections import ChainMap
 from collections.abc import Callable

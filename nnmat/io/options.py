@@ -1,7 +1,6 @@
 """The options of an analysis as users type them, on the command line or in a study's table."""
 
 import argparse
-import re
 import runpy
 from pathlib import Path
 from types import ModuleType
@@ -11,11 +10,7 @@ from nnmat.errors import InputError, readable, reading
 
 
 class Parser(argparse.ArgumentParser):
-    """Raises its errors, and takes -8mm as a value."""
-
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings)
-        self._negative_number_matcher = re.compile(r"-\.?\d")  # as Python does from 3.14 on
+    """Raises its errors."""
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see {self.prog} --help")

@@ -26,9 +26,7 @@ class Block(NamedTuple):
 
 
 @contextmanager
-def figure(
-    rows: int, columns: int, *, width: float = 3.3, height: float = 2.7
-) -> Iterator[tuple["Figure", np.ndarray]]:
+def figure(rows: int, columns: int, *, width: float = 3.3, height: float = 2.7) -> Iterator[tuple[Figure, np.ndarray]]:
     """A matplotlib figure, for what a `Plot` cannot show, and its axes (rows, columns). Save it within the block."""
     from nnmat.io.mpl import STYLE, Figure, matplotlib
 
@@ -49,7 +47,7 @@ def write_plots(folder: Path, plots: Mapping[str, Plot]) -> dict[str, Block]:
     return {name: _image(drawings[name].encode(), plot.caption) for name, plot in plots.items()}
 
 
-def image(made: "Figure", caption: str) -> Block:
+def image(made: Figure, caption: str) -> Block:
     """A figure with its caption."""
     buffer = io.BytesIO()
     made.savefig(buffer, format="svg", dpi=170, metadata={"Date": None, "Creator": None})

@@ -128,14 +128,14 @@ class Plot:
     width: int = 700
     footnote: str = ""
 
-    def figure(self) -> "Figure":
+    def figure(self) -> Figure:
         """A matplotlib figure of 300 dots an inch. Its `savefig` writes PDF, PNG, TIFF and more."""
         from nnmat.io.mpl import drawn
 
         return drawn(self)
 
 
-def figure_named(plots: Mapping[str, Plot], name: str) -> "Figure":
+def figure_named(plots: Mapping[str, Plot], name: str) -> Figure:
     """The matplotlib figure of one of a report's plots."""
     if name not in plots:
         raise InputError(f'no figure "{name}"; there are {", ".join(plots) or "none"}')

@@ -118,7 +118,7 @@ def numbers(place: str, rows: Sequence[Row], columns: dict[int, str]) -> dict[in
     """The given columns (index: name) as numbers, NaN where empty, and which of them have a percent sign."""
     try:
         return {index: (_simple([cells[index] for _, cells in rows]), np.zeros(len(rows), bool)) for index in columns}
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         values = _styled(place, rows, columns)
 
     def percent(cell: Any) -> bool:

@@ -101,7 +101,7 @@ class Law:
             )
         return np.where(angle, np.radians(weights), np.where(signed, np.arcsinh(weights), logarithm))
 
-    def material(self, **weights: float) -> "Material":
+    def material(self, **weights: float) -> Material:
         """The material with these weights, in kPa and degrees."""
         from nnmat.laws.material import expert_material
 

@@ -1,7 +1,5 @@
 """A model is a class of tissue. A material is one subject of it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -41,7 +41,7 @@ class ClassNetwork:
     columns: int = COLUMNS
 
     @staticmethod
-    def identity(count: int) -> "ClassNetwork":
+    def identity(count: int) -> ClassNetwork:
         """That of an expert law, whose subject parameters are its raw weights."""
         offset, scale = input_scale(count)
         return ClassNetwork(np.zeros((1 + count, 0)), np.vstack([offset, np.diag(scale)]), count)

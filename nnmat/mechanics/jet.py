@@ -1,7 +1,5 @@
 """Forward differentiation over any back end, so that a law's stress and tangent are never written out."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product

@@ -37,7 +37,7 @@ class Tube(NamedTuple):
     prestretch: float = 1.0
 
     @staticmethod
-    def parse(diameter: Quantity, thickness: Quantity, prestretch: float) -> "Tube":
+    def parse(diameter: Quantity, thickness: Quantity, prestretch: float) -> Tube:
         """From the unloaded inner diameter and thickness."""
         radius = units.parse(diameter, units.LENGTH, "the tube's diameter") / 2
         if not 0.5 <= prestretch <= 4:
@@ -64,7 +64,7 @@ class Tube(NamedTuple):
             start = max(int(np.argmax(table >= 0)) - 1, 0)
             stop = start + 1 + int(np.argmin(np.append(np.diff(table[start:]) > 0, False)))
             above = start + np.searchsorted(table[start:stop], pressures)
-            low, high = STRAINS[np.clip(above, start + 1, stop - 1) - [[1], [0]]]
+            low, high = STRAINS[np.clip(above, start + 1, stop - 1) - np.array([[1], [0]])]
             for _ in range(30):
                 below = self._states(law, weights, middle := (low + high) / 2).pressure < pressures
                 low, high = np.where(below, middle, low), np.where(below, high, middle)

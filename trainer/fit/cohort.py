@@ -48,7 +48,7 @@ class CohortFit:
     def __repr__(self) -> str:
         return f"<CohortFit of {len(self.rows)} subjects of {self.source}>"
 
-    def figure(self, name: str) -> "Figure":
+    def figure(self, name: str) -> Figure:
         """The figure "curves" or, with groups, "groups"."""
         return figure_named(self.plots, name)
 

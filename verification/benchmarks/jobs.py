@@ -10,7 +10,7 @@ from mpi4py import MPI
 import nnmat
 
 
-def reference_wall(around: int) -> "nnmat.Wall":
+def reference_wall(around: int) -> nnmat.Wall:
     """The reference case's aneurysm, with so many cells around."""
     return nnmat.aneurysm(around=around, along=around * 3 // 2)
 
