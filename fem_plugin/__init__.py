@@ -1,1 +1,1 @@
-"""The law in dolfinx: its UFL energy, the solver, wall stress and the report."""
+"""The law in dolfinx: its UFL energy and kernels, a body with its terms, the solver and the prestress."""

@@ -129,6 +129,14 @@ def quadratic(points: np.ndarray, *simplices: np.ndarray) -> list[np.ndarray]:
     return [np.vstack([points, middle]), *extended]
 
 
+def at_corners(cells: np.ndarray, forces: np.ndarray, count: int) -> np.ndarray:
+    """Nodal forces on the first `count` nodes. Quadratic tetrahedra hand those of midpoints to their edges' ends."""
+    if cells.shape[1] != 10:
+        return forces
+    middles, first = np.unique(cells[:, 4:], return_index=True)
+    return forces[:count] + sum_at(cells[:, _MIDPOINTS[4]].reshape(-1, 2)[first], forces[middles] / 2, count)
+
+
 def compact(points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Drop the points that no row names."""
     used = np.zeros(len(points), dtype=bool)

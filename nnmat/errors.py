@@ -1,5 +1,6 @@
 """The errors that nnmat raises on purpose. Each message names a cause and a cure."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,6 +32,11 @@ def listed(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def sentences(*parts: object) -> str:
+    """One paragraph of the parts that are text, such as those of `condition and "words"` that apply."""
+    return " ".join(part for part in parts if part and isinstance(part, str))
+
+
 def readable(name: str) -> str:
     """A name from the file system or the command line as text that can be written, whatever the locale made of it."""
     return name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
@@ -53,5 +59,7 @@ def reading(path: Path, expected: str) -> Iterator[None]:
     except MemoryError, ImportError:
         raise
     except (Exception, SystemExit) as error:
+        if re.search("(?i)bad_alloc|(cannot|unable to|failed to) allocate|out of memory", str(error)):
+            raise MemoryError from error
         reason = (str(error).strip().splitlines() or [type(error).__name__])[-1]
         raise InputError(f"{path}: cannot be read as {expected} ({reason}); save it again") from error

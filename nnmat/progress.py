@@ -3,3 +3,4 @@
 import logging
 
 step = logging.getLogger("nnmat").info
+note = logging.getLogger("nnmat").warning

@@ -10,6 +10,7 @@ LENGTH = {"um": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3}
 FORCE = {"mN": 1.0, "N": 1e3}  # 1 mN on 1 mm^2 is 1 kPa
 SUPPORT = {"kPa/mm": 1.0, "Pa/mm": 1e-3, "MPa/mm": 1e3, "MPa/m": 1.0}
 DISTENSIBILITY = {"/mmHg": 1 / STRESS["mmHg"], "/kPa": 1.0, "%/mmHg": 0.01 / STRESS["mmHg"], "/Pa": 1e3}
+RATIO = {"": 1.0, "%": 0.01}
 SPEED = {"m/s": 1.0, "cm/s": 0.01}
 
 MMHG = STRESS["mmHg"]
@@ -26,19 +27,21 @@ def factor(unit: str, units: dict[str, float], name: str) -> float:
     raise InputError(f'{name}: "{unit}" is not a unit for it; use one of {", ".join(units)}')
 
 
+def split(value: Quantity, units: dict[str, float], name: str) -> tuple[float, float]:
+    """A quantity's number, and the size of its unit. Text needs a unit unless it is 0."""
+    if not isinstance(value, str):
+        return float(value), 1.0
+    match = re.fullmatch(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([^\d\s,.]*)\s*", value)
+    if not match:
+        raise InputError(f'{name}: "{value}" is not a number with a unit ({", ".join(units)})')
+    if not match[2] and float(match[1]) != 0 and "" not in units:
+        raise InputError(f'{name}: "{value}" has no unit; add one of {", ".join(units)}')
+    return float(match[1]), factor(match[2], units, name) if match[2] else 1.0
+
+
 def signed(value: Quantity, units: dict[str, float], name: str) -> float:
-    """A quantity of either sign in the project's units. Text needs a unit unless it is 0."""
-    if isinstance(value, str):
-        match = re.fullmatch(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([^\d\s,.]*)\s*", value)
-        if not match:
-            raise InputError(f'{name}: "{value}" is not a number with a unit ({", ".join(units)})')
-        number = float(match[1])
-        if not match[2] and number != 0 and "" not in units:
-            raise InputError(f'{name}: "{value}" has no unit; add one of {", ".join(units)}')
-        number *= factor(match[2], units, name) if match[2] else 1.0
-    else:
-        number = float(value)
-    if not math.isfinite(number):
+    """A quantity of either sign in the project's units."""
+    if not math.isfinite(number := math.prod(split(value, units, name))):
         raise InputError(f"{name}: {value} must be finite")
     return number
 

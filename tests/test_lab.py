@@ -8,7 +8,7 @@ from conftest import HGO, ROOT
 import nnmat
 from nnmat.cli import main
 from nnmat.laws.law import FOUR_FIBER, NNMAT, NNMAT_1
-from nnmat.laws.material import Material, Provenance
+from nnmat.materials.material import Material, Provenance
 from nnmat.mechanics.sheet import Sheet, stretched
 from nnmat.trainer.data.cohorts import biaxial_tests, synthetic_humans
 from nnmat.trainer.data.tests import joined

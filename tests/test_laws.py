@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 
 import nnmat
 from nnmat.laws.law import NNMAT
-from nnmat.laws.material import Material, Provenance
 from nnmat.laws.ops import NUMPY, torch_ops
+from nnmat.materials.material import Material, Provenance
 from nnmat.mechanics.sheet import Sheet, stretched, stretches_at
 from nnmat.verification.cases.check import tissue
 from nnmat.verification.references import closed_forms

@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import re
 import shutil
 import subprocess
@@ -10,14 +11,21 @@ from conftest import ROOT
 import nnmat
 
 SOLVER = {"dolfinx", "ufl", "basix", "petsc4py", "mpi4py"}
-# What each folder may not import. The command line reaches the others by nnmat's public names.
-FORBIDDEN = {
-    "nnmat": {"nnmat.meshes", "nnmat.trainer", "nnmat.fem_plugin", "nnmat.verification", *SOLVER},
-    "meshes": {"nnmat.trainer", "nnmat.fem_plugin", "nnmat.verification", "nnmat.cli", "torch", *SOLVER},
-    "trainer": {"nnmat.fem_plugin", "nnmat.verification", "nnmat.cli", *SOLVER},
-    "fem_plugin": {"nnmat.trainer", "nnmat.verification", "nnmat.cli", "torch"},
-    "verification": {"nnmat.cli"},
+# The layers from the top down, and the libraries that each must not import. One imports only from those below it.
+LAYERS = {
+    "nnmat/cli": {"torch", *SOLVER},
+    "verification": set(),
+    "patients": {"torch"},
+    "trainer": SOLVER,
+    "fem_plugin": {"torch"},
+    "meshes": {"torch", *SOLVER},
+    "nnmat/codegen": SOLVER,
+    "nnmat/materials": SOLVER,
+    "nnmat/mechanics": SOLVER,
+    "nnmat/laws": SOLVER,
+    "nnmat/io": SOLVER,
 }
+FOLDERS = [name for name in LAYERS if "/" not in name]
 
 
 def imports(node):
@@ -31,21 +39,32 @@ def imports(node):
             yield from imports(child)
 
 
-@pytest.mark.parametrize("folder", FORBIDDEN)
-def test_imports_point_down(folder):
-    found = [
-        (path.name, name) for path in (ROOT / folder).rglob("*.py") for name in imports(ast.parse(path.read_text()))
-    ]
-    # These two are loaded only where dolfinx is in use.
-    found = [
-        (file, name)
-        for file, name in found
-        if file not in ("ufl_backend.py", "domain.py") or name.split(".")[0] not in SOLVER
-    ]
-    assert found
-    assert [
-        (file, name) for file, name in found if any(f"{name}.".startswith(f"{bad}.") for bad in FORBIDDEN[folder])
-    ] == []
+def module(path):
+    return "nnmat." + str(path).removeprefix("nnmat/").removesuffix(".py").replace("/", ".")
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_down(layer):
+    above = [module(name) for name in list(LAYERS)[: list(LAYERS).index(layer)]]
+    for path in (ROOT / layer).rglob("*.py"):
+        # These two are loaded only where dolfinx is in use.
+        forbidden = above if path.name in ("ufl_backend.py", "domain.py") else [*above, *LAYERS[layer]]
+        found = imports(ast.parse(path.read_text()))
+        assert [name for name in found if any(f"{name}.".startswith(f"{bad}.") for bad in forbidden)] == [], path
+
+
+def test_the_core_has_no_circle_of_imports():
+    paths = {module(path.relative_to(ROOT)): path for path in (ROOT / "nnmat").rglob("*.py")}
+    graph = {
+        name: {part for one in imports(ast.parse(path.read_text())) for part in (one, one.rpartition(".")[0])}
+        for name, path in paths.items()
+    }
+    assert set(paths) < set(graphlib.TopologicalSorter(graph).static_order())
+
+
+def test_the_help_needs_no_numerical_library():
+    program = "import sys, nnmat.cli; nnmat.cli.options.parser(); assert not {'numpy', 'dolfinx'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_the_references_share_no_code_with_the_product():
@@ -58,7 +77,7 @@ def test_the_references_share_no_code_with_the_product():
 def test_an_editor_sees_the_true_signature_of_every_public_name(tmp_path):
     """mypy reads an installed copy, as a user's editor does."""
     shutil.copytree(ROOT / "nnmat", tmp_path / "nnmat")
-    for folder in set(FORBIDDEN) - {"nnmat"}:
+    for folder in FOLDERS:
         shutil.copytree(ROOT / folder, tmp_path / "nnmat" / folder)
     (tmp_path / "user.py").write_text(
         "import nnmat\n" + "".join(f"reveal_type(nnmat.{name})\n" for name in nnmat.__all__)

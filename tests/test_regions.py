@@ -9,8 +9,9 @@ from shapes import save
 
 import nnmat
 from nnmat.cli import main
-from nnmat.fem_plugin.studies.follow_up import aligned, shared_volumes
 from nnmat.meshes.coordinates.chart import map_areas, wrapped
+from nnmat.patients.results.rupture import tsai_hill
+from nnmat.patients.study.follow_up import aligned, shared_volumes
 from nnmat.units import MMHG
 from nnmat.verification.cases import ascending
 from nnmat.verification.references import closed_forms
@@ -147,10 +148,8 @@ def test_tsai_hill_of_equal_strengths_is_von_mises_in_the_plane_and_sees_shear(b
     stress = bent.recovery.stress
     c, a, shear = stress["circumferential"], stress["axial"], stress["shear"]
     mean, radius = (c + a) / 2, np.hypot((c - a) / 2, shear)
-    assert replace(bent.recovery, strength=(500, 500)).tsai_hill == pytest.approx(
-        np.sqrt(mean**2 + 3 * radius**2) / 500
-    )
-    assert replace(bent.recovery, strength=(1e9, 1e9, 10)).tsai_hill == pytest.approx(shear / 10, abs=1e-6)
+    assert tsai_hill(stress, (500, 500)) == pytest.approx(np.sqrt(mean**2 + 3 * radius**2) / 500)
+    assert tsai_hill(stress, (1e9, 1e9, 10)) == pytest.approx(shear / 10, abs=1e-6)
 
 
 def test_a_later_scan_is_laid_on_the_first_whatever_its_pose_extent_and_inlet(bent):

@@ -11,9 +11,9 @@ from dolfinx import fem
 from mpi4py import MPI
 
 import nnmat
-from nnmat.fem_plugin.model.body import Load
+from nnmat.fem_plugin.model.terms import Load
 from nnmat.fem_plugin.prestress import inflation
-from nnmat.laws.material import orthonormal_axes
+from nnmat.materials.material import orthonormal_axes
 from nnmat.meshes import cells as topology
 from nnmat.meshes.io.domain import dolfinx_mesh
 from nnmat.verification.cases.check import faces_where, solving, tetrahedra

@@ -16,9 +16,9 @@ from shapes import open_tube, save, tetrahedral_tube, untagged
 
 import nnmat
 from nnmat.cli import main
-from nnmat.fem_plugin.post.equilibrium import equilibrium_error
-from nnmat.io.materials import record
+from nnmat.materials.files import record
 from nnmat.meshes.surface.triangles import Surface
+from nnmat.patients.results.equilibrium import equilibrium_error
 from nnmat.verification.cases.check import tissue
 from nnmat.verification.references import closed_forms
 
@@ -104,8 +104,8 @@ def test_every_form_of_a_tube_gives_the_closed_form_stress(tmp_path):
 def test_the_equilibrium_error_sees_a_wrong_stress():
     result = nnmat.wall_stress(nnmat.aneurysm(around=32, along=48))
     case, solution = result.recovery.case, result.solution
-    assert equilibrium_error(case, solution.displacement, solution.cauchy) < 0.01
-    assert equilibrium_error(case, solution.displacement, 1.05 * solution.cauchy) > 0.045
+    assert equilibrium_error(case, solution) < 0.01
+    assert equilibrium_error(case, replace(solution, cauchy=1.05 * solution.cauchy)) > 0.045
 
 
 def test_the_unloaded_shape_is_the_one_that_was_inflated(tmp_path):

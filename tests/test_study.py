@@ -14,9 +14,9 @@ from shapes import open_tube, save
 
 import nnmat
 from nnmat.cli import main
-from nnmat.fem_plugin.studies.patients import read_scans
-from nnmat.fem_plugin.studies.study import _settings
 from nnmat.io.groups import compared, grouped
+from nnmat.patients.study.study import _settings
+from nnmat.patients.study.table import read_scans
 
 BIN = Path(sys.executable).parent
 CLEAN = [
@@ -43,7 +43,7 @@ def understood(path):
     scans, faults = read_scans(path, {}, [])
     assert faults == []
     return [
-        (s.patient, s.geometry, s.date, s.cells["site"], own.loading, own.mesh.thickness, own.strength, own.patient)
+        (s.patient, s.geometry, s.date, s.cells["site"], own.pressure, own.thickness, own.strength, own.sex)
         for s, own in zip(scans, map(_settings, scans))
     ]
 

@@ -13,8 +13,8 @@ from shapes import mask
 
 import nnmat
 from nnmat.cli import main
-from nnmat.fem_plugin.post.rupture import FLOOR, Patient
 from nnmat.meshes import cells as topology
+from nnmat.patients.results.rupture import FLOOR, Patient
 from nnmat.verification.references.sacs import small_sac
 
 BOX = (-29, -29, -45), (29, 29, 45)

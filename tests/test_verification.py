@@ -5,7 +5,7 @@ import pytest
 
 import nnmat
 from nnmat.cli import main
-from nnmat.fem_plugin.model import body
+from nnmat.fem_plugin.model import regions, terms
 from nnmat.verification.cases import exact, vessels
 
 
@@ -16,16 +16,16 @@ def test_the_quick_suite_passes(tmp_path):
 
 
 def with_weights(monkeypatch, change):
-    original = body.packed_constants
-    monkeypatch.setattr(body, "packed_constants", lambda law, weights: original(law, change(weights)))
+    original = regions.packed_constants
+    monkeypatch.setattr(regions, "packed_constants", lambda law, weights: original(law, change(weights)))
 
 
 FAULTS = {
     "flipped fibre angle": lambda patch: with_weights(patch, lambda w: w * [1, 1, 1, -1] + [0, 0, 0, 90]),
     "stiffness 5% off": lambda patch: with_weights(patch, lambda w: w * [1.05, 1.05, 1, 1]),
     "dead pressure": lambda patch: (
-        patch.setattr(body.Body, "_loaded_points", lambda self, u: self.partition.points[self.loaded_faces]),
-        patch.setattr(body, "pressure_stiffness", lambda x, original=body.pressure_stiffness: 0 * original(x)),
+        patch.setattr(terms.Pressure, "_points", lambda self, u: self.partition.points[self.faces]),
+        patch.setattr(terms.Pressure, "assemble", lambda *_: None),
     ),
 }
 

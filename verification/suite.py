@@ -13,10 +13,12 @@ from mpi4py import MPI
 import nnmat
 from nnmat.errors import InputError, NNMatError
 from nnmat.io import page
-from nnmat.io.materials import DEFAULT_MATERIAL, MaterialLike, load_material
 from nnmat.io.output import write_json
+from nnmat.io.plots import Plot
+from nnmat.io.writer import writing
 from nnmat.laws.law import LAWS
-from nnmat.laws.material import Material
+from nnmat.materials.files import DEFAULT_MATERIAL, MaterialLike, load_material
+from nnmat.materials.material import Material
 from nnmat.verification.cases import ascending, exact, imaged, thrombus, vessels
 from nnmat.verification.cases.check import Check
 from nnmat.verification.references import febio
@@ -134,28 +136,14 @@ def _write(folder: Path, checks: list[Check], remarks: list[str]) -> None:
         ]
         for c in checks
     ]
-    figures = []
-    plotted = [(check.case, check.plot) for check in checks if check.plot]
-    for start in range(0, len(plotted), 2):
-        with page.figure(1, len(pair := plotted[start : start + 2]), width=4.8) as (figure, (axes,)):
-            for axis, (_, plot) in zip(axes, pair):
-                axis.plot(plot.x, plot.reference, "k", lw=0.8)
-                dots = axis.plot(plot.x, plot.result, "o", ms=3)
-                if plot.labels:
-                    axis.legend(dots, plot.labels, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, fontsize=7)
-                scale = "log" if plot.logarithmic else "linear"
-                axis.set(xlabel=plot.x_label, ylabel=plot.y_label, xscale=scale, yscale=scale)
-                if plot.logarithmic:
-                    axis.minorticks_off()
-                    axis.set_xticks(plot.x, [f"{x:g}" for x in plot.x])
-                    axis.set_yticks(plot.result, [f"{y:.1e}" for y in plot.result])
-            figures.append(page.image(figure, " | ".join(case for case, _ in pair)))
+    panels = [check.plot.panel(check.case) for check in checks if check.plot]
+    figures = [page.image(Plot([[panel]], "", 260)) for panel in panels]
     failed = [f"Failed: {check.case}" for check in checks if not check.passed]
     header = ["Case", "Reference", "Expected", "Result", "Error", "Tolerance", ""]
     sections = {
         "": [
             page.text(f"{len(checks) - len(failed)} of {len(checks)} checks passed."),
-            *page.warnings(failed + remarks),
+            *page.warnings(*failed, *remarks),
         ],
         "Checks": [page.text("Errors are relative, except those of an order."), page.table(header, rows, ".5g")],
         "Plots": [page.text("Lines are the reference, and dots are nnmat."), *figures],
@@ -200,5 +188,6 @@ def verify(
         log("\n".join(map(str, found[i])))
     checks = [check for i in sorted(found) for check in found[i]]
     log("\n".join(remarks))
-    _write(Path(folder), checks, remarks)
+    with writing(Path(folder), "verify") as aside:
+        _write(aside, checks, remarks)
     return checks

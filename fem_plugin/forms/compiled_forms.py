@@ -15,10 +15,10 @@ from nnmat.codegen.ufl_backend import orthonormal
 from nnmat.errors import InputError
 from nnmat.fem_plugin.forms.compiler import PRELUDE, library
 from nnmat.fem_plugin.forms.elements import CELLS, CellTrace, at_points, condensed, entries, hyperelastic_sums
-from nnmat.io.materials import MaterialLike, load_material
 from nnmat.laws.law import Law
-from nnmat.laws.material import BULK_MODULUS
 from nnmat.laws.ops import Value
+from nnmat.materials.files import MaterialLike, load_material
+from nnmat.materials.material import BULK_MODULUS
 from nnmat.mechanics.response import Matrix, determinant, product, transposed
 from nnmat.meshes.io.domain import cell_function, displacement_space
 

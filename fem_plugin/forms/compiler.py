@@ -18,7 +18,7 @@ import numpy as np
 
 from nnmat.codegen.trace import Trace
 from nnmat.errors import SetupError
-from nnmat.io.output import replacing
+from nnmat.io.writer import writing_file
 
 FLAGS = ["-O2", "-march=native", "-fno-math-errno", "-fno-signed-zeros", "-fno-trapping-math", "-shared", "-fPIC", "-w"]
 FLAGS += ["-fno-tree-vectorize", "-ffp-contract=fast"]
@@ -81,7 +81,7 @@ def library(source: str) -> ctypes.CDLL:
         if compiler is None:
             raise SetupError("no C compiler (cc) was found; install gcc in this environment")
         # The file appears whole or not at all, so neither a rival run nor a killed one can spoil it.
-        with replacing(path) as temporary:
+        with writing_file(path) as temporary:
             command = [compiler, *FLAGS, "-x", "c", "-", "-o", str(temporary), "-lm"]
             if (done := subprocess.run(command, input=source, text=True, capture_output=True)).returncode:
                 raise SetupError(f"{compiler} cannot compile the kernel: {done.stderr.strip()[-300:]}")

@@ -205,10 +205,10 @@ def pressure_force(x: np.ndarray) -> np.ndarray:
     return _face_moments(x.shape[1])[:, b, c] @ np.cross(x[:, b], x[:, c])
 
 
-def pressure_stiffness(x: np.ndarray) -> np.ndarray:
-    """The symmetric part of -d(pressure_force)/dx. The rest cancels wherever edges are held or slide in a plane."""
+def pressure_stiffness(x: np.ndarray, *, symmetric: bool) -> np.ndarray:
+    """-d(pressure_force)/dx, or its symmetric part. The rest cancels wherever edges are held or slide in a plane."""
     count, nodes = x.shape[:2]
     moments = _face_moments(nodes)
     symbol = -np.cross(np.eye(3)[:, None], np.eye(3))  # [i, j, k]: the matrix of v x, per component k of v
-    table = np.einsum("abc,ijk->ckaibj", (moments - moments.swapaxes(0, 1)) / 2, symbol)
+    table = np.einsum("abc,ijk->ckaibj", (moments - moments.swapaxes(0, 1)) / 2 if symmetric else moments, symbol)
     return (x.reshape(count, 3 * nodes) @ table.reshape(3 * nodes, -1)).reshape(count, 3 * nodes, 3 * nodes)

@@ -9,8 +9,8 @@ from ufl.core.expr import Expr
 
 from nnmat.codegen import ufl_backend
 from nnmat.errors import InputError
-from nnmat.io.materials import MaterialLike, load_material
 from nnmat.laws.ops import Ops
+from nnmat.materials.files import MaterialLike, load_material
 
 UFL = Ops(ufl_backend.exp, ufl_backend.log, ufl_backend.cos, ufl_backend.sin, ufl_backend.select)
 

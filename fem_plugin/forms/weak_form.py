@@ -36,16 +36,6 @@ def follower_pressure(pressure: Expr | float, u: Expr, v: Expr, ds: ufl.Measure)
     return pressure * ufl.dot(ufl.cofac(deformation_gradient(u)) * normal, v) * ds
 
 
-def tissue_support(stiffness: Expr | float, u: Expr, v: Expr, ds: ufl.Measure) -> ufl.Form:
-    """The term of springs, in kPa/mm, that tie the surface `ds` to the image."""
-    return stiffness * ufl.dot(u, v) * ds
-
-
-def cell_volumes(u: Expr, q: Expr, dx: ufl.Measure) -> ufl.Form:
-    """Each cell's displaced volume. The second equation says that p = p0 + K (its ratio to the imaged one - 1)."""
-    return ufl.det(deformation_gradient(u)) * q * dx
-
-
 def kirchhoff_stress(energy: Energy, u: Expr, prestrain: Expr) -> Expr:
     """J times the deviator of the Cauchy stress."""
     F = ufl.variable(deformation_gradient(u) * prestrain)

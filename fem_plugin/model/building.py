@@ -1,16 +1,25 @@
 """From a case to this rank's body, in either engine."""
 
+from functools import cached_property
+
 import numpy as np
+from dolfinx import fem
 from mpi4py import MPI
+from ufl.core.expr import Expr
 
 from nnmat.fem_plugin.forms.elements import pressure_force
-from nnmat.fem_plugin.model.body import Body, Region
-from nnmat.fem_plugin.model.case import Case
+from nnmat.fem_plugin.forms.energy import strain_energy
+from nnmat.fem_plugin.model.body import Body
+from nnmat.fem_plugin.model.case import Case, Part, UflEnergy
+from nnmat.fem_plugin.model.loads import Force, LoadOptions, Terms
 from nnmat.fem_plugin.model.partition import Partition
-from nnmat.fem_plugin.model.ufl_body import Forms, UflBody
+from nnmat.fem_plugin.model.regions import KernelRegion, Region, UflRegion
+from nnmat.fem_plugin.model.terms import Pressure, Springs, Term, UflTerm
 from nnmat.mechanics.response import batched
 from nnmat.meshes import cells as topology
+from nnmat.meshes.io.domain import Domain, cell_function, displacement_space, dolfinx_mesh, domain_of
 from nnmat.meshes.wall.wall import Wall
+from nnmat.options import declared
 
 DRAINED_POISSON = 0.3  # of porous thrombus without its fluid. It is our own choice: no measurement was found.
 
@@ -28,20 +37,6 @@ def _constrained(points: np.ndarray, rims: list[np.ndarray], ends: str) -> np.nd
     return constrained
 
 
-def _moved(case: Case, count: int, rims: list[np.ndarray]) -> np.ndarray:
-    """The displacement that is prescribed for each node."""
-    moved = np.zeros((count, 3))
-    if case.loading.end_motion:
-        end, motion = case.loading.end_motion.on(case.wall)
-        moved[rims[end - 1]] = motion
-    return moved
-
-
-def _prestretch(case: Case) -> np.ndarray:
-    """Thrombus forms in a wall that is stretched already."""
-    return np.where(case.wall.in_wall, case.loading.prestretch, 1.0)
-
-
 def nodes_of(
     wall: Wall, *, porous: bool = False
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[np.ndarray]]:
@@ -54,57 +49,85 @@ def nodes_of(
     return (points, cells, lumen, outer, [np.unique(faces[np.isin(faces[:, :3], end).all(1)]) for end in wall.ends])
 
 
-def _drained(case: Case) -> np.ndarray:
-    """Each cell's bulk modulus, where fluid can leave the thrombus."""
+def _bulk_moduli(case: Case) -> np.ndarray:
+    """Each cell's. Porous thrombus has a low one, as fluid can leave it."""
     moduli, soft = np.full(len(case.wall.cells), case.loading.bulk_modulus), ~case.wall.in_wall
-    for part in (part for part in case.parts if soft[part.cells].all()):
+    for part in (part for part in case.parts if case.loading.porous_thrombus and soft[part.cells].all()):
         at_rest = np.tile(np.eye(3), (len(part.weights), 1, 1))
         shear = batched(part.known.law, part.weights, at_rest, 0.0, order=2)[2][:, 3, 3]
         moduli[part.cells] = shear * 2 * (1 + DRAINED_POISSON) / (3 - 6 * DRAINED_POISSON)
     return moduli
 
 
-def _ufl_body(case: Case, comm: MPI.Comm) -> UflBody:
-    points, cells, _, _, rims = nodes_of(case.wall)
-    domain, loading = case.wall.to_dolfinx(comm), case.loading
-    partition = Partition(domain.space, points, cells)
-    constrained = _constrained(points, rims, loading.ends)[partition.node_ids]
-    prescribed = np.full(partition.points.size, np.nan)
-    for condition in loading.bcs(domain) if loading.bcs else []:
-        condition.set(prescribed)
-    # At a node that the user's conditions touch, they stand in for the end's own.
-    given = np.isfinite(prescribed).reshape(-1, 3)
+class Site:
+    """A wall on this rank: what its regions and its terms are made of."""
+
+    def __init__(self, case: Case, comm: MPI.Comm) -> None:
+        self.wall, porous = case.wall, case.loading.porous_thrombus
+        self.points, cells, lumen, self.outer, self.rims = nodes_of(case.wall, porous=porous)
+        self.mesh = dolfinx_mesh(comm, case.wall.points, case.wall.cells)
+        self.partition = Partition(displacement_space(self.mesh), self.points, cells)
+        self.blood = Pressure(self.partition, self.partition.faces(lumen, case.wall.loaded(porous=porous)[1]))
+
+    @cached_property
+    def domain(self) -> Domain:
+        """With tags and axes, for what is written in UFL."""
+        return domain_of(self.wall, None, self.mesh)
+
+    def springs(self, stiffness: float) -> Term:
+        """Springs of so many kPa/mm on the outer surface."""
+        areas = topology.length(pressure_force(self.points[self.outer]))
+        own = self.partition.node_ids[: self.partition.owned]
+        return Springs(
+            stiffness * np.bincount(self.outer.ravel(), areas.ravel(), len(self.points))[own, None, None] * np.eye(3)
+        )
+
+    def ufl(self, terms: Terms) -> Term:
+        """Terms of the residual."""
+        return UflTerm(terms, self.domain)
+
+
+def region_of(part: Part, partition: Partition, axes: np.ndarray, domain: Domain | None) -> Region:
+    """A part's cells on this rank, which has these axes. With a domain, dolfinx integrates them."""
+    cells, rows = partition.within(part.cells, part.weights)
+    if domain is None:
+        return KernelRegion.of(cells, part.known.law, rows)
+    if len(part.weights) == 1:
+        weights = fem.Constant(domain.mesh, np.array(rows[0], order="C"))
+    else:
+        (values := np.zeros((len(axes), *rows.shape[1:])))[cells] = rows
+        weights = cell_function(domain.mesh, values, "weights")
+
+    def energy(F: Expr) -> Expr:
+        if isinstance(part.material, UflEnergy):
+            return weights[0, 0] * part.material.function(F, domain.circumferential, domain.axial)
+        return strain_energy(
+            part.material, F, circumferential=domain.circumferential, axial=domain.axial, weights=weights
+        )
+
+    return UflRegion(cells, energy, domain, axes)
+
+
+def _held(case: Case, site: Site) -> tuple[np.ndarray, np.ndarray]:
+    """The held directions of the local nodes, and where they go. A user's conditions stand in for an end's own."""
+    ids, moved = site.partition.node_ids, np.zeros_like(site.points)
+    if case.end_motion:
+        moved[site.rims[case.end_motion[0] - 1]] = case.end_motion[1]
+    constrained, own = _constrained(site.points, site.rims, case.loading.ends)[ids], np.full((len(ids), 3), np.nan)
+    for condition in case.loading.bcs(site.domain) if case.loading.bcs else ():
+        condition.set(own.ravel())
+    given = np.isfinite(own)
     constrained[given.any(1)] = given[given.any(1), None] * np.eye(3)
-    return UflBody(
-        partition,
-        [],
-        case.wall.axes[partition.cell_ids],
-        np.zeros((0, 4), dtype=int),
-        constrained,
-        loading.bulk_modulus,
-        prescribed=np.where(given, prescribed.reshape(-1, 3), _moved(case, len(points), rims)[partition.node_ids]),
-        prestretch=_prestretch(case)[partition.cell_ids],
-        forms=Forms(case.parts, loading, domain, partition),
-    )
+    return constrained, np.where(given, own, moved[ids])
 
 
 def body_of(case: Case, comm: MPI.Comm) -> Body:
     """This rank's share of a case, taken as free of stress."""
-    if case.engine == "ufl":
-        return _ufl_body(case, comm)
-    points, cells, lumen, outer, rims = nodes_of(case.wall, porous=case.loading.porous)
-    partition, loading, springs = Partition.of(comm, points, cells), case.loading, None
-    if loading.support:
-        areas = topology.length(pressure_force(points[outer]))
-        springs = loading.support * np.bincount(outer.ravel(), areas.ravel(), len(points))[partition.node_ids]
-    return Body(
-        partition,
-        [Region(part.cells, part.known.law, part.weights).within(partition.cell_ids) for part in case.parts],
-        case.wall.axes[partition.cell_ids],
-        partition.faces(lumen, case.wall.loaded(porous=loading.porous)[1]),
-        _constrained(points, rims, loading.ends)[partition.node_ids],
-        _drained(case)[partition.cell_ids] if loading.porous else loading.bulk_modulus,
-        springs=springs,
-        prescribed=_moved(case, len(points), rims)[partition.node_ids],
-        prestretch=_prestretch(case)[partition.cell_ids],
-    )
+    site, loading = Site(case, comm), case.loading
+    partition, domain = site.partition, site.domain if loading.engine == "ufl" else None
+    axes, terms = case.wall.axes[partition.cell_ids], list[Term]([site.blood])
+    for name, option in declared(LoadOptions).items():
+        if isinstance(option, Force) and option.term and (value := getattr(loading, name)):
+            terms.append(option.term(value, site))
+    regions = [region_of(part, partition, axes, domain) for part in case.parts]
+    return Body(partition, regions, axes, _bulk_moduli(case)[partition.cell_ids], terms, *_held(case, site))

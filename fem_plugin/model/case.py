@@ -2,35 +2,24 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from types import ModuleType
 
 import numpy as np
-import ufl
-from dolfinx import fem
 from ufl.core.expr import Expr
 
-from nnmat import units
-from nnmat.errors import InputError, place
-from nnmat.io.materials import MaterialLike, load_material
-from nnmat.laws.material import BULK_MODULUS, SYNTHETIC, Material, Provenance
-from nnmat.meshes.cells import length
-from nnmat.meshes.io.domain import Domain
+from nnmat.errors import InputError
+from nnmat.laws.law import STRESSES
+from nnmat.materials.files import MaterialLike, load_material
+from nnmat.materials.material import SYNTHETIC, Material, Provenance
 from nnmat.meshes.io.source import TAG_FIELDS
+from nnmat.meshes.options import Field
 from nnmat.meshes.wall.wall import Wall
+from nnmat.options import Settings, point
 
-MAX_PRESSURE = 1000 * units.MMHG
-PRESTRETCH = (0.8, 2.0)  # a mouse's aorta reaches 1.8; other values are more likely percentages or strains
 MAX_UNKNOWNS = 6_000_000
 LAYER_ERROR = 0.04  # of the thickness, by which whole cells may miss a layer's boundary on average
 
-Variation = Mapping[str, str | Callable[[np.ndarray], np.ndarray]]
-"""For each subject parameter that varies: the name of a field of the geometry, or a function of points (n, 3)."""
-
-
-Terms = Callable[[Domain, Expr, Expr], ufl.Form]
-"""Further terms of the residual, for a displacement u and a test function v."""
-Conditions = Callable[[Domain], Sequence[fem.DirichletBC]]
-"""Boundary conditions on `domain.space`."""
 EnergyFunction = Callable[[Expr, Expr, Expr], Expr]
 """An isochoric energy in kPa, of F and the circumferential and axial directions."""
 
@@ -64,7 +53,7 @@ class UflEnergy:
     @property
     def remarks(self) -> list[str]:
         """What every output should say about it."""
-        return [SYNTHETIC] * self.provenance.synthetic
+        return [SYNTHETIC] if self.provenance.synthetic else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,81 +79,37 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class EndMotion:
-    """An end moves by a vector, or by one length along its outward normal, in mm.
+class Case:
+    """`loading` has the checked values of `LoadOptions`."""
 
-    `end` is its number, a point near it, or None for the inlet.
-    """
-
-    motion: np.ndarray
-    end: int | np.ndarray | None = None
-
-    def on(self, wall: Wall) -> tuple[int, np.ndarray]:
-        """The end's number, from 1, and its displacement."""
-        numbers = wall.end_numbers.tolist()
-        centres, inward, radii = map(np.array, zip(*wall.lumen_surface().rings))
-        if isinstance(self.end, np.ndarray):
-            loop = int((gaps := length(centres - self.end)).argmin())
-            if gaps[loop] > 2 * radii[loop]:
-                raise InputError(f"no end is near {place(self.end)}; they are at {', '.join(map(place, centres))}")
-        elif self.end is None or self.end in numbers:
-            loop = wall.centreline.ends[0] if self.end is None else numbers.index(self.end)
-        else:
-            raise InputError(f"--moving-end is {self.end}, but {wall.source} has {len(numbers)} ends")
-        return numbers[loop], self.motion if len(self.motion) == 3 else -self.motion * inward[loop]
-
-
-@dataclass(frozen=True)
-class Loading:
-    """Pressures and the bulk modulus in kPa, how the ends are held, and the tissue's `support` in kPa/mm.
-
-    `prestretch` is the imaged length of the wall over its stress-free length.
-    """
-
-    pressure: float
-    imaged_at: float = 0.0
-    ends: str = "clamped"
-    support: float = 0.0
-    bulk_modulus: float = BULK_MODULUS
-    terms: Terms | None = None
-    bcs: Conditions | None = None
-    porous: bool = False
-    prestretch: float = 1.0
-    end_motion: EndMotion | None = None
-
-    def __post_init__(self) -> None:
-        if self.ends not in ("clamped", "sliding") and not (self.ends == "free" and self.is_custom):
-            raise InputError(f'--ends is "{self.ends}"; it must be clamped or sliding, or free with bcs of your own')
-        if (highest := max(self.pressure, self.imaged_at)) > MAX_PRESSURE:
-            raise InputError(f"{highest:.4g} kPa is above 1000 mmHg; check the pressure's unit")
-        if not PRESTRETCH[0] <= self.prestretch <= PRESTRETCH[1]:
-            raise InputError(
-                f"--prestretch is {self.prestretch:g}; it is a ratio of lengths, such as 1.18, "
-                f"from {PRESTRETCH[0]:g} to {PRESTRETCH[1]:g}"
-            )
-        if self.end_motion and self.ends == "free":
-            raise InputError("--end-motion needs ends that are clamped or sliding")
+    wall: Wall
+    parts: list[Part]
+    loading: Settings
 
     @property
     def is_prestressed(self) -> bool:
         """Whether the wall is under stress in the image."""
-        return bool(self.imaged_at) or self.prestretch != 1
+        return bool(self.loading.imaged_at) or self.loading.prestretch != 1
 
     @property
     def is_custom(self) -> bool:
         """Whether the user has added terms or boundary conditions."""
-        return bool(self.terms or self.bcs)
+        return bool(self.loading.terms or self.loading.bcs)
 
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    """`layers` holds the depths between the layers that are reported."""
-
-    wall: Wall
-    parts: list[Part]
-    loading: Loading
-    layers: tuple[float, ...] = (0.5,)
-    engine: str = "kernel"
+    @cached_property
+    def end_motion(self) -> tuple[int, np.ndarray] | None:
+        """The number, from 1, of the end that moves, and its displacement."""
+        wall, motion, end = self.wall, np.array(self.loading.end_motion), self.loading.moving_end
+        if not len(motion):
+            return None
+        numbers = wall.end_numbers.tolist()
+        if len(end) == 1 and end[0] not in numbers:
+            raise InputError(f"--moving-end is {end[0]:g}, but {wall.source} has {len(numbers)} ends")
+        if len(end) > 1:
+            loop = wall.end_near(point(end, "--moving-end"), "--moving-end")
+        else:
+            loop = numbers.index(end[0]) if end else wall.centreline.ends[0]
+        return numbers[loop], motion if len(motion) == 3 else -motion * wall.lumen_surface().rings[loop][1]
 
     def __post_init__(self) -> None:
         if 3 * len(self.wall.points) * (7 if self.wall.cells.shape[1] == 4 else 1) > MAX_UNKNOWNS:
@@ -179,13 +124,6 @@ def whole(wall: Wall, material: MaterialLike) -> list[Part]:
     return [Part("wall", material, np.arange(len(wall.cells)), material.weights[None])]
 
 
-def _field(wall: Wall, name: str) -> np.ndarray:
-    for known, values in wall.fields.items():
-        if known.casefold() == name.casefold():
-            return values
-    raise InputError(f'{wall.source} has no field or set "{name}"; it has {", ".join(wall.fields) or "none"}')
-
-
 def _members(wall: Wall, region: str | int) -> np.ndarray:
     """The cells of "FIELD=VALUE", of a named set, or with a number as their tag."""
     name, _, value = str(region).partition("=")
@@ -195,7 +133,7 @@ def _members(wall: Wall, region: str | int) -> np.ndarray:
         number = float(value) if value else None
     except ValueError:
         raise InputError(f'region "{region}": "{value}" is not a number') from None
-    return _field(wall, name) != 0 if number is None else _field(wall, name) == number
+    return wall.field_named(name) != 0 if number is None else wall.field_named(name) == number
 
 
 def _diluted(part: Part, shares: np.ndarray) -> Part:
@@ -203,7 +141,7 @@ def _diluted(part: Part, shares: np.ndarray) -> Part:
     if (shares == 1).all():
         return part
     kinds = ["stress"] if isinstance(part.material, UflEnergy) else list(part.material.law.columns.values())
-    stresses = np.isin(kinds, ("stress", "signed"))
+    stresses = np.isin(kinds, STRESSES)
     return replace(part, weights=part.weights * np.where(stresses, shares[:, None, None], 1))
 
 
@@ -217,7 +155,7 @@ def assign(
     wall: Wall,
     layers: Sequence[tuple[float, Material | UflEnergy]],
     regions: Mapping[str | int, Material | UflEnergy],
-    vary: Variation,
+    vary: Mapping[str, str | Field],
     inclusions: Mapping[str, Material | UflEnergy],
 ) -> list[Part]:
     """The parts of a wall, from (share, material) pairs, inside first.
@@ -250,7 +188,7 @@ def assign(
     ]
 
     centres = wall.points[wall.cells].mean(1) if vary else wall.points
-    values = {name: _field(wall, how) if isinstance(how, str) else how(centres) for name, how in vary.items()}
+    values = {name: wall.field_named(how) if isinstance(how, str) else how(centres) for name, how in vary.items()}
     for i, part in enumerate(parts):
         own = {
             name: np.broadcast_to(v, len(centres))[part.cells]

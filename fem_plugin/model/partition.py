@@ -5,7 +5,6 @@ from dolfinx import fem, la
 from mpi4py import MPI
 
 from nnmat.fem_plugin.forms.elements import CELLS
-from nnmat.meshes.io.domain import displacement_space, dolfinx_mesh
 
 
 class Partition:
@@ -17,7 +16,7 @@ class Partition:
     def __init__(self, space: fem.FunctionSpace, points: np.ndarray, cells: np.ndarray) -> None:
         """From a displacement space, and the nodes and cells of the whole mesh in VTK's order."""
         self.comm, self.index_map = space.mesh.comm, space.dofmap.index_map
-        self.owned = self.index_map.size_local
+        self.owned, self.mesh_cells = self.index_map.size_local, cells
         self.cell_ids = np.array(space.mesh.topology.original_cell_index)
         self.cells = np.ascontiguousarray(space.dofmap.list[:, CELLS[cells.shape[1]].order])
         self.node_ids = np.empty(self.owned + self.index_map.num_ghosts, dtype=np.int64)
@@ -27,15 +26,15 @@ class Partition:
         self.points, self._space = points[self.node_ids], space  # the space owns the communicator
         self._vector = la.vector(self.index_map, 3)
 
-    @staticmethod
-    def of(comm: MPI.Comm, points: np.ndarray, cells: np.ndarray) -> Partition:
-        """Share trilinear hexahedra or quadratic tetrahedra, whose corners are the first points."""
-        corners = cells if cells.shape[1] == 8 else cells[:, :4]
-        return Partition(displacement_space(dolfinx_mesh(comm, points[: corners.max() + 1], corners)), points, cells)
-
     def faces(self, faces: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Of the faces of the given cells, those on this rank, in its node numbers."""
         return self._local[faces[np.isin(cells, self.cell_ids)]]
+
+    def within(self, cells: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of some cells of the whole mesh, those on this rank in its numbers, with their rows unless all share one."""
+        _, local, own = np.intersect1d(self.cell_ids, cells, assume_unique=True, return_indices=True)
+        order = np.argsort(local)
+        return local[order], rows if len(rows) == 1 else rows[own[order]]
 
     def scatter(self, nodes: np.ndarray, values: np.ndarray) -> np.ndarray:
         """This rank's sum (local nodes, 3) of values given at each entry of `nodes`."""

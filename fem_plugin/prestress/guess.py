@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nnmat.fem_plugin.forms.elements import at_points
-from nnmat.fem_plugin.model.body import Body, Load
-from nnmat.fem_plugin.model.ufl_body import UflBody
+from nnmat.fem_plugin.model.body import Body, Kinematics
+from nnmat.fem_plugin.model.regions import KernelRegion
+from nnmat.fem_plugin.model.terms import Load
 from nnmat.fem_plugin.solver.linear import LinearSystem
-from nnmat.mechanics.sheet import Sheet, stretched
+from nnmat.mechanics.tube import laplace
 
 STRAINS = np.geomspace(1e-4, 0.7, 120)  # logarithmic, among which that strain is sought
 SLOPE_STEP = 1e-4  # of the strain, for the slope of the forces in it
@@ -30,24 +31,22 @@ class Guess(NamedTuple):
 
 def laplace_strain(body: Body, pressure: float, enclosed: float, *, widens: bool) -> float | None:
     """None where no strain carries the pressure, or nnmat does not know the laws. `enclosed` is the volume inside."""
-    partition, rest, load = body.partition, np.zeros_like(body.partition.points), Load(pressure)
-    if isinstance(body, UflBody) or not pressure:
+    regions = [region for region in body.regions if isinstance(region, KernelRegion)]
+    if len(regions) < len(body.regions) or not pressure:
         return None
-    volumes, tension = body.forces(rest, load).cells.volumes[:, 0], np.zeros_like(STRAINS)
-    sheet = Sheet(stretched(np.exp(np.outer(STRAINS, (1, 0)))))
-    for region in (region for region in body.regions if len(region.cells)):
-        typical = np.average(
-            np.broadcast_to(region.weights, (len(region.cells), *region.weights.shape[1:])), 0, volumes[region.cells]
-        )
-        tension += volumes[region.cells].sum() * sheet.stress(region.law, typical)[:, 0]
-    # In a tube, the integral of the hoop stress is twice the pressure times the volume inside.
-    carried = partition.comm.allreduce(tension) > 2 * pressure * enclosed * np.exp(2 * widens * STRAINS)
-    return float(STRAINS[carried.argmax()]) if carried.any() else None
+    volumes, carried = body.forces(np.zeros_like(body.partition.points), Load()).cells.volumes[:, 0], 0 * STRAINS
+    for region in (region for region in regions if len(region.cells)):
+        own = volumes[region.cells]
+        typical = np.average(np.broadcast_to(region.weights, (len(own), *region.weights.shape[1:])), 0, own)
+        carried += laplace(region.law, typical, np.exp(STRAINS), 1.0, own.sum() / enclosed)[0]
+    enough = body.partition.comm.allreduce(carried) > pressure * np.exp(2 * widens * STRAINS)
+    return float(STRAINS[enough.argmax()]) if enough.any() else None
 
 
 def widened(body: Body, strain: float) -> Body:
     """The body with a hoop strain in every cell, at the cost of thickness."""
-    return replace(body, prestrain=at_points(body.axes * np.exp([strain, 0, -strain]), body.partition.cells.shape[1]))
+    prestrain = at_points(body.axes * np.exp([strain, 0, -strain]), body.partition.cells.shape[1])
+    return replace(body, kinematics=Kinematics(prestrain))
 
 
 def step_from(at: Callable[[float], Body], strain: float, system: LinearSystem, pressure: float) -> Guess | None:

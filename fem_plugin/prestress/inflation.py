@@ -11,9 +11,10 @@ from mpi4py import MPI
 from threadpoolctl import threadpool_limits
 
 from nnmat.errors import SolveError
-from nnmat.fem_plugin.model.body import Body, Load
+from nnmat.fem_plugin.model.body import Body
 from nnmat.fem_plugin.model.building import body_of
 from nnmat.fem_plugin.model.case import Case
+from nnmat.fem_plugin.model.terms import Load
 from nnmat.fem_plugin.prestress.dents import snapped
 from nnmat.fem_plugin.prestress.guess import laplace_strain, step_from, widened
 from nnmat.fem_plugin.prestress.imaged import prestress
@@ -49,6 +50,8 @@ class Solution:
     """At the wall's points and, for tetrahedra, at the midpoints of their edges."""
     prestrain: np.ndarray | None
     """`imaged_F` at each quadrature point, if the wall was imaged under pressure."""
+    outside: np.ndarray
+    """The force at the wall's points, in mN, of all but the pressure and the held ends."""
     shape_kept: bool = False
 
     def __repr__(self) -> str:
@@ -61,9 +64,9 @@ class Solution:
 
 
 @contextmanager
-def solver_for(body: Body, *, symmetric: bool = True) -> Iterator[Solver]:
+def solver_for(body: Body, *, symmetric: bool = True, exact: bool = False) -> Iterator[Solver]:
     """A solver whose factorisation is freed afterwards. Each rank gets one BLAS thread: the ranks own the cores."""
-    system = LinearSystem(body.partition, body.constrained, symmetric=symmetric)
+    system = LinearSystem(body.partition, body.constrained, symmetric=symmetric, exact=exact)
     # Freeing is collective, so a rank that fails alone must end the job before it gets there.
     with closing(system), together(body.partition.comm), threadpool_limits(1):
         yield Solver(body, system)
@@ -87,7 +90,9 @@ def solution_of(solver: Solver, wall: Wall, imaged: _Image | None = None) -> Sol
     u, (cauchy, F) = partition.whole_nodes(solver.state.u), _fields(solver)
     before = imaged or _Image(np.zeros_like(cauchy), partition.whole_cells(solver.body.axes), None)
     effort = list(solver.history), solver.system.factorisations
-    return Solution(u[: len(wall.points)], cauchy, F, before.cauchy, before.F, *effort, u, before.prestrain)
+    outside = partition.whole_nodes(solver.body.outside(solver.state.u, solver.state.load))
+    outside = topology.at_corners(partition.mesh_cells, outside, len(wall.points))
+    return Solution(u[: len(wall.points)], cauchy, F, before.cauchy, before.F, *effort, u, before.prestrain, outside)
 
 
 def load_to(solver: Solver, load: Load) -> None:
@@ -112,13 +117,13 @@ class _Path:
         self.solver, self.case, self.shape_kept = solver, case, False
         self.imaged: _Image | None = None
         self.enclosed = abs(case.wall.lumen_surface().volume)
-        if case.loading.is_prestressed:
+        if case.is_prestressed:
             tolerance = TOLERANCE if case.loading.pressure == case.loading.imaged_at else IMAGED_TOLERANCE
-            self.field = prestress(solver, case.loading.imaged_at, self.enclosed, tolerance=tolerance)
-            (cauchy, F), strained = _fields(solver), solver.body.prestrain
+            self.field = prestress(solver, case, case.loading.imaged_at, tolerance=tolerance)
+            (cauchy, F), strained = _fields(solver), solver.body.kinematics.prestrain
             self.imaged = _Image(cauchy, F, None if strained is None else solver.body.partition.whole_cells(strained))
-        elif case.loading.terms:
-            solver.rest(Load(force=solver.body.idle_force()))
+        else:
+            solver.rest_under(0.0)
         self._start = solver.body, solver.state
 
     def restart(self) -> None:
@@ -133,7 +138,7 @@ class _Path:
 
     def _from_rest(self, pressure: float) -> Solution:
         solver, load = self.solver, self._load(pressure)
-        if not (solver.state.load.pressure or self.case.loading.end_motion):
+        if not (solver.state.load.pressure or self.case.end_motion):
             with np.errstate(all="ignore"):
                 strain = laplace_strain(solver.body, pressure, self.enclosed, widens=True)
                 guess = strain and step_from(partial(widened, solver.body), strain, solver.system, pressure)
@@ -150,10 +155,10 @@ class _Path:
 
     def _loaded_on(self, pressure: float) -> Solution | None:
         """The state that a stable path leads to, if there is one."""
-        solver, loading = self.solver, self.case.loading
+        solver = self.solver
         solver.stable = True
         # The stress on the imaged shape would leave out a motion, or the user's own conditions, so it is no answer.
-        needed = loading.is_custom or loading.end_motion
+        needed = self.case.is_custom or self.case.end_motion
         try:
             if needed:
                 solver.solve(self._load(pressure))
@@ -175,7 +180,7 @@ class _Path:
         if not self.shape_kept and (solution := self._loaded_on(pressure)):
             return solution
         self.shape_kept = True
-        prestress(self.solver, pressure, self.enclosed, self.field if pressure > self.case.loading.imaged_at else None)
+        prestress(self.solver, self.case, pressure, self.field if pressure > self.case.loading.imaged_at else None)
         solution = replace(solution_of(self.solver, self.case.wall, self.imaged), shape_kept=True)
         _refuse_balloon(self.case, solution, pressure)
         return solution
@@ -193,7 +198,7 @@ def inflate(
 
     The same prestress and solver then go through the pressures of `sweep`, and `visit` each that has an equilibrium.
     """
-    with solver_for(body_of(case, comm)) as solver:
+    with solver_for(body_of(case, comm), exact=case.is_custom) as solver:
         path = _Path(solver, case)
         path.shape_kept = keep_shape
         solution, start = path.to(case.loading.pressure), case.loading.imaged_at

@@ -1,17 +1,19 @@
 """The stress-free shape, by inverse elastostatics: equilibrium is written on the imaged mesh."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+import copy
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
 from nnmat.errors import SolveError
-from nnmat.fem_plugin.forms.elements import CellSums, at_points, force_kernel
-from nnmat.fem_plugin.model.body import CHUNK, Body, Forces, Load, Region
+from nnmat.fem_plugin.forms.elements import CellSums, at_points
+from nnmat.fem_plugin.model.body import Body, Kinematics
 from nnmat.fem_plugin.model.building import body_of
 from nnmat.fem_plugin.model.case import Case
+from nnmat.fem_plugin.model.regions import Region
+from nnmat.fem_plugin.model.terms import Load
 from nnmat.fem_plugin.prestress.inflation import Solution, load_to, solution_of, solver_for
-from nnmat.fem_plugin.solver.linear import LinearSystem
 from nnmat.meshes.cells import length, unit
 from nnmat.meshes.wall.wall import Wall
 
@@ -37,71 +39,55 @@ def _pulled_back(axes: np.ndarray, shift: np.ndarray, gradients: np.ndarray) -> 
 
 
 @dataclass(frozen=True, eq=False)
-class _InverseBody(Body):
-    """The mesh is the loaded shape. The unknown is the displacement that led to it."""
+class _Inverse(Kinematics):
+    """The mesh is the loaded shape, with these mean shape gradients. The unknown is the displacement that led to it."""
 
-    gradients: Any = None
+    gradients: np.ndarray = field(kw_only=True)
+    moves: ClassVar[bool] = False
 
-    def _sums(
-        self, region: Region, cells: np.ndarray, constants: np.ndarray, shift: np.ndarray, loaded: bool = True
-    ) -> CellSums:
-        X = self.partition.points[self.partition.cells[cells]] - shift
-        axes = _pulled_back(self.axes[cells], shift, self.gradients[cells])
-        kernel = force_kernel(region.law, constants.shape[1], X.shape[1])
-        return CellSums(*kernel(X, shift * loaded, at_points(axes, X.shape[1]), constants))
+    def _sums(self, body: Body, region: Region, shift: np.ndarray, loaded: bool = True) -> CellSums:
+        X = body.partition.points[body.partition.cells[region.cells]] - shift
+        axes = _pulled_back(body.axes[region.cells], shift, self.gradients[region.cells])
+        return region.sums(X, shift * loaded, at_points(axes, X.shape[1]))
 
-    def integrate(self, region: Region, cells: np.ndarray, constants: np.ndarray, u: np.ndarray) -> CellSums:
-        return self._sums(region, cells, constants, u[self.partition.cells[cells]])
+    def sums(self, body: Body, region: Region, u: np.ndarray) -> CellSums:
+        return self._sums(body, region, u[body.partition.cells[region.cells]])
 
-    def _dilation(
-        self, region: Region, cells: np.ndarray, constants: np.ndarray, shift: np.ndarray, sums: CellSums
-    ) -> np.ndarray:
-        return (
-            self._sums(region, cells, constants, shift, loaded=False).volume_gradient
-            * sums.volumes[:, 1:]
-            / sums.volumes[:, :1]
-        )
+    def dilation(self, body: Body, sums: CellSums, u: np.ndarray) -> np.ndarray:
+        slopes = np.empty_like(sums.volume_gradient)
+        for region in body.chunks():
+            slopes[region.cells] = self._sums(
+                body, region, u[body.partition.cells[region.cells]], False
+            ).volume_gradient
+        return slopes * sums.volumes[:, 1:] / sums.volumes[:, :1]
 
-    def forces(self, u: np.ndarray, load: Load) -> Forces:
-        forces = super().forces(u, load)
-        dilation = np.empty_like(forces.dilation)
-        for region, cells, constants in self.chunks(4 * CHUNK):
-            sums = CellSums(*(part[cells] for part in forces.cells))
-            dilation[cells] = self._dilation(region, cells, constants, u[self.partition.cells[cells]], sums)
-        return forces._replace(dilation=dilation)
-
-    def external(self, u: np.ndarray, load: Load) -> np.ndarray:
-        return super().external(np.zeros_like(u), load)
-
-    def assemble(self, system: LinearSystem, u: np.ndarray, p: np.ndarray, load: Load) -> None:
+    def stiffness(self, body: Body, region: Region, u: np.ndarray, p: np.ndarray, symmetric: bool) -> np.ndarray:
+        if not u.any():
+            # At rest every fibre sits on its kink, where differences fail. The forward tangent is exact there.
+            return super().stiffness(body, region, u, p, symmetric)
         # Differences of the compiled forces give the isochoric part, turning axes included, with no second kernel.
-        for region, cells, constants in self.chunks(4 * CHUNK):
-            nodes = self.partition.cells[cells]
-            if not u.any():
-                # At rest every fibre sits on its kink, where differences fail. The forward tangent is exact there.
-                system.add(nodes, self.stiffness(region, cells, constants, u, p))
-                continue
-            shift, sums = u[nodes], self._sums(region, cells, constants, u[nodes])
-            step = 1e-7 * np.cbrt(sums.volumes[:, 1:])
-            bulk = (
-                self.bulk_moduli(cells)[:, None]
-                / sums.volumes[:, :1]
-                * self._dilation(region, cells, constants, shift, sums)
-            )
-            blocks = sums.volume_gradient[:, :, None] * bulk[:, None, :]
-            for column, nudge in enumerate(np.eye(blocks.shape[2]).reshape(-1, *shift.shape[1:])):
-                nudged = self._sums(region, cells, constants, shift + step[..., None] * nudge)
-                blocks[:, :, column] += (nudged.force - sums.force) / step
-            system.add(nodes, blocks)
+        sums = self._sums(body, region, shift := u[body.partition.cells[region.cells]])
+        before, after = np.split(sums.volumes, 2, axis=1)
+        bulk = body.bulk_modulus[region.cells, None] * after / before**2
+        blocks = (
+            sums.volume_gradient[:, :, None] * (bulk * self._sums(body, region, shift, False).volume_gradient)[:, None]
+        )
+        step = 1e-7 * np.cbrt(after)
+        for column, nudge in enumerate(np.eye(blocks.shape[2]).reshape(-1, *shift.shape[1:])):
+            blocks[:, :, column] += (
+                self._sums(body, region, shift + step[..., None] * nudge).force - sums.force
+            ) / step
+        return blocks
 
 
 def unload(case: Case, comm: Any) -> Unloaded:
     """Find the shape that the imaged pressure inflates to the image, and check it. With none, raise `SolveError`."""
-    body = replace(body_of(replace(case, engine="kernel"), comm), springs=None)
+    body = body_of(replace(case, loading=copy.replace(case.loading, engine="kernel")), comm)
+    body = replace(body, terms=body.terms[:1])
     partition, wall = body.partition, case.wall
     imaged = body.forces(np.zeros_like(partition.points), Load()).cells
     gradients = (imaged.volume_gradient / imaged.volumes[:, 1:]).reshape(*partition.cells.shape, 3)
-    with solver_for(_InverseBody(**vars(body), gradients=gradients), symmetric=False) as inverse:
+    with solver_for(replace(body, kinematics=_Inverse(gradients=gradients)), symmetric=False) as inverse:
         inverse.tolerance = 1e-5
         inverse.solve(Load(case.loading.imaged_at), first_step=0.1, budget=BUDGET)
         shift = inverse.state.u

@@ -32,39 +32,50 @@ def _row_lengths(partition: Partition, numbers: np.ndarray, symmetric: bool) -> 
     return partition.summed(np.repeat(lengths, 3))[:, 0].astype(PETSc.IntType)
 
 
-class LinearSystem:
-    """K du = -r, where a node moves by a given `jump` in the directions of `constrained` (nodes, 3, 3)."""
+def _matrix(partition: Partition, numbers: np.ndarray, symmetric: bool) -> PETSc.Mat:
+    owned, total = partition.owned, partition.index_map.size_global
+    lengths, matrix = _row_lengths(partition, numbers, symmetric), PETSc.Mat().create(partition.comm)
+    matrix.setSizes(((3 * owned, 3 * total),) * 2, bsize=3)
+    matrix.setType("sbaij" if symmetric else "baij")
+    matrix.setPreallocationNNZ((np.minimum(lengths, owned), np.minimum(lengths, total - owned)))
+    matrix.setOption(PETSc.Mat.Option.NEW_NONZERO_ALLOCATION_ERR, False)  # a user's term may join two cells
+    if symmetric:
+        matrix.setOption(PETSc.Mat.Option.IGNORE_LOWER_TRIANGULAR, True)
+    return matrix
 
-    def __init__(self, partition: Partition, constrained: np.ndarray, *, symmetric: bool = True) -> None:
-        self.partition, self.symmetric = partition, symmetric
+
+class LinearSystem:
+    """K du = -r, where a node moves by a given `jump` in the directions of `constrained` (nodes, 3, 3).
+
+    A `symmetric` system takes symmetric blocks, unless it is `exact`: it then solves with the blocks as they are, and
+    factorises their symmetric part.
+    """
+
+    def __init__(
+        self, partition: Partition, constrained: np.ndarray, *, symmetric: bool = True, exact: bool = False
+    ) -> None:
+        self.partition, self.symmetric, self.exact = partition, symmetric, exact
         self._free, self._is_constrained = np.eye(3) - constrained, constrained.any((1, 2))
-        comm = partition.comm
-        owned = partition.owned
-        total = partition.index_map.size_global
-        self._numbers = partition.index_map.local_to_global(np.arange(len(constrained), dtype=np.int32)).astype(
-            PETSc.IntType
-        )
-        lengths = _row_lengths(partition, self._numbers, symmetric)
-        self.matrix = PETSc.Mat().create(comm)
-        self.matrix.setSizes(((3 * owned, 3 * total),) * 2, bsize=3)
-        self.matrix.setType("sbaij" if symmetric else "baij")
-        self.matrix.setPreallocationNNZ((np.minimum(lengths, owned), np.minimum(lengths, total - owned)))
-        if symmetric:
-            self.matrix.setOption(PETSc.Mat.Option.IGNORE_LOWER_TRIANGULAR, True)
+        local = np.arange(len(constrained), dtype=np.int32)
+        self._numbers = partition.index_map.local_to_global(local).astype(PETSc.IntType)
+        self.matrix = _matrix(partition, self._numbers, symmetric)
+        self._operator = _matrix(partition, self._numbers, False) if exact else self.matrix
         self._solution, self._right = self.matrix.createVecs()
-        self._ksp, self._operator = PETSc.KSP(), None
+        self._ksp = PETSc.KSP()
         self._single, self._factored, self._workspace = True, False, WORKSPACE
         self.factorisations = self.iterations = 0
 
     def close(self) -> None:
         """Free the factorisation. All ranks must call this."""
-        for item in (self._ksp, self._operator or self.matrix, self.matrix, self._solution, self._right):
+        for item in (self._ksp, self._operator, self.matrix, self._solution, self._right):
             item.destroy()
 
     def begin(self, jump: np.ndarray) -> None:
         """Start a new matrix."""
         if self.matrix.isAssembled():
             self.matrix.zeroEntries()
+            if self.exact:
+                self._operator.zeroEntries()
         self._jump, self._lifted, self._scale = jump, np.zeros_like(jump), 0.0
 
     def add(self, nodes: np.ndarray, blocks: np.ndarray) -> None:
@@ -83,46 +94,20 @@ class LinearSystem:
 
     def _insert(self, nodes: np.ndarray, blocks: np.ndarray) -> None:
         numbers = self._numbers[nodes]
-        self.matrix.setValuesBlockedRCV(numbers, numbers, blocks.reshape(len(nodes), -1), PETSc.InsertMode.ADD)
-
-    def take(self, tangent: PETSc.Mat) -> None:
-        """Use, in place of added blocks, a whole matrix that dolfinx has assembled with no constraints.
-
-        It need not be symmetric. GMRES works with it as it is, and a symmetric system factorises its symmetric part.
-        """
-        owned = self.partition.owned
-        self._solution.array[:] = self._jump[:owned].ravel()
-        tangent.mult(self._solution, self._right)
-        self._lifted[:owned] = self._right.array.reshape(-1, 3)
-        free, fixed = (self._block_diagonal(blocks[:owned]) for blocks in (self._free, np.eye(3) - self._free))
-        operator = tangent.ptap(free)
-        tangent.getDiagonal(self._right)
-        operator.axpy(self._right.max()[1], fixed)
-        factored = operator.transpose(PETSc.Mat()) if self.symmetric else operator.copy()
-        factored.axpy(1.0, operator)
-        factored.scale(0.5)
-        if self._operator is None:
-            self.matrix.destroy()
-            self.matrix, self._operator = factored, operator
-        else:
-            for new, kept in (factored, self.matrix), (operator, self._operator):
-                new.copy(kept, PETSc.Mat.Structure.SAME)
-                new.destroy()
-        free.destroy()
-        fixed.destroy()
-
-    def _block_diagonal(self, blocks: np.ndarray) -> PETSc.Mat:
-        columns = 3 * self._numbers[: len(blocks), None, None] + np.tile(np.arange(3, dtype=PETSc.IntType), (3, 1))
-        rows = np.arange(0, blocks.size + 1, 3, dtype=PETSc.IntType), columns.ravel(), blocks.ravel()
-        return PETSc.Mat().createAIJ(self.matrix.sizes, csr=rows, comm=self.partition.comm)
+        self._operator.setValuesBlockedRCV(numbers, numbers, blocks.reshape(len(nodes), -1), PETSc.InsertMode.ADD)
+        if self.exact:
+            halves = ((blocks + blocks.mT) / 2).reshape(len(nodes), -1)
+            self.matrix.setValuesBlockedRCV(numbers, numbers, halves, PETSc.InsertMode.ADD)
 
     def finish(self) -> None:
         """Complete the matrix."""
         scale = self.partition.largest(np.array(self._scale))
         constrained = np.flatnonzero(self._is_constrained[: self.partition.owned])
-        if self._operator is None and len(constrained):
+        if len(constrained):
             self._insert(constrained[:, None], scale * (np.eye(3) - self._free[constrained]))
         self.matrix.assemble()
+        if self.exact:
+            self._operator.assemble()
         self.matrix.setOption(PETSc.Mat.Option.SPD, self.symmetric)  # spares MUMPS the search for pivots
 
     def _configure(self) -> None:
@@ -149,7 +134,7 @@ class LinearSystem:
         for name, value in settings.items():
             options[name] = value
         self._ksp.setOptionsPrefix(prefix)
-        self._ksp.setOperators(self._operator or self.matrix, self.matrix)
+        self._ksp.setOperators(self._operator, self.matrix)
         self._ksp.setFromOptions()
         try:
             with self._blaming_mumps():

@@ -7,7 +7,8 @@ import numpy as np
 
 from nnmat import progress
 from nnmat.errors import SolveError
-from nnmat.fem_plugin.model.body import Body, Forces, Load
+from nnmat.fem_plugin.model.body import Body, Forces
+from nnmat.fem_plugin.model.terms import Load
 from nnmat.fem_plugin.solver.linear import LinearSystem
 
 TOLERANCE = 1e-6
@@ -55,6 +56,11 @@ class Solver:
         u = np.zeros_like(self.body.partition.points) if u is None else u
         forces = self.body.forces(u, load)
         self.state = State(u, self.body.volumetric_stress(forces), load, forces)
+
+    def rest_under(self, pressure: float) -> None:
+        """Start from no displacement, with a dead force that cancels the other terms until a load removes it."""
+        idle = self.body.outside(np.zeros_like(self.state.u), Load(pressure))
+        self.rest(Load(pressure, -self.body.partition.with_ghosts(idle)))
 
     def _error(self, state: State, residual: np.ndarray) -> float:
         """The norm of a residual over that of the external forces or, with none, of the reactions."""

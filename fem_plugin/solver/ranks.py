@@ -40,6 +40,8 @@ def together(comm: MPI.Comm) -> Iterator[None]:
     aside = comm.Dup()
     try:
         yield
+    except KeyboardInterrupt:
+        comm.Abort(130)  # the other ranks may be waiting inside MPI, where Python cannot interrupt them
     except Exception as error:
         others, deadline = aside.Ibarrier(), time.monotonic() + PATIENCE
         while not others.Test():

@@ -1,13 +1,14 @@
 """A file's own axes or fibres, in place of the axes that follow the vessel."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from nnmat.errors import InputError, listed
-from nnmat.laws.material import orthonormal_axes
+from nnmat.materials.material import orthonormal_axes
 from nnmat.meshes.cells import length, unit
 from nnmat.meshes.wall.wall import Wall
+from nnmat.options import Settings
 
 # How the names of vector fields begin that are no axes of a material.
 # The INP that nnmat writes has its axes in a distribution.
@@ -16,25 +17,13 @@ OWN_NAMES = (("circumferential", "axial"), ("nnmat_axes_1", "nnmat_axes_2"))
 IN_WALL = 0.5  # the least part of a unit axis that lies in the wall's plane, on average: less is a radial field
 
 
-@dataclass(frozen=True)
-class AxisNames:
-    """The fields that hold the circumferential and the axial direction, or else the two families of fibres."""
-
-    circumferential: str | None = None
-    axial: str | None = None
-    fibres: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        if self.fibres and (len(self.fibres) != 2 or self.circumferential or self.axial):
-            raise InputError("--fibres takes the fields of two families, in place of --circumferential and --axial")
-
-
-def with_file_axes(wall: Wall, vectors: dict[str, np.ndarray], names: AxisNames, notes: list[str]) -> Wall:
+def with_file_axes(wall: Wall, vectors: dict[str, np.ndarray], settings: Settings, notes: list[str]) -> Wall:
     """The wall with the axes that the file's vector fields (cells, 3) give. Notes say which fields go unused."""
     known = {name.casefold(): values for name, values in vectors.items()}
-    if not (stated := names != AxisNames()):
-        names = next((AxisNames(*pair) for pair in OWN_NAMES if set(pair) <= set(known)), names)
-    used = [name for name in (names.circumferential, names.axial, *names.fibres) if name]
+    circumferential, axial, fibres = settings.circumferential, settings.axial, settings.fibres or ()
+    if not (stated := circumferential or axial or fibres):
+        circumferential, axial = next((pair for pair in OWN_NAMES if set(pair) <= set(known)), (None, None))
+    used = [name for name in (circumferential, axial, *fibres) if name]
     around, radial = wall.axes[..., 0], wall.axes[..., 2]
 
     def field(name: str) -> np.ndarray:
@@ -45,17 +34,15 @@ def with_file_axes(wall: Wall, vectors: dict[str, np.ndarray], names: AxisNames,
             raise InputError(f'the field "{name}" is zero in places, or points through the wall and not along it')
         return unit(values)
 
-    if names.fibres:
+    if fibres:
         # The axes bisect the two families. Fibres have no sign, so the bisector nearer to the circumference is that.
-        one, other = map(field, names.fibres)
+        one, other = map(field, fibres)
         a, b = unit(one + other), unit(one - other)
         first = np.where(np.abs((a * around).sum(1, keepdims=True)) >= np.abs((b * around).sum(1, keepdims=True)), a, b)
         wall = replace(wall, axes=orthonormal_axes(first, np.cross(radial, first)))
     elif used:
-        first = field(names.circumferential) if names.circumferential else np.cross(field(used[0]), radial)
-        wall = replace(
-            wall, axes=orthonormal_axes(first, field(names.axial) if names.axial else np.cross(radial, first))
-        )
+        first = field(circumferential) if circumferential else np.cross(field(used[0]), radial)
+        wall = replace(wall, axes=orthonormal_axes(first, field(axial) if axial else np.cross(radial, first)))
     if used:
         notes.append(f"Took the wall's axes from the file's {' and '.join(used)}.")
     if unused := [

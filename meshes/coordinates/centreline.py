@@ -1,5 +1,6 @@
 """The centreline of the main vessel, and the lumen's cross-sections along it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -127,7 +128,7 @@ def _smoothed(points: np.ndarray, weights: np.ndarray, stiffness: float) -> np.n
     return solver(sparse.diags_array(weights) + stiffness**6 * bending.T @ bending)(weights[:, None] * points)
 
 
-def _main_flow(surface: Surface, start: np.ndarray | None = None) -> tuple[int, int, np.ndarray]:
+def _main_flow(surface: Surface, start: Sequence[float] | None = None) -> tuple[int, int, np.ndarray]:
     """The two main ends, and the potential of a flow between them."""
     centres, _, radii = map(np.array, zip(*surface.rings))
     inlet = int(radii.argmax() if start is None else length(centres - start).argmin())
@@ -156,7 +157,7 @@ def branches_of(surface: Surface) -> np.ndarray:
     return _branches(surface, *_main_flow(surface)) >= 0
 
 
-def centreline(surface: Surface, start: np.ndarray | None = None) -> Centreline:
+def centreline(surface: Surface, start: Sequence[float] | None = None) -> Centreline:
     """The line from the end nearest to `start`, or the widest, to the end that is best by area times distance.
 
     Of two ends that are equally wide, it starts at the one that is nearer to the bulk of the wall.

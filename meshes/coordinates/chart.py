@@ -18,6 +18,7 @@ TWIST_STIFFNESS = 0.75
 BULGE = 0.1  # the weight of a sac's lean against the curvature: it decides only in a nearly straight vessel
 SQUEEZED = 0.05  # of a triangle's area: one with less on the map stands edge-on to it
 CURVE = 30.0  # degrees to either side, of the outer and of the inner curve
+CURVES = ("outer curve", "inner curve")
 ROUNDS = 12
 
 

@@ -14,8 +14,8 @@ from mpi4py import MPI
 from nnmat.errors import InputError
 from nnmat.meshes import cells as topology
 from nnmat.meshes.io.source import Source, rows_of
+from nnmat.meshes.options import mesh_settings
 from nnmat.meshes.wall.mesher import wall_of
-from nnmat.meshes.wall.settings import MeshSettings
 from nnmat.meshes.wall.wall import Wall
 
 # By the number of corners: the cell, the swap between VTK's order and basix's, the degree of a displacement that
@@ -51,14 +51,9 @@ def cell_function(mesh: Mesh, values: np.ndarray, name: str, *, by_point: bool =
     else:
         element = basix.ufl.element("DG", cell, 0, shape=shape or None)
     function = fem.Function(fem.functionspace(mesh, element), name=name)
-    set_cell_values(function, values)
-    return function
-
-
-def set_cell_values(function: fem.Function, values: np.ndarray) -> None:
-    """Give a `cell_function` other values."""
     dofmap = function.function_space.dofmap
     function.x.array.reshape(-1, dofmap.bs)[dofmap.list.ravel()] = values.reshape(-1, dofmap.bs)
+    return function
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,9 +121,9 @@ def tagged_domain(
     )
 
 
-def domain_of(wall: Wall, comm: MPI.Comm | None) -> Domain:
-    """See `Wall.to_dolfinx`."""
-    mesh, (faces, _, tags) = dolfinx_mesh(comm or MPI.COMM_WORLD, wall.points, wall.cells), wall.tagged_faces()
+def domain_of(wall: Wall, comm: MPI.Comm | None, mesh: Mesh | None = None) -> Domain:
+    """See `Wall.to_dolfinx`. The wall's `dolfinx_mesh` may be made already."""
+    mesh, (faces, _, tags) = mesh or dolfinx_mesh(comm or MPI.COMM_WORLD, wall.points, wall.cells), wall.tagged_faces()
     return tagged_domain(mesh, faces, tags, wall.face_tags, wall.cell_tags, wall.axes)
 
 
@@ -179,8 +174,7 @@ def from_dolfinx(
         cell_data[name] = gathered(at_centres.x.array.reshape(-1, 3)[at_centres.function_space.dofmap.list[:count, 0]])[
             by_cell
         ]
-    names = {name: name for name in axes}
-    settings = MeshSettings.parse(unit=unit, circumferential=names.get("circumferential"), axial=names.get("axial"))
+    settings = mesh_settings({"unit": unit} | {name: name for name in axes})
     return wall_of(
         Source(points, cells.reshape(len(by_cell), -1), point_data, cell_data), settings, "a dolfinx mesh", []
     )

@@ -5,15 +5,16 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nnmat.errors import InputError, reading
-from nnmat.meshes.io.source import Content, Sac, Selection, Source, assembled
+from nnmat.meshes.io.source import Content, Sac, Source, assembled
 from nnmat.meshes.surface.triangles import Surface
+from nnmat.options import Settings
 
 if TYPE_CHECKING:
     from nnmat.meshes.io.images import Image
@@ -44,11 +45,11 @@ def _in_ascii(path: Path) -> Iterator[Path]:
         yield alias
 
 
-def files_of(path: Path) -> list[Path]:
+def files_of(path: Path | None) -> list[Path]:
     """A file, if it exists, and those that it refers to: includes, pieces and data files."""
-    found = [path] if path.is_file() else []
+    found = [path] if path and path.is_file() else []
     for file in found:
-        if file == path and not path.name.lower().endswith(REFERRING):
+        if file == path and not file.name.lower().endswith(REFERRING):
             break
         text = "" if file.suffix.lower() in DATA else file.read_text(encoding="utf-8", errors="replace")
         named = [file.parent / "".join(groups).strip() for groups in _REFERENCE.findall(text)]
@@ -75,7 +76,7 @@ def _content(path: Path, notes: list[str]) -> Content:
     return read_ply(path) if suffix == ".ply" else read_vtk(path)
 
 
-def _read(path: Path, selection: Selection, notes: list[str]) -> Source | Image:
+def _read(path: Path, settings: Settings, notes: list[str]) -> Source | Image:
     with reading(path, "a geometry"):
         if not path.name.lower().endswith(SUFFIXES):
             raise InputError(f"not a known kind of geometry; use one of {', '.join(SUFFIXES)}")
@@ -83,7 +84,7 @@ def _read(path: Path, selection: Selection, notes: list[str]) -> Source | Image:
             raise InputError(f"the file is empty, or larger than {MAX_BYTES / 1e9:.0f} GB")
         with _in_ascii(path) as plain:
             if not path.name.lower().endswith(MASKS):
-                return assembled(_content(plain, notes), selection, notes)
+                return assembled(_content(plain, notes), settings, notes)
             from nnmat.meshes.io.images import read_image
 
             return read_image(plain)
@@ -100,29 +101,29 @@ def read_labels(path: Path) -> tuple[dict[str, np.ndarray], float]:
         return image.shells(), float(np.linalg.norm(image.affine[:3, :3]))
 
 
-def _source(path: Path, found: Source | Image, outer: Image | None, selection: Selection, notes: list[str]) -> Source:
+def _source(path: Path, found: Source | Image, outer: Image | None, settings: Settings, notes: list[str]) -> Source:
     if isinstance(found, Source):
         return found
     from nnmat.meshes.io.sacs import image_source
 
     with reading(path, "a segmentation"):
-        return image_source(found, outer, selection, notes)
+        return image_source(found, outer, settings, notes)
 
 
-def read_source(path: Path, selection: Selection, notes: list[str]) -> Source:
+def read_source(path: Path, settings: Settings, notes: list[str]) -> Source:
     """Read any supported geometry, in the file's own unit. With an outer file, that is the surface, around a `sac`."""
-    inner = _read(path, selection, notes)
-    if selection.outer is None:
-        return _source(path, inner, None, selection, notes)
-    plain = replace(selection, label=None, thrombus=None, calcification=None, ignore=None)
-    outer = _read(selection.outer, plain, notes)
+    inner = _read(path, settings, notes)
+    if settings.outer is None:
+        return _source(path, inner, None, settings, notes)
+    plain = replace(settings, label=None, thrombus=None, calcification=None, ignore=None)
+    outer = _read(settings.outer, plain, notes)
     if not (isinstance(inner, Source) or isinstance(outer, Source)) and inner.same_grid(outer):
-        return _source(path, inner, outer, selection, notes)
-    if selection.thrombus or selection.calcification:
+        return _source(path, inner, outer, settings, notes)
+    if settings.thrombus or settings.calcification:
         raise InputError("with --outer, labels of thrombus and calcification need two masks on the same grid")
     if not isinstance(outer, Source):
         plain = replace(plain, label=",".join(one.name for one in outer.labels))
-    lumen, around = _source(path, inner, None, selection, []), _source(selection.outer, outer, None, plain, notes)
+    lumen, around = _source(path, inner, None, settings, []), _source(settings.outer, outer, None, plain, notes)
     if {lumen.cells.shape[1], around.cells.shape[1]} != {3}:
         raise InputError("--outer takes two surfaces or masks; in a wall mesh, name the thrombus with --thrombus")
-    return replace(around, sac=Sac(Surface(lumen.points * selection.scale, lumen.cells)))
+    return replace(around, sac=Sac(Surface(lumen.points * settings.scale, lumen.cells)))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import NamedTuple
 
 import igl
@@ -11,10 +10,16 @@ import numpy as np
 from nnmat.errors import InputError, listed, place
 from nnmat.meshes import cells as topology
 from nnmat.meshes.surface.triangles import Surface, groups
+from nnmat.options import Settings
 
 MAX_CELLS = 5_000_000
 COINCIDENT = 1e-7  # of the mesh's extent: the rounding of single precision
 TAG_FIELDS = ("region", "gmsh:physical", "cell_tags", "material")
+MARKS, OWN = (
+    ("thrombus", "calcification", "solid_share"),
+    "file_",
+)  # fields that make tissue, and a prefix for namesakes
+SURFACES = {"lumen", "outer", "end"}  # the marks of nodes in a wall that nnmat wrote
 # Each kind of cell: its dimension, its corners, and VTK's number for it.
 KINDS = {
     "vertex": (0, 1, 1),
@@ -67,20 +72,6 @@ class Source:
     voxel: float = 0.0
     filled: bool = False
     sac: Sac | None = None
-
-
-@dataclass(frozen=True)
-class Selection:
-    """What to take from a file: a label, segment or tag, the file's unit in mm, and whether only its largest piece."""
-
-    label: int | str | None = None
-    scale: float = 1.0
-    largest_piece: bool = False
-    thrombus: int | str | None = None
-    calcification: int | str | None = None
-    ignore: int | str | None = None
-    outer: Path | None = None
-    """A second file, whose surface surrounds lumen and thrombus."""
 
 
 def words(labels: int | str | None) -> list[str]:
@@ -171,9 +162,7 @@ def _skin(points: np.ndarray, solids: list[Block]) -> np.ndarray:
     return np.array(skin["vtkOriginalPointIds"])[skin.triangulate().regular_faces]
 
 
-def _solid(
-    points: np.ndarray, solids: list[Block], point_data: Fields, selection: Selection, notes: list[str]
-) -> Source:
+def _solid(points: np.ndarray, solids: list[Block], point_data: Fields, settings: Settings, notes: list[str]) -> Source:
     fields, skin = _joined(solids), _skin(points, solids)
     # A wall has a hole through it, so Euler's characteristic of its skin is not a sphere's.
     if len(np.unique(skin)) - len(skin) / 2 == 2:
@@ -182,7 +171,7 @@ def _solid(
             for name, v in fields.items()
             if v.ndim == 1 and np.ptp(v) and (name in TAG_FIELDS or v.dtype == np.int8)
         ]
-        if parts and selection.label is None:
+        if parts and settings.label is None:
             raise InputError(
                 f"it is a filled mesh in several parts ({listed(parts)}); choose the blood or the wall with --label"
             )
@@ -194,7 +183,7 @@ def _solid(
     return Source(points, solids[0].cells, point_data, fields)
 
 
-def assembled(content: Content, selection: Selection, notes: list[str]) -> Source:
+def assembled(content: Content, settings: Settings, notes: list[str]) -> Source:
     """The solid that a file holds or, with none, its surface. Faces and lines may only mark that solid."""
     points, found = np.array(content.points, dtype=float), [block for block in content.blocks if len(block.cells)]
     if not 0 < (count := sum(len(block.cells) for block in found)) <= MAX_CELLS:
@@ -217,10 +206,10 @@ def assembled(content: Content, selection: Selection, notes: list[str]) -> Sourc
                     f"{block.kind} cells near {place(points[apart[0]])} lie outside its volume cells; "
                     "shells and beams cannot be solved, so export the wall alone"
                 )
-    main = main if selection.label is None else _labelled(main, selection.label)
+    main = main if settings.label is None else _labelled(main, settings.label)
     if dimension == 3:
         source = _solid(
-            points, [_distinct(block) for block in _welded(points, main, notes)], point_data, selection, notes
+            points, [_distinct(block) for block in _welded(points, main, notes)], point_data, settings, notes
         )
     else:
         halves = [

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from nnmat.errors import InputError
-from nnmat.io.output import replacing, write_text
+from nnmat.io.writer import write_text, writing_file
 from nnmat.meshes.io.abaqus_writer import model_lines
 from nnmat.meshes.io.source import Fields
 from nnmat.meshes.wall.wall import Wall
@@ -27,8 +27,7 @@ def _vtu(path: Path, wall: Wall, point_data: Fields, cell_data: Fields) -> None:
     # The writer does not escape names, and the input's are the user's own text.
     arrays = {name.translate(dict.fromkeys(b'<>&"', "_")): [values] for name, values in cell_data.items()}
     block = ("hexahedron" if wall.cells.shape[1] == 8 else "tetra", wall.cells)
-    with replacing(path) as temporary:
-        meshio.write(temporary, meshio.Mesh(wall.points, [block], point_data, arrays), "vtu", compression=None)
+    meshio.write(path, meshio.Mesh(wall.points, [block], point_data, arrays), "vtu", compression=None)
 
 
 def _xdmf(path: Path, wall: Wall, point_data: Fields, cell_data: Fields) -> None:
@@ -38,7 +37,7 @@ def _xdmf(path: Path, wall: Wall, point_data: Fields, cell_data: Fields) -> None
     root, data = ElementTree.Element("Xdmf", Version="3.0"), path.with_suffix(".h5")
     domain, (faces, _, tags) = ElementTree.SubElement(root, "Domain"), wall.tagged_faces()
     solid, face = ("Hexahedron", "Quadrilateral") if wall.cells.shape[1] == 8 else ("Tetrahedron", "Triangle")
-    with replacing(data) as temporary, h5py.File(temporary, "w") as file:
+    with h5py.File(data, "w") as file:
 
         def add(grid: ElementTree.Element, tag: str, values: np.ndarray, **details: str) -> None:
             key, values = f"data{len(file)}", values.reshape(len(values), -1)
@@ -72,9 +71,11 @@ def write_wall(path: Path, wall: Wall, point_data: Fields, cell_data: Fields) ->
     """See `Wall.write`."""
     own = dict(zip(("circumferential", "axial", "radial"), np.moveaxis(wall.axes, -1, 0)))
     own |= {"depth": wall.depth, "thickness_mm": wall.thickness[wall.foot]}
-    if writer := {".vtu": _vtu, ".xdmf": _xdmf}.get(path.suffix.lower()):
-        writer(path, wall, _marks(wall) | point_data, wall.fields | own | cell_data)
-    elif path.suffix.lower() == ".inp" and not (point_data or cell_data):
-        write_text(path, "\n".join(model_lines(wall, f"C3D{wall.cells.shape[1]}H")) + "\n")
-    else:
+    writer = {".vtu": _vtu, ".xdmf": _xdmf}.get(path.suffix.lower())
+    if not writer and (path.suffix.lower() != ".inp" or point_data or cell_data):
         raise InputError(f"{path}: a wall is written as .vtu, .xdmf or, without further fields, .inp")
+    with writing_file(path, wall.files) as aside:
+        if writer:
+            writer(aside, wall, _marks(wall) | point_data, wall.fields | own | cell_data)
+        else:
+            write_text(aside, "\n".join(model_lines(wall, f"C3D{wall.cells.shape[1]}H")) + "\n")

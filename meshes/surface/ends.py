@@ -126,7 +126,8 @@ def with_open_ends(
         needed = not came_open and (outlet or (len(radii) == 1 and not tip.lateral))
         if not (any(rank(tip)[:3]) or needed):
             doubtful = tip.opens and tip.run >= (STUB if tip.aside else STUB / 2)
-            kept += [tip] * (doubtful and _level(surface, tip, rounding) is not None)
+            if doubtful and _level(surface, tip, rounding) is not None:
+                kept.append(tip)
         elif (own := _level(surface, tip, rounding, np.inf if tip.is_stub else widest)) is not None and not (
             (own < 0) & (level < 0)
         ).any():

@@ -6,8 +6,9 @@ from scipy import ndimage
 from scipy.interpolate import PchipInterpolator
 
 from nnmat.errors import InputError, place
-from nnmat.meshes.io.source import Selection, Source
+from nnmat.meshes.io.source import Source
 from nnmat.meshes.surface.repair import STRAY
+from nnmat.options import Settings
 
 # A twig is thinner than this radius in mm, than a tenth of the widest, or than a voxel. No wall of cells fits on it.
 TWIG = 1.5
@@ -49,14 +50,14 @@ def _between_slices(mask: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, 
     return ndimage.gaussian_filter(np.moveaxis(field, 0, axis), 0.5), factors
 
 
-def _one_piece(mask: np.ndarray, affine: np.ndarray, selection: Selection, notes: list[str]) -> np.ndarray:
+def _one_piece(mask: np.ndarray, affine: np.ndarray, settings: Settings, notes: list[str]) -> np.ndarray:
     """The largest piece, with its cavities filled."""
     piece = ndimage.label(mask)[0]
     sizes = np.bincount(piece[mask])
     if len(sizes) > 2:
         second = np.argsort(sizes)[-2]
-        if sizes[second] > STRAY * sizes.max() and not selection.largest_piece:
-            where = place((affine @ np.append(np.argwhere(piece == second).mean(0), 1))[:3] * selection.scale)
+        if sizes[second] > STRAY * sizes.max() and not settings.largest_piece:
+            where = place((affine @ np.append(np.argwhere(piece == second).mean(0), 1))[:3] * settings.scale)
             raise InputError(
                 f"the label is in separate pieces, and the one at {where} mm holds {sizes[second] / sizes.sum():.0%} "
                 "of it; join them, or pass --largest-piece to leave it out"
@@ -90,7 +91,7 @@ def _without_twigs(lumen: np.ndarray, spacing: np.ndarray, scale: float, notes: 
     return kept
 
 
-def mask_surface(mask: np.ndarray, affine: np.ndarray, selection: Selection, notes: list[str]) -> Source:
+def mask_surface(mask: np.ndarray, affine: np.ndarray, settings: Settings, notes: list[str]) -> Source:
     """The closed surface of some voxels, without its twigs. `affine` (4, 4) takes their indices to space."""
     import pyvista
 
@@ -102,8 +103,8 @@ def mask_surface(mask: np.ndarray, affine: np.ndarray, selection: Selection, not
 
     field, factors = _between_slices(mask, spacing)
     affine[:3, :3] /= factors
-    lumen = _one_piece(field > 0, affine, selection, notes)
-    lumen = _without_twigs(lumen, spacing / factors, selection.scale, notes)
+    lumen = _one_piece(field > 0, affine, settings, notes)
+    lumen = _without_twigs(lumen, spacing / factors, settings.scale, notes)
     field = np.where(lumen == (field > 0), field, np.where(lumen, 0.4, -0.4))
     grid = pyvista.ImageData(dimensions=field.shape[::-1])
     grid["inside"] = field.ravel()

@@ -1,6 +1,6 @@
 """Any geometry that users bring, to a wall."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
@@ -11,17 +11,19 @@ from nnmat import progress, units
 from nnmat.errors import InputError, readable
 from nnmat.meshes import cells
 from nnmat.meshes.coordinates.axes import with_file_axes
-from nnmat.meshes.io.geometry import read_source
-from nnmat.meshes.io.source import Fields, Source, members, of_the_lumen
+from nnmat.meshes.io.geometry import files_of, read_source
+from nnmat.meshes.io.source import MARKS, OWN, SURFACES, Fields, Source, members, of_the_lumen
+from nnmat.meshes.options import FOR_LUMENS, MeshOptions, mesh_settings
 from nnmat.meshes.surface import lumen
 from nnmat.meshes.surface.caps import without_cap_leftovers, without_flat_caps
+from nnmat.meshes.surface.ends import EndChoices
 from nnmat.meshes.surface.repair import cleaned
 from nnmat.meshes.surface.triangles import Surface
 from nnmat.meshes.wall.extrusion import fitted, stacked
-from nnmat.meshes.wall.settings import MeshOptions, MeshSettings
 from nnmat.meshes.wall.solids import solid_wall, upright
 from nnmat.meshes.wall.thrombus import check_nested, sealed, signed_distance, with_cells, with_thrombus
 from nnmat.meshes.wall.wall import Wall, face_axes
+from nnmat.options import Settings, documented
 
 # The mean radius, in mm, of a human aorta with its branches or a giant sac, and of any animal's.
 HUMAN_RADIUS = (3.0, 60.0)
@@ -58,16 +60,17 @@ def _sampler(source: Source) -> Callable[[str, np.ndarray], np.ndarray]:
     return sample
 
 
-def _grown_wall(source: Source, settings: MeshSettings, notes: list[str]) -> Wall:
+def _grown_wall(source: Source, settings: Settings, notes: list[str]) -> Wall:
     """The wall on a lumen or, with all that lies inside it, on the outer surface of a thrombus."""
-    sample, thickness, choices, depths = _sampler(source), settings.thickness, settings.ends, settings.depths
+    sample, thickness, depths = _sampler(source), settings.thickness, settings.depths
+    choices = EndChoices(*(np.reshape(points or [], (-1, 3)) for points in (settings.end, settings.not_end)))
     fields = source.point_data | source.cell_data
     names = [name for name, values in fields.items() if values.ndim == 1]
     if isinstance(thickness, str) and thickness not in names:
         raise InputError(f'no scalar field "{thickness}" for the thickness; it has {", ".join(names) or "none"}')
     progress.step("Cleaning and smoothing the surface")
     surface = Surface(source.points, source.cells)
-    surface = cleaned(surface, notes, may_cross=not source.voxel, largest_only=settings.selection.largest_piece)
+    surface = cleaned(surface, notes, may_cross=not source.voxel, largest_only=settings.largest_piece)
     rings = surface.rings
     came_open = sum(radius > MAIN_END * surface.radius for *_, radius in rings) >= 2
     surface = surface.capped([loop for loop, (at, _, r) in zip(surface.loops, rings) if choices.rejects(at, r)])
@@ -83,7 +86,7 @@ def _grown_wall(source: Source, settings: MeshSettings, notes: list[str]) -> Wal
 
     def thickness_at(points: np.ndarray) -> np.ndarray:
         if isinstance(thickness, str):
-            wall = sample(thickness, points) * settings.selection.scale
+            wall = sample(thickness, points) * settings.scale
         else:
             wall = np.broadcast_to(thickness(points) if callable(thickness) else thickness, len(points))
         if not np.all((wall > 0.005 * surface.radius) & (wall < surface.radius)):
@@ -96,7 +99,7 @@ def _grown_wall(source: Source, settings: MeshSettings, notes: list[str]) -> Wal
     sac, inset = source.sac, 0.0
     if sac:
         inside: list[str] = []
-        channel = cleaned(sac.lumen, inside, may_cross=False, largest_only=settings.selection.largest_piece)
+        channel = cleaned(sac.lumen, inside, may_cross=False, largest_only=settings.largest_piece)
         notes += of_the_lumen(inside)
         if not source.voxel:
             channel = without_flat_caps(channel, None, choices, [])
@@ -118,7 +121,7 @@ def _grown_wall(source: Source, settings: MeshSettings, notes: list[str]) -> Wal
     scalars = {name: sample(name, centres)[foot] for name in names}
     wall = stacked(points + depths[:, None, None] * offset, quads, face_axes(points, quads)[foot], fields=scalars)
     vectors = {name: sample(name, centres)[foot] for name, values in fields.items() if values.shape[1:] == (3,)}
-    wall = with_file_axes(wall, vectors, settings.axes, notes)
+    wall = with_file_axes(wall, vectors, settings, notes)
     return with_thrombus(wall, sac, outer, inset, size, notes) if sac else wall
 
 
@@ -129,10 +132,10 @@ def _cell_vectors(source: Source) -> Fields:
     return means | {name: values for name, values in source.cell_data.items() if values.shape[1:] == (3,)}
 
 
-def _own_wall(source: Source, settings: MeshSettings, notes: list[str]) -> Wall:
+def _own_wall(source: Source, settings: Settings, notes: list[str]) -> Wall:
     """The wall of a solid. Cells that are named as thrombus, or that nnmat marked so, lie inside it."""
-    selection, fields = settings.selection, {name: v for name, v in source.cell_data.items() if v.ndim == 1}
-    named = {"thrombus": selection.thrombus, "calcification": selection.calcification}
+    fields = {name: v for name, v in source.cell_data.items() if v.ndim == 1}
+    named = {"thrombus": settings.thrombus, "calcification": settings.calcification}
     marks = {
         name: np.zeros(len(source.cells), bool)
         | (fields.get(name, 0) != 0 if label is None else members(fields, label, f"--{name}"))
@@ -148,7 +151,7 @@ def _own_wall(source: Source, settings: MeshSettings, notes: list[str]) -> Wall:
     point_data = {name: values[used] for name, values in source.point_data.items()}
     cell_data = {name: values[~inside] for name, values in (source.cell_data | fields).items()}
     bare = Source(points[: len(used)], cells[~inside], point_data, cell_data)
-    wall = with_file_axes(solid_wall(bare, notes), _cell_vectors(bare), settings.axes, notes)
+    wall = with_file_axes(solid_wall(bare, notes), _cell_vectors(bare), settings, notes)
     _check_size(wall.lumen_surface().radius, settings.unit)
     if not inside.any():
         return wall
@@ -157,45 +160,55 @@ def _own_wall(source: Source, settings: MeshSettings, notes: list[str]) -> Wall:
     )
 
 
-def wall_of(source: Source, settings: MeshSettings, name: str, notes: list[str]) -> Wall:
+def _without_chance_marks(source: Source, notes: list[str]) -> Source:
+    """A field makes tissue only if it is a set of a solid's cells. Any other of such a name gets a prefix."""
+    solid = source.cells.shape[1] > 3
+    sets = [name for name in MARKS[:2] if solid and np.isin(source.cell_data.get(name, 2), (0, 1)).all()]
+    notes += [f'Took the cells of the set "{name}" as {name}.' for name in sets if source.cell_data[name].any()]
+    honoured = MARKS if solid and set(source.point_data) >= SURFACES else sets  # nnmat wrote such a file
+
+    def renamed(fields: Fields, kept: Sequence[str]) -> Fields:
+        chance = [name for name in MARKS if name in fields and name not in kept]
+        notes.extend(f'The field "{name}" changes no material; to use it, pass --region or --vary.' for name in chance)
+        return {OWN + name if name in chance else name: values for name, values in fields.items()}
+
+    return replace(source, point_data=renamed(source.point_data, ()), cell_data=renamed(source.cell_data, honoured))
+
+
+def wall_of(source: Source, settings: Settings, name: str, notes: list[str]) -> Wall:
     """The wall of a surface or a solid, which has this name in messages."""
-    selection = settings.selection
-    source = replace(source, points=source.points * selection.scale, voxel=source.voxel * selection.scale)
+    source = replace(source, points=source.points * settings.scale, voxel=source.voxel * settings.scale)
+    source = _without_chance_marks(source, notes)
     try:
         if settings.outer_includes_wall and not source.sac:
             raise InputError("--outer-includes-wall needs --outer, or a segmentation with --thrombus")
         if source.cells.shape[1] == 3:
-            if not source.sac and (selection.thrombus or selection.calcification) is not None:
+            if not source.sac and (settings.thrombus or settings.calcification) is not None:
                 raise InputError("a surface has no labels; give the surface around the thrombus with --outer")
             wall = _grown_wall(source, settings, notes)
-        elif settings.for_lumens:
-            raise InputError(f"a wall mesh is solved on its own cells, so --{settings.for_lumens[0]} does not apply")
+        elif extra := [name.replace("_", "-") for name in settings.given if name in FOR_LUMENS]:
+            raise InputError(f"a wall mesh is solved on its own cells, so --{extra[0]} does not apply")
         else:
             wall = _own_wall(source, settings, notes)
     except InputError as error:
-        filled = "it has no lumen inside, so it was taken as the blood, but " * source.filled
+        filled = "it has no lumen inside, so it was taken as the blood, but " if source.filled else ""
         raise InputError(f"{name}: {filled}{error}") from error
     return replace(wall, source=readable(Path(name).name), notes=notes)
 
 
-def meshed(path: Path, settings: MeshSettings) -> Wall:
+def meshed(path: Path, settings: Settings) -> Wall:
     """The wall of a file."""
     notes: list[str] = []
-    return wall_of(read_source(path, settings.selection, notes), settings, str(path), notes)
+    wall = wall_of(read_source(path, settings, notes), settings, str(path), notes)
+    return replace(wall, files=tuple(file.absolute() for given in (path, settings.outer) for file in files_of(given)))
 
 
+@documented(MeshOptions)
 def mesh(geometry: str | Path, **options: Unpack[MeshOptions]) -> Wall:
     """The wall of a lumen surface, a segmentation, a mesh of the blood or a wall mesh.
 
-    `unit` is that of the file's lengths. `label` is a segmentation's label or segment, or a mesh's tag or set.
-    `thickness` (2 mm by default) is a length, "field:NAME" for a field of the file in the file's unit, or a
-    function of points. `size` is that of the cells. `layers` (2 by default) counts the cells through the wall, or
-    lists their shares. `box` is a region of interest in mm: (x0, x1, y0, y1, z0, z1). `end` and `not_end` list
-    points in mm near tips that are ends of the vessel, and near tips or openings that are not. A wall mesh takes
-    none of those six. `largest_piece` leaves out all but the largest of several large, separate pieces.
-    `circumferential` and `axial` name the file's own fields of axes, or `fibres` those of its two fibre families.
-    `thrombus` and `calcification` are their labels or a mesh's tags, and `ignore` lists labels to leave out. Or
-    `outer` is a second surface or mask, around lumen and thrombus. The wall grows outside that outer surface,
-    unless `outer_includes_wall`.
+    A thickness may also be a function of points (n, 3) in mm.
     """
-    return meshed(Path(geometry), MeshSettings.parse(**options))
+    settings = mesh_settings(options)
+    wall = meshed(Path(geometry), settings)
+    return replace(wall, notes=wall.notes + settings.remarks)

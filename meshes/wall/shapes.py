@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnmat.errors import InputError
-from nnmat.laws.material import orthonormal_axes
+from nnmat.materials.material import orthonormal_axes
 from nnmat.meshes.cells import quality
 from nnmat.meshes.wall.extrusion import layer_depths, stacked
 from nnmat.meshes.wall.wall import Wall

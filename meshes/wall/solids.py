@@ -9,7 +9,7 @@ from scipy import sparse
 from nnmat.errors import InputError
 from nnmat.meshes import cells as topology
 from nnmat.meshes.cells import length
-from nnmat.meshes.io.source import Source
+from nnmat.meshes.io.source import SURFACES, Source
 from nnmat.meshes.surface.triangles import Surface, creases, groups
 from nnmat.meshes.wall.wall import Wall, face_axes
 
@@ -133,7 +133,7 @@ def solid_wall(source: Source, notes: list[str]) -> Wall:
     if groups(len(points), topology.half_edges(cells)).max() > 0:
         raise InputError("the mesh is in separate pieces; merge their coincident nodes, or keep one piece")
     faces, owners = topology.boundary_faces(cells)
-    if {"lumen", "outer", "end"} <= set(source.point_data):
+    if set(source.point_data) >= SURFACES:
         marked = [source.point_data[name][faces].all(1) for name in ("lumen", "outer")]
         side = np.select(marked, [LUMEN, OUTER], END)
     else:
@@ -142,4 +142,4 @@ def solid_wall(source: Source, notes: list[str]) -> Wall:
     notes.append(f"Solved on the file's own cells, with {len(wall.ends)} ends.")
     fields = {name: values[cells].mean(1) for name, values in source.point_data.items() if values.ndim == 1}
     fields |= {name: values for name, values in source.cell_data.items() if values.ndim == 1}
-    return replace(wall, fields={k: v for k, v in fields.items() if k not in ("lumen", "outer", "end")})
+    return replace(wall, fields={k: v for k, v in fields.items() if k not in SURFACES})

@@ -1,5 +1,6 @@
 """A vessel's wall: its cells, its surfaces and ends, and its circumferential, axial and radial axes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,19 +10,21 @@ import igl
 import numpy as np
 from scipy import sparse
 
-from nnmat.errors import InputError
-from nnmat.laws.material import orthonormal_axes
+from nnmat.errors import InputError, place
+from nnmat.materials.material import orthonormal_axes
 from nnmat.meshes import cells as topology
 from nnmat.meshes.cells import length, unit
 from nnmat.meshes.coordinates.centreline import Centreline, centreline
 from nnmat.meshes.coordinates.chart import Coordinates, coordinates
-from nnmat.meshes.io.source import TAG_FIELDS
+from nnmat.meshes.io.source import OWN, TAG_FIELDS
 from nnmat.meshes.surface.triangles import Surface, flow_potential
 
 if TYPE_CHECKING:
     from mpi4py import MPI
 
     from nnmat.meshes.io.domain import Domain
+
+NEAR = 0.25  # of the vessel's extent: a point that is farther from every end is in another unit or frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +67,8 @@ class Wall:
     columns: sparse.csr_array
     roots: np.ndarray
     source: str = "a wall"
+    files: tuple[Path, ...] = ()
+    """Those that it was read from, which no output may replace."""
     fields: dict[str, np.ndarray] = field(default_factory=dict)
     """The input's scalar fields and tags, by cell."""
     notes: list[str] = field(default_factory=list)
@@ -71,7 +76,7 @@ class Wall:
     thrombus: Thrombus | None = None
     """With thrombus, `lumen` is the wall's inner surface. The cells inside it are in no column, and are marked in the
     fields "thrombus" and "calcification"; "solid_share" is the part of each that is not blood."""
-    inlet: np.ndarray | None = None
+    inlet: Sequence[float] | None = None
     """A point near the end from which distances count. By default that is the widest end."""
 
     @cached_property
@@ -102,6 +107,11 @@ class Wall:
         """The centreline of the main vessel, with the lumen's cross-sections."""
         return centreline(self._surface, self.inlet)
 
+    @property
+    def outer_diameter(self) -> np.ndarray:
+        """At each station, that of the surface which was segmented around blood and thrombus."""
+        return self.centreline.diameter + (2 * self.thrombus.inset if self.thrombus else 0.0)
+
     @cached_property
     def end_numbers(self) -> np.ndarray:
         """The number, from 1, of the end at each boundary loop of `lumen_surface`."""
@@ -114,6 +124,22 @@ class Wall:
         """Each lumen face's distance along the centreline, angle from the outer curve, and branch."""
         faces = topology.compact(self.points, self.lumen)[1]
         return coordinates(self._surface, faces, self.centreline, self.end_numbers)
+
+    def end_near(self, point: Sequence[float], flag: str) -> int:
+        """The boundary loop of `lumen_surface` that a user's point means."""
+        centres, _, radii = map(np.array, zip(*self._surface.rings))
+        loop = int((gaps := length(centres - point)).argmin())
+        if gaps[loop] > max(2 * radii[loop], NEAR * length(np.ptp(self.points, axis=0))):
+            where = ", ".join(map(place, centres.round(1) + 0))
+            raise InputError(f"{flag}: no end is near {place(point)}; in mm, they are at {where}")
+        return loop
+
+    def field_named(self, name: str) -> np.ndarray:
+        """A field or set of the input, whatever the case of its name."""
+        for known, values in self.fields.items():
+            if name.casefold() in (known.casefold(), known.casefold().removeprefix(OWN)):
+                return values
+        raise InputError(f'{self.source} has no field or set "{name}"; it has {", ".join(self.fields) or "none"}')
 
     def thickened(self, factor: float) -> Wall:
         """The wall on the same lumen, with its thickness scaled."""

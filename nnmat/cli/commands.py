@@ -5,6 +5,7 @@ import inspect
 import logging
 import math
 import os
+import signal
 import sys
 import time
 from collections.abc import Sequence
@@ -16,12 +17,21 @@ from typing import Any, TextIO
 import nnmat
 from nnmat.cli.options import parser
 from nnmat.errors import InputError, NNMatError, exit_code, readable
-from nnmat.io.options import stress_keywords
-from nnmat.io.output import check_writable, write_csv
+from nnmat.io.output import write_csv
+from nnmat.io.writer import INPUTS, check, writing_file
+from nnmat.patients.options import RESULT_FILES, stress_keywords
 from nnmat.units import MMHG
 
 SILENCE = 4.0  # seconds
-WRITTEN = ("wall.vtu", "table.csv", "groups.csv", "curves.csv")  # into a folder, and readable as an input
+# The files that each command writes into its folder, whatever the input. Any others are checked as they are written.
+FOLDERS = {
+    "demo": (),
+    "evaluate": ("report.html", "scores.json", "details.json", "subjects.csv"),
+    "fit": ("report.html", "table.csv", "groups.csv", "curves.csv"),
+    "stress": RESULT_FILES,
+    "study": (),
+    "verify": ("report.html", "results.json"),
+}
 
 
 def _rank() -> str | None:
@@ -33,7 +43,10 @@ def _say(message: object, file: TextIO | None = None) -> None:
     """Print once, however many MPI ranks there are, and whatever the terminal can show."""
     if _rank() in (None, "0"):
         encoding = (file or sys.stdout).encoding or "utf-8"
-        print(readable(str(message)).encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)
+        try:
+            print(readable(str(message)).encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)
+        except BrokenPipeError:  # the reader has left, as `head` does, but the files are still wanted
+            os.dup2(os.open(os.devnull, os.O_WRONLY), (file or sys.stdout).fileno())
 
 
 class _Progress(logging.Handler):
@@ -44,7 +57,9 @@ class _Progress(logging.Handler):
         self._started = self._shown = time.monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (now := time.monotonic()) - self._shown > SILENCE:
+        if record.levelno > logging.INFO:
+            _say(record.getMessage())
+        elif (now := time.monotonic()) - self._shown > SILENCE:
             self._shown = now
             _say(f"[{now - self._started:.0f} s] {record.getMessage()}")
 
@@ -53,6 +68,7 @@ def _read(paths: list[str], options: dict[str, Any], **fixed: Any) -> Any:
     """Read tests, and take the reader's options out of `options`."""
     names = [name for name in inspect.signature(nnmat.read_tests).parameters if name in options]
     tests = nnmat.read_tests(*paths, **{name: options.pop(name) for name in names}, **fixed)
+    INPUTS.get().extend(tests.files)
     origin = ", synthetic" if tests.synthetic else ""
     _say("\n".join([*tests.notes, f"{len(tests)} points of {len(tests.subjects)} subject(s){origin}"]))
     return tests
@@ -60,8 +76,9 @@ def _read(paths: list[str], options: dict[str, Any], **fixed: Any) -> Any:
 
 def _save_with_plot(fitted: Any, tests: Any, output: Path) -> None:
     plot = output.with_name(output.name.removesuffix(".json") + ".png")
-    fitted.save(output)
-    nnmat.plot_fit(fitted, tests, plot)
+    with writing_file(output) as aside:
+        fitted.save(aside)
+        nnmat.plot_fit(fitted, tests, aside.with_name(plot.name))
     _say(f"Wrote {output} and {plot}")
 
 
@@ -86,14 +103,14 @@ def _fit(output: Path, tests: list[str], model: str, subject: str | None = None,
         if len(own.protocols) == 1:
             _say(f"The best next protocol is: {nnmat.next_protocol(material, own)[0]}.")
         _save_with_plot(material, own, output)
-        return 0
+        return int(not material.converged)
     fitted = nnmat.fit_cohort(given if subject is None else given.one(subject), model, progress=True, **options)
     report = fitted.write(output)
     _say(
         f"Fitted {len(fitted.materials)} of {len(fitted.rows)} subjects\nTable: {output / 'table.csv'}\nReport: "
         f"{report}"
     )
-    return int(len(fitted.materials) < len(fitted.rows))
+    return int(sum(one.converged for one in fitted.materials.values()) < len(fitted.rows))
 
 
 def _is_for_a_cohort(output: Path) -> bool:
@@ -105,8 +122,8 @@ def _inflate(output: Path, material: str, tube: list[str], pressures: Sequence[s
     law, listed = nnmat.load_material(material), pressures or [f"{mmHg} mmHg" for mmHg in range(0, 201, 5)]
     curve = law.pressure_diameter(listed, inner_diameter=tube[0], thickness=tube[1], **options)
     header = ["pressure_mmHg", *map("_".join, zip(curve._fields, ("kPa", "mm", "mm", "kPa", "kPa", "ratio", "mN")))]
-    origin = ["synthetic"] * law.provenance.synthetic
-    write_csv(output, header + ["origin"] * len(origin), ([row[0] / MMHG, *row, *origin] for row in zip(*curve)))
+    origin = {"origin": "synthetic"} if law.provenance.synthetic else {}
+    write_csv(output, [*header, *origin], ([row[0] / MMHG, *row, *origin.values()] for row in zip(*curve)))
     lost = [f"The tube balloons before {p / MMHG:.4g} mmHg." for p, d in zip(*curve[:2]) if math.isnan(d)]
     _say("\n".join([*law.remarks, *lost[:1], f"Wrote {output}"]))
 
@@ -141,11 +158,10 @@ def _stress(output: Path, geometry: list[str], jobs: int | None = None, **option
         result = nnmat.wall_stress(geometry[0], **stress_keywords(options))
         _say(f"{result}\nReport: {result.write(output)}")
         return 0
-    rows = nnmat.wall_stress_table(geometry, output, jobs=jobs, log=_say, **stress_keywords(options))
-    return int(any(row["status"] == "failed" for row in rows))
+    return _study(output, geometry, jobs=jobs, **options)
 
 
-def _study(output: Path, patients: str, **options: Any) -> int:
+def _study(output: Path, patients: str | list[str], **options: Any) -> int:
     rows = nnmat.study(patients, output, log=_say, **stress_keywords(options)).rows
     return int(any(row["status"] == "failed" for row in rows))
 
@@ -174,17 +190,22 @@ def _verify(output: Path, **options: Any) -> int:
     return int(failed > 0)
 
 
-def _check_output(output: Path, options: dict[str, Any], *, folder: bool) -> None:
-    """Refuse, before the work, an output that cannot be written or that would replace an input."""
+def _files(value: object) -> list[Path]:
+    """The files that arguments name."""
+    if isinstance(value, list):
+        return [file for one in value for file in _files(one)]
+    return [Path(value)] if isinstance(value, str) and os.path.isfile(value) else []
+
+
+def _check_output(command: str, output: Path, options: dict[str, Any]) -> None:
+    """Refuse, before the work, an output that cannot or must not be written."""
+    folder = command in FOLDERS and (command != "fit" or _is_for_a_cohort(output))
     if output.exists() and output.is_dir() != folder:
         raise InputError(f"-o {output} is a {'file' if folder else 'folder'}; name a {'folder' if folder else 'file'}")
-    check_writable(output if folder else output.parent)
-    written = {path.resolve() for path in (output, *(output / name for name in WRITTEN))}
-    for key in ("tests", "geometry", "model", "material", "diastole", "systole", "outer"):
-        given = options.get(key, [])
-        for name in [given] if isinstance(given, str) else given:
-            if os.path.isfile(name) and Path(name).resolve() in written:
-                raise InputError(f"-o {output} would replace the input {name}; choose another output")
+    if not folder:
+        check(output.parent, output.name, [output.name])
+    elif len(options.get("geometry", ())) < 2:
+        check(output, command, FOLDERS[command])
 
 
 def _in_step(command: str) -> AbstractContextManager[None]:
@@ -198,6 +219,9 @@ def _in_step(command: str) -> AbstractContextManager[None]:
 def program() -> int:
     """`main`, as a process of its own. The libraries' objects live to its end, so collecting them only costs time."""
     gc.set_threshold(200_000)
+    os.environ["PETSC_OPTIONS"] = f"{os.environ.get('PETSC_OPTIONS', '')} -no_signal_handler"  # it aborts on SIGPIPE
+    if _rank() is not None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python cannot interrupt a rank that waits inside MPI
     logging.getLogger("nnmat").addHandler(_Progress())
     logging.getLogger("nnmat").setLevel(logging.INFO)
     code = main()
@@ -216,9 +240,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             for name in ("subject", "test_subjects", "group", "label", "thrombus", "calcification", "ignore")
             if name in options
         }
-        with _in_step(command):
-            folder = command in ("demo", "evaluate", "stress", "study", "verify")
-            _check_output(output, options, folder=folder or (command == "fit" and _is_for_a_cohort(output)))
+        with _in_step(command), INPUTS.set(_files([*options.values()])):
+            _check_output(command, output, options)
             return globals()[f"_{command}"](output, **options) or 0
     except (NNMatError, OSError, MemoryError) as error:
         memory = "out of memory; use larger cells with --size, less data, or more memory"

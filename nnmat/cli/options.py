@@ -4,7 +4,9 @@ import argparse
 from importlib.metadata import version
 from typing import Any
 
-from nnmat.io.options import Parser, mesh_options, stress_options
+from nnmat.meshes.options import MeshOptions
+from nnmat.options import Parser, add_options, declared
+from nnmat.patients.options import ENERGY, MATERIALS, StressOptions
 
 
 def _table_options(parser: argparse.ArgumentParser) -> None:
@@ -90,7 +92,10 @@ def parser() -> argparse.ArgumentParser:
     study = command("study", "solve a table of patients, and compare them", "DIR", patients=table)
     study.add_argument("--group", metavar="COLUMN", help="the column of the groups to compare (default group)")
     for sub in stress, study:
-        stress_options(sub)
+        add_options(sub.add_mutually_exclusive_group(), MATERIALS | ENERGY)
+        add_options(
+            sub, {name: one for name, one in declared(StressOptions).items() if name not in declared(MeshOptions)}
+        )
     scan = "a geometry, or a lumen diameter such as 40mm"
     calibrate = command(
         "calibrate",
@@ -111,11 +116,10 @@ def parser() -> argparse.ArgumentParser:
     job = command("job", "write a whole job for Abaqus or CalculiX, and its UMAT", "JOB.inp", geometry=(None, geometry))
     job.add_argument("--material", help=f"{material[1]} (default human-aorta-synthetic)")
     job.add_argument("--solver", choices=["abaqus", "calculix"], help="default abaqus")
-    job.add_argument("--pressure", help="default 120mmHg")
-    job.add_argument("--imaged-at", metavar="PRESSURE", help="default 80mmHg; the job starts from the unloaded shape")
+    add_options(job, {name: declared(StressOptions)[name] for name in ("pressure", "imaged_at")})
     job.add_argument("--stress-unit", metavar="UNIT", help="Pa, kPa or MPa (default)")
     for sub in mesh, stress, study, calibrate, job:
-        mesh_options(sub)
+        add_options(sub.add_argument_group("meshing"), declared(MeshOptions))
 
     export = command("export", "write a material for another solver", "FILE", material=material)
     export.add_argument("--to", required=True, choices=["ufl", "umat"])

@@ -10,10 +10,10 @@ import jinja2
 from nnmat import units
 from nnmat.codegen.trace import FORTRAN, Trace, unit_loop
 from nnmat.errors import InputError
-from nnmat.io.materials import MaterialLike, load_material
-from nnmat.io.output import write_text
+from nnmat.io.writer import write_text
 from nnmat.laws.formula import formula_of
-from nnmat.laws.material import BULK_MODULUS, Material
+from nnmat.materials.files import MaterialLike, load_material
+from nnmat.materials.material import BULK_MODULUS, Material
 from nnmat.mechanics.response import SLOT, VOIGT, response
 
 

@@ -1,1 +1,1 @@
-"""Material files, reports and other output."""
+"""Tables in, and files, figures and pages out."""

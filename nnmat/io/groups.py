@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnmat.io import page
-from nnmat.io.plots import COLOURS, Line, Panel, Plot
+from nnmat.io.plots import COLOURS, Line, Panel, Plot, in_rows
 
 MAX_GROUPS = 12  # a column with more values holds measurements, not groups
 TEST = (
@@ -78,7 +78,7 @@ def strip_plot(
     """A panel for each measure."""
     panels = [_strips(titles[name], values, groups) for name, values in measures.items()]
     across = min(len(panels), 3 if len(groups) <= 2 else 2 if len(groups) <= 6 else 1)
-    return Plot([panels[i : i + across] for i in range(0, len(panels), across)], caption, 220, footnote=footnote)
+    return Plot(in_rows(panels, across), caption, 220, footnote=footnote)
 
 
 def group_section(

@@ -1,44 +1,19 @@
-"""Writing output files: whole or not at all, and with users' text kept as text."""
+"""Tables and JSON, with users' text kept as text."""
 
 import csv
 import io
 import json
 import math
-import os
 import re
-import secrets
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from nnmat.errors import InputError, readable
+from nnmat.errors import readable
+from nnmat.io.writer import write_text
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 LONGEST_NAME = 50  # letters: of four bytes each, they fit any file system
-
-
-@contextmanager
-def replacing(path: str | Path) -> Iterator[Path]:
-    """A temporary path that becomes `path` on success, so that a failed write spoils no earlier file."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{secrets.token_hex(6)}{path.suffix}")
-    try:
-        yield temporary
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
-
-
-def check_writable(folder: Path) -> None:
-    """Refuse a folder that cannot be made or written to, before any work is spent. Nothing is left behind."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
-    try:
-        tempfile.TemporaryFile(dir=existing).close()
-    except OSError as error:
-        raise InputError(f"cannot write to {folder} ({error.strerror}); choose another output") from error
 
 
 def file_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
@@ -51,12 +26,6 @@ def file_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
         used.add(name.casefold())
         found.append(name)
     return found
-
-
-def write_text(path: str | Path, text: str) -> None:
-    """Write a text file whole or not at all."""
-    with replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_json(path: str | Path, content: Any) -> None:

@@ -1,21 +1,15 @@
 """Reports: one HTML file that opens offline, built from sections of text, tables and figures."""
 
 import base64
-import io
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
-import numpy as np
 
-from nnmat.io.output import write_text
 from nnmat.io.plots import Plot
 from nnmat.io.svg import svg
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from nnmat.io.writer import write_text
 
 
 class Block(NamedTuple):
@@ -25,33 +19,17 @@ class Block(NamedTuple):
     content: Any
 
 
-@contextmanager
-def figure(rows: int, columns: int, *, width: float = 3.3, height: float = 2.7) -> Iterator[tuple[Figure, np.ndarray]]:
-    """A matplotlib figure, for what a `Plot` cannot show, and its axes (rows, columns). Save it within the block."""
-    from nnmat.io.mpl import STYLE, Figure, matplotlib
-
-    with matplotlib.rc_context(STYLE | {"svg.hashsalt": "nnmat"}):
-        made = Figure(figsize=(width * columns, height * rows), layout="constrained")
-        yield made, made.subplots(rows, columns, squeeze=False)
-
-
-def _image(drawing: bytes, caption: str) -> Block:
-    return Block("image", {"data": base64.b64encode(drawing).decode(), "caption": caption})
+def image(plot: Plot, path: Path | None = None) -> Block:
+    """A figure with its caption. With a `path`, it is also written there as SVG."""
+    drawing = svg(plot)
+    if path:
+        write_text(path, drawing)
+    return Block("image", {"data": base64.b64encode(drawing.encode()).decode(), "caption": plot.caption})
 
 
 def write_plots(folder: Path, plots: Mapping[str, Plot]) -> dict[str, Block]:
-    """Write each plot as NAME.svg, and return it as a figure with its caption."""
-    drawings = {name: svg(plot) for name, plot in plots.items()}
-    for name, drawing in drawings.items():
-        write_text(folder / f"{name}.svg", drawing)
-    return {name: _image(drawings[name].encode(), plot.caption) for name, plot in plots.items()}
-
-
-def image(made: Figure, caption: str) -> Block:
-    """A figure with its caption."""
-    buffer = io.BytesIO()
-    made.savefig(buffer, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
-    return _image(buffer.getvalue(), caption)
+    """The `image` of each plot, written as figures/NAME.svg."""
+    return {name: image(plot, folder / "figures" / f"{name}.svg") for name, plot in plots.items()}
 
 
 def text(content: str) -> Block:
@@ -59,9 +37,9 @@ def text(content: str) -> Block:
     return Block("text", content)
 
 
-def warnings(lines: Sequence[str]) -> list[Block]:
-    """Paragraphs that stand out."""
-    return [Block("warning", line) for line in dict.fromkeys(lines)]
+def warnings(*lines: str | None) -> list[Block]:
+    """Paragraphs that stand out, of the lines that are not empty."""
+    return [Block("warning", line) for line in dict.fromkeys(lines) if line]
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[Any]], number: str = ".4g") -> Block:

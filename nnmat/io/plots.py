@@ -1,22 +1,19 @@
 """What a figure shows, apart from how it is drawn: as SVG for reports, or by matplotlib for further editing."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import batched
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-
-from nnmat.errors import InputError
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, and samples of viridis and of a blue-white-brown scale. All suit colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#777777")
 RISING = ("#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c", "#28ae80", "#5ec962", "#addc30", "#fde725")
 DIVERGING = ("#053061", "#4393c3", "#f7f7f7", "#e08214", "#7f3b08")
+RING = "#d6008f"
 PIXELS_PER_INCH = 96  # sizes are in CSS pixels
 DOTS_PER_PIXEL = 3.2  # a picture inside a figure then has over 300 dots an inch
 
@@ -45,7 +42,7 @@ class Scale(NamedTuple):
 
 
 class Line(NamedTuple):
-    """A curve, broken at NaN. `style` is "-", "--" or, for dots alone, "o"."""
+    """A curve, broken at NaN. `style` is "-", "--" or, for large or small dots alone, "o" or "."."""
 
     x: ArrayLike
     y: ArrayLike
@@ -128,15 +125,7 @@ class Plot:
     width: int = 700
     footnote: str = ""
 
-    def figure(self) -> Figure:
-        """A matplotlib figure of 300 dots an inch. Its `savefig` writes PDF, PNG, TIFF and more."""
-        from nnmat.io.mpl import drawn
 
-        return drawn(self)
-
-
-def figure_named(plots: Mapping[str, Plot], name: str) -> Figure:
-    """The matplotlib figure of one of a report's plots."""
-    if name not in plots:
-        raise InputError(f'no figure "{name}"; there are {", ".join(plots) or "none"}')
-    return plots[name].figure()
+def in_rows(panels: Sequence[Panel], across: int, scale: Scale | None = None) -> list[list[Panel]]:
+    """Panels in rows, each of which ends with the colour scale."""
+    return [[*row[:-1], replace(row[-1], scale=scale)] for row in batched(panels, across, strict=False)]

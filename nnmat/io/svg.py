@@ -8,10 +8,10 @@ from html import escape
 import numpy as np
 from PIL import Image, ImageDraw
 
-from nnmat.io.plots import DOTS_PER_PIXEL, Band, Line, Note, Panel, Patches, Plot, Scale
+from nnmat.io.plots import DOTS_PER_PIXEL, RING, Band, Line, Note, Panel, Patches, Plot, Scale
 
+DOTS = {"o": 7, ".": 3}  # pixels across
 FONT, LETTER = 12, 6.6  # pixels: the height of the text, and about the width of a letter
-RING = "#d6008f"
 Place = Callable[..., np.ndarray]
 
 
@@ -35,6 +35,7 @@ def _text(x: float, y: float, words: str, anchor: str = "middle", more: str = ""
 def _path(points: np.ndarray) -> str:
     known = np.isfinite(points).all(1)
     moves = np.where(np.append(False, known[:-1]), "L", "M")
+    points = points.clip(-1e4, 1e4)  # a law that overflows runs far off the page
     return "".join(f"{move}{x:.1f} {y:.1f}" for move, (x, y) in zip(moves[known], points[known].tolist()))
 
 
@@ -42,16 +43,18 @@ def _mark(mark: Line | Band | Note, place: Place, middle: float = np.inf) -> str
     if isinstance(mark, Note):
         ((x, y),) = place(mark.x, mark.y)
         side = 1 if x < middle else -1
-        ring = f'<circle cx="{x:.1f}" cy="{y:.1f}" r="6" fill="none" stroke="{RING}" stroke-width="2"/>' * mark.ring
+        ring = f'<circle cx="{x:.1f}" cy="{y:.1f}" r="6" fill="none" stroke="{RING}" stroke-width="2"/>'
         words = _text(x + 9 * side * mark.ring, y, mark.text, ["end", "middle", "start"][1 + side * mark.ring])
-        return f'{ring}<g stroke="white" stroke-width="3" stroke-linejoin="round">{words}</g>{words}'
+        return (
+            f'{ring if mark.ring else ""}<g stroke="white" stroke-width="3" stroke-linejoin="round">{words}</g>{words}'
+        )
     if isinstance(mark, Band):
         return f'<path d="{_path(place(*mark.outline.T))}" fill="{mark.colour}" opacity=".22"/>'
     points = place(mark.x, mark.y)
-    if mark.style == "o":
+    if width := DOTS.get(mark.style):
         dots = "".join(f"M{x:.1f} {y:.1f}h0" for x, y in points[np.isfinite(points).all(1)].tolist())
-        return f'<path d="{dots}" stroke="{mark.colour}" stroke-width="7" stroke-linecap="round" opacity=".85"/>'
-    dashes = ' stroke-dasharray="5 3"' * (mark.style == "--")
+        return f'<path d="{dots}" stroke="{mark.colour}" stroke-width="{width}" stroke-linecap="round" opacity=".85"/>'
+    dashes = ' stroke-dasharray="5 3"' if mark.style == "--" else ""
     return f'<path d="{_path(points)}" fill="none" stroke="{mark.colour}" stroke-width="1.6"{dashes}/>'
 
 
@@ -71,7 +74,7 @@ def _legend(panel: Panel, left: float, right: float, top: float) -> tuple[list[s
     for mark in (mark for mark in panel.marks if isinstance(mark, Line | Band) and mark.label):
         if x + (room := 32 + LETTER * len(mark.label)) > right + 10:
             x, top = left, top + FONT + 3
-        across = [x + 8] if isinstance(mark, Line) and mark.style == "o" else [x, x + 16]
+        across = [x + 8] if isinstance(mark, Line) and mark.style in DOTS else [x, x + 16]
         key = (
             mark._replace(x=across, y=top - 7)
             if isinstance(mark, Line)
@@ -113,8 +116,12 @@ def _panel(panel: Panel, left: float, right: float, top: float, bottom: float) -
             address = picture(dots, mark.rgb, width * DOTS_PER_PIXEL, height * DOTS_PER_PIXEL)
             box = f'x="{left:.1f}" y="{top:.1f}" width="{width:.1f}" height="{height:.1f}"'
             yield f'<image {box} preserveAspectRatio="none" xlink:href="{address}"/>'
-        else:
+        elif isinstance(mark, Note):
             yield _mark(mark, place, (left + right) / 2)
+        else:
+            clip = left - 4, top - 4, width + 8, height + 8  # a nested drawing clips what runs off the axes
+            frame = 'x="{0:.1f}" y="{1:.1f}" width="{2:.1f}" height="{3:.1f}" viewBox="{0:.1f} {1:.1f} {2:.1f} {3:.1f}"'
+            yield f"<svg {frame.format(*clip)}>{_mark(mark, place)}</svg>"
     if not panel.bare:
         across, up = place(np.array([*x_ticks]), np.zeros(1))[:, 0], place(np.zeros(1), np.array([*y_ticks]))[:, 1]
         ticks = "".join([*(f"M{x:.1f} {bottom}v4" for x in across), *(f"M{left} {y:.1f}h-4" for y in up)])

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from nnmat.errors import InputError, reading
+from nnmat.io.output import FORMULA_STARTS
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")
 MAX_BYTES = 100e6
@@ -45,6 +46,26 @@ class Table:
     def place(self) -> str:
         """The table's name in a message."""
         return f'{self.path}, sheet "{self.sheet}"' if self.sheet else str(self.path)
+
+    def under(self, header: int, are_units: Callable[[list[str], list[str]], bool]) -> tuple[list[str], list[Row]]:
+        """The names in one of the rows, and the rows below it.
+
+        A row right below that `are_units(names, cells)` goes into the names, in brackets.
+        """
+        names, rows = list(map(text_of, self.rows[header][1])), self.rows[header + 1 :]
+        below = [text_of(cell).strip("()[] ") for cell in rows[0][1]] if rows else []
+        pairs = zip(names, below + [""] * len(names))
+        joined = [
+            name if unit in ("", "-", *re.split(r"[\s_()\[\]]", name)[1:]) else f"{name} ({unit})"
+            for name, unit in pairs
+        ]
+        return (joined, rows[1:]) if rows and are_units(joined, below) else (names, rows)
+
+
+def text_of(cell: Any) -> str:
+    """A cell as the user sees it."""
+    text = f"{cell:.15g}" if isinstance(cell, float) else str(cell).removesuffix(" 00:00:00")
+    return text[1:] if text[:1] == "'" and text[1:].startswith(FORMULA_STARTS) else text
 
 
 def _table(path: Path, sheet: str, rows: Any) -> Table:

@@ -1,1 +1,1 @@
-"""The strain energies, each written once, and the materials and models made of them."""
+"""The strain energies, each written once."""

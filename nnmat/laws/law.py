@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, get_args
 
 import numpy as np
 
+import nnmat
 from nnmat.errors import InputError
 from nnmat.laws import energies
 from nnmat.laws.ops import NUMPY, Ops, Value
 
 if TYPE_CHECKING:
-    from nnmat.laws.material import Material
+    from nnmat.materials.material import Material
 
 Kind = Literal["stress", "signed", "positive", "fraction", "kappa", "angle"]
 """Of a weight: kPa and not negative; kPa of any sign; a positive number; from 0 to 1; from 0 to 1/3; degrees."""
 INVARIANTS = ("I1", "cc", "zz", "cz", "I2")
+STRESSES = ("stress", "signed")
 UPPER = {"fraction": 1.0, "kappa": 1 / 3}
 RAW_LIMIT = 30.0
 
@@ -103,9 +105,7 @@ class Law:
 
     def material(self, **weights: float) -> Material:
         """The material with these weights, in kPa and degrees."""
-        from nnmat.laws.material import expert_material
-
-        return expert_material(self, weights)
+        return nnmat.Material.stated(self, weights)
 
     def check(self, weights: np.ndarray) -> None:
         """Refuse weights for which the energy is undefined or that are out of their range."""

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from nnmat.errors import InputError, reading
 from nnmat.laws.law import GOH
-from nnmat.laws.material import Material, Provenance, expert_material
+from nnmat.materials.material import Material, Provenance
 from nnmat.mechanics.sheet import stretched, stretches_at
 from nnmat.trainer.data.tests import Tests, joined
 
@@ -61,7 +61,7 @@ def synthetic_humans(count: int, seed: int) -> list[Material]:
             "angle": 38 + 6 * z[3],
             "kappa": 1 / 3 / (1 + np.exp(-0.3 - 0.5 * z[4])),
         }
-        materials.append(expert_material(GOH, values, Provenance("a synthetic GOH subject", synthetic=True)))
+        materials.append(Material.stated(GOH, values, Provenance("a synthetic GOH subject", synthetic=True)))
     return materials
 
 
@@ -73,7 +73,7 @@ def _rescaled(material: Material, extensibility: float) -> Material:
         "k1": values["k1"] / extensibility,
         "k2": values["k2"] / extensibility**2,
     }
-    return expert_material(GOH, values | scaled, material.provenance)
+    return Material.stated(GOH, values | scaled, material.provenance)
 
 
 def synthetic_class(kind: str, extensibility: float, spread: float, subjects: int = 63) -> Tests:

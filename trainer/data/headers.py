@@ -27,7 +27,8 @@ QUANTITIES: dict[str, tuple[str, dict[str, float]]] = {
     "position": ("(crosshead|actuator|grip)?(position|pos)", units.LENGTH),
     "cauchy": ("cauchy(stress)?|truestress|sigma|\N{GREEK SMALL LETTER SIGMA}", units.STRESS),
     "nominal": ("(nominal|pk1|1stpk|firstpiola(kirchhoff)?)(stress)?|(engineering|eng)stress|p", units.STRESS),
-    "pk2": ("(pk2|2ndpk|secondpiola(kirchhoff)?|secondpk)(stress)?|s", units.STRESS),
+    "pk2": ("(pk2|2ndpk|secondpiola(kirchhoff)?|secondpk)(stress)?", units.STRESS),
+    "S": ("s", units.STRESS),
     "stress": ("stress", units.STRESS),
     "force": ("force|load", units.FORCE),
     "pressure": ("pressure", units.STRESS),
@@ -77,7 +78,7 @@ def _match(name: str, words: list[str], unit: str) -> Column | None:
                 quantity = "pressure"
             elif quantity in ("position", "radius") and not unit:
                 return None  # more likely a place on the aorta, or a remark
-            elif quantity in ("F", "pk2") and len(compact) == 1:
+            elif quantity in ("F", "S") and len(compact) == 1:
                 return None
             return Column(name, quantity, component, unit)
     return None

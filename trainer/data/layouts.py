@@ -4,8 +4,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from nnmat.errors import InputError, listed
-from nnmat.io.output import FORMULA_STARTS
-from nnmat.io.tables import Row, Table, is_number
+from nnmat.io.tables import Row, Table, is_number, text_of
 from nnmat.trainer.data.headers import TEXT, understand
 
 HEADER_ROWS = 100  # the header is sought among the first so many
@@ -17,12 +16,6 @@ class Section(NamedTuple):
     names: list[str]
     rows: list[Row]
     title: str = ""
-
-
-def text_of(cell: Any) -> str:
-    """A cell as the user sees it."""
-    text = f"{cell:.15g}" if isinstance(cell, float) else str(cell)
-    return text[1:] if text[:1] == "'" and text[1:].startswith(FORMULA_STARTS) else text
 
 
 def _first_numbers(rows: list[Row]) -> int:
@@ -66,6 +59,11 @@ def _side_by_side(whole: Section, above: list[Any]) -> list[Section]:
     return sections
 
 
+def _are_units(names: list[str], cells: list[str]) -> bool:
+    known = (understand(name) for name, cell in zip(names, cells) if cell and cell in name)
+    return not any(map(is_number, cells)) and any(column and column.unit for column in known)
+
+
 def sections(table: Table, given: list[str] | None) -> list[Section]:
     """A table's tests, under the `given` column names or its own. None if no header is understood."""
     if given:
@@ -77,11 +75,7 @@ def sections(table: Table, given: list[str] | None) -> list[Section]:
     if max(scores, default=0) < 2:
         return []
     start = scores.index(max(scores))
-    names, rows = [text_of(cell) for cell in table.rows[start][1]], table.rows[start + 1 :]
-    if rows and not any(map(is_number, rows[0][1])):
-        below = [f"{name} ({unit.strip('()[]')})" if unit else name for name, unit in zip(names, rows[0][1])]
-        if any((column := understand(name)) and column.unit for name in set(below) - set(names)):
-            names, rows = below + names[len(below) :], rows[1:]
+    names, rows = table.under(start, _are_units)
     return _side_by_side(Section(names, rows), table.rows[start - 1][1] if start else [])
 
 

@@ -95,7 +95,7 @@ class Record:
         """
         extents, strip = np.full(loaded.shape, np.nan), ~loaded.all(1)
         for i, axis in enumerate(AXES[::-1] if across else AXES):
-            own, first = [("gauge_length", "")] * (not across) + [("width", axis)], ("first_size", axis)
+            own, first = [("width", axis)] if across else [("gauge_length", ""), ("width", axis)], ("first_size", axis)
             if (rows := loaded[:, i] & (across | ~strip)).any():
                 extents[rows, i] = self.dimension([*own, ("width", ""), first], "width", "--width, such as 10mm")[rows]
             if not across and (rows := loaded[:, i] & strip).any():

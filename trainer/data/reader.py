@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,11 @@ import numpy as np
 
 from nnmat import units
 from nnmat.errors import InputError, listed, readable
-from nnmat.io.tables import SUFFIXES, Row, Table, is_number, numbers, read_tables
+from nnmat.io.tables import SUFFIXES, Row, Table, is_number, numbers, read_tables, text_of
 from nnmat.trainer.data import headers
 from nnmat.trainer.data.cohorts import mouse_cohort
 from nnmat.trainer.data.headers import Column, understand
-from nnmat.trainer.data.layouts import headless, sections, text_of
+from nnmat.trainer.data.layouts import headless, sections
 from nnmat.trainer.data.measures import AXES, WORDS, Record, convert
 from nnmat.trainer.data.tests import Tests, joined
 from nnmat.units import Quantity
@@ -32,13 +32,22 @@ class _Options:
     group: str | None
 
 
+def _symbol(column: Column) -> str | None:
+    """The letter of a strain that is named as in E11."""
+    found = re.match(r"\W*([eE])[\W_]?(\d\d|xx|yy|xy|yx)", column.name)
+    return found[1] if found else None
+
+
 def _resolved(place: str, column: Column, others: list[Column], options: _Options) -> tuple[Column, float]:
     """The column with its measure settled, and the factor to the project's unit."""
     quantity, unit = column.quantity, column.unit
+    if quantity == "S":
+        # Abaqus's S11 is a Cauchy stress. Only beside a Green strain or F is it surely the second Piola-Kirchhoff one.
+        material = any(other.quantity in ("green", "F") or _symbol(other) for other in others)
+        quantity = "pk2" if material and not options.measures["stress"] else "stress"
     if quantity in options.measures:
         choices = headers.STRESSES if quantity == "stress" else headers.STRAINS
-        symbol = re.match(r"\W*([eE])[\W_]?(\d\d|xx|yy|xy|yx)", column.name)
-        green = symbol and (symbol[1] == "E" or any(other.quantity == "pk2" for other in others))
+        green = _symbol(column) == "E" or (_symbol(column) and any(other.quantity in ("pk2", "S") for other in others))
         measure = options.measures[quantity] or ("green" if green else None)
         if measure is None or measure not in choices:
             raise InputError(
@@ -164,7 +173,7 @@ def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[s
     )
     groups: dict[str, str] = {}
     # A column that nobody asked for, and that varies within a subject, groups something else.
-    with suppress(*[InputError] * (options.group is None)):
+    with suppress(InputError) if options.group is None else nullcontext():
         if grouping is not None:
             groups = _groups(place, data, grouping, labels["subject"])
             taken.add(grouping)
@@ -184,6 +193,7 @@ def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[s
         (note,),
         by_file,
         groups,
+        (table.path,),
     )
 
 
@@ -195,7 +205,7 @@ def _read_file(path: Path, subject: str | None, options: _Options) -> Tests:
     for table in tables:
         found = [one for one in sections(table, options.columns) if one.rows or len(tables) == 1]
         for names, rows, title in found:
-            own = [stem] * bool((len(tables) == 1 and not title) or subject) + [table.sheet] * (len(tables) > 1)
+            own = [stem if subject or (len(tables) == 1 and not title) else "", table.sheet if len(tables) > 1 else ""]
             default = {"subject": readable(subject or stem), "protocol": "/".join(filter(None, [*own, title]))}
             parts.append(_read_table(table, names, rows, default, options))
         if found:
@@ -228,7 +238,7 @@ def _read_folder(folder: Path, options: _Options) -> Tests:
     name = readable(folder.resolve().name)
     tests = joined([_read_folder(p, options) if p.is_dir() else _read_file(p, name, options) for p in wanted])
     skipped = f"{folder}: left out {listed([path.name for path in others])}, as no table of a test is there"
-    return replace(tests, source=name, notes=tests.notes + (skipped,) * bool(others))
+    return replace(tests, source=name, notes=(*tests.notes, skipped) if others else tests.notes)
 
 
 def read_tests(

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnmat.errors import InputError, listed
 from nnmat.io.output import write_csv
-from nnmat.laws.material import Provenance
+from nnmat.materials.material import Provenance
 
 CURVE_POINTS = 400  # a protocol counts as about seven independent points, however finely it is sampled
 
@@ -33,11 +33,13 @@ class Tests:
     """True if nothing but the files' names told the subjects apart."""
     groups: dict[str, str] = field(default_factory=dict)
     """The group of each subject that has one."""
+    files: tuple[Path, ...] = ()
+    """Those that were read."""
 
     __test__ = False  # not a test class, whatever pytest makes of the name
 
     def __repr__(self) -> str:
-        origin = self.source + ", synthetic" * self.synthetic
+        origin = f"{self.source}, synthetic" if self.synthetic else self.source
         return f"<Tests: {len(self)} points of {len(self.subjects)} subject(s), {origin}>"
 
     def __len__(self) -> int:
@@ -135,14 +137,6 @@ def joined(parts: Sequence[Tests]) -> Tests:
     notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
     synthetic = any(p.synthetic for p in parts)
     by_file = all(p.named_by_file for p in parts)
-    return Tests(
-        subject,
-        protocol,
-        F,
-        cauchy,
-        source,
-        synthetic,
-        notes,
-        by_file,
-        {k: v for p in parts for k, v in p.groups.items()},
-    )
+    groups = {name: group for part in parts for name, group in part.groups.items()}
+    files = tuple(file for part in parts for file in part.files)
+    return Tests(subject, protocol, F, cauchy, source, synthetic, notes, by_file, groups, files)

@@ -6,87 +6,68 @@ from typing import Any
 import numpy as np
 
 from nnmat.io import page
-from nnmat.laws.material import Material
-from nnmat.mechanics.sheet import Sheet, stretched
+from nnmat.io.plots import COLOURS, DIVERGING, Line, Note, Panel, Patches, Plot, Scale, in_rows, round_ticks
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.evaluate.scores import SCORES, Evaluation, cauchy_of, convexity, strain_grid
-from nnmat.trainer.fit.plots import draw_curves
+from nnmat.trainer.fit.plots import curves
+
+PAIRED = "Two-sided Wilcoxon signed-rank tests on the subjects' held_out scores, not corrected for their number."
+PAIRS = ("Law", "Better on", "Worse on", "p")
 
 
 def _spread(evaluation: Evaluation) -> page.Block:
-    laws = list(evaluation.outcomes)
-    with page.figure(1, 3, height=0.9 + 0.35 * len(laws)) as (figure, (axes,)):
-        for axis, name in zip(axes, SCORES):
-            for row, law in enumerate(laws):
-                values = np.clip(1 - evaluation.values(law, name), 1e-5, 10)
-                axis.plot(values, row + np.linspace(-0.2, 0.2, len(values)), ".", ms=4)
-            axis.set(xscale="log", xlabel="1 - R2 (left is better)", title=name, ylim=(len(laws) - 0.5, -0.5))
-            axis.set_yticks(range(len(laws)), laws if name == "fit" else [""] * len(laws))
-            axis.xaxis.set_major_formatter("{x:g}")
-            axis.minorticks_off()
-        return page.image(figure, "One dot for each subject. Values above 10 are drawn at 10.")
+    laws, panels = list(evaluation.outcomes), []
+    decades, names = {float(i): f"{10.0**i:g}" for i in range(-5, 2)}, {-float(i): law for i, law in enumerate(laws)}
+    for name in SCORES:
+        misfits = [np.log10(np.clip(1 - evaluation.values(law, name), 1e-5, 10)) for law in laws]
+        marks: list[Line | Note] = [
+            Line(x, np.linspace(-0.2, 0.2, len(x)) - i, "", COLOURS[i % len(COLOURS)], ".")
+            for i, x in enumerate(misfits)
+        ]
+        marks += [Note(-5.7, y, law) for y, law in names.items()]
+        limits = (-6.5, 1), (0.5 - len(laws), 0.5)
+        panels.append(Panel(marks, "1 - R2 (left is better)", "", name, *limits, decades, dict.fromkeys(names, "")))
+    caption = "One dot for each subject. Values above 10 are drawn at 10."
+    return page.image(Plot(in_rows(panels, 1), caption, 70 + 20 * len(laws)))
 
 
 def _curves(evaluation: Evaluation, name: str, tests: Tests, role: str) -> page.Block:
-    with page.figure(len(evaluation.outcomes), 2, width=4.8, height=2.2) as (figure, axes):
-        for row, (law, outcomes) in zip(axes, evaluation.outcomes.items()):
-            outcome = outcomes[name]
-            kind = "fit" if outcome.held_out is None else "held_out"
-            draw_curves(
-                row, tests, cauchy_of(outcome.fitted, tests.F) if outcome.held_out is None else outcome.held_out
-            )
-            row[0].set_title(f"{law}: {kind} R2 {outcome.scores[kind]:.4g}", loc="left")
-        axes[0, 1].legend(fontsize=7, loc="upper left", bbox_to_anchor=(1, 1))
-        return page.image(
-            figure,
-            f"{name}, {role}. Dots are data. For held_out, each line is predicted by a fit to the other protocols.",
-        )
+    rows = []
+    for law, outcome in ((law, outcomes[name]) for law, outcomes in evaluation.outcomes.items()):
+        kind = "fit" if outcome.held_out is None else "held_out"
+        predicted = cauchy_of(outcome.fitted, tests.F) if outcome.held_out is None else outcome.held_out
+        rows.append(curves(tests, predicted, f"{law}: {kind} R2 {outcome.scores[kind]:.4g}"))
+    caption = f"{name}, {role}. Dots are data. For held_out, each line is predicted by a fit to the other protocols."
+    return page.image(Plot(rows, caption, 250, 860))
 
 
-def _maps(evaluation: Evaluation, name: str, tests: Tests) -> page.Block:
+def _convexity(evaluation: Evaluation, name: str, tests: Tests) -> page.Block:
     strains, measured = strain_grid(tests, 41), (tests.stretches**2 - 1) / 2
-    x, y = np.moveaxis(strains, -1, 0)
-    with page.figure(2, len(evaluation.outcomes), width=2.3, height=2.5) as (figure, axes):
-        for (top, bottom), (law, outcomes) in zip(axes.T, evaluation.outcomes.items()):
-            fitted = outcomes[name].fitted
-            if isinstance(fitted, Material):
-                with np.errstate(over="ignore", invalid="ignore"):
-                    energy = Sheet(stretched(np.sqrt(1 + 2 * strains))).energy(fitted.law, fitted.weights)
-                levels = np.unique(np.nanquantile(energy, np.linspace(0.1, 0.9, 6)))
-                top.clabel(
-                    top.contour(x, y, energy.reshape(x.shape), levels, colors="C0", linewidths=0.8),
-                    fmt="%.3g",
-                    fontsize=7,
-                )
-            else:
-                top.text(0.5, 0.5, "has no energy", ha="center", transform=top.transAxes)
-            shading = bottom.contourf(
-                x, y, convexity(fitted, strains)[0], np.linspace(-0.3, 0.3, 13), cmap="RdBu", extend="both"
-            )
-            for axis in top, bottom:
-                axis.plot(*measured[:: 1 + len(measured) // 300].T, "k.", ms=1)
-                axis.set(xlabel="E11", ylabel="E22")
-            top.set_title(law)
-        figure.colorbar(shading, ax=axes[1], label="least eigenvalue / norm")
-        return page.image(
-            figure,
-            f"{name}. Above: energy in kPa. Below: convexity of dS/dE at E12 = 0; red is not convex. Dots are tests.",
-        )
+    quads = np.stack([strains[:-1, :-1], strains[:-1, 1:], strains[1:, 1:], strains[1:, :-1]], axis=2).reshape(-1, 4, 2)
+    scale = Scale("Least eigenvalue / norm", round_ticks(-0.3, 0.3), DIVERGING[::-1])
+    x, y = measured[:: 1 + len(measured) // 300].T
+    across, up = zip(strains[0, 0], strains[-1, -1])
+    panels = []
+    for law, outcomes in evaluation.outcomes.items():
+        rgb = scale.rgb(convexity(outcomes[name].fitted, quads.mean(1))[0])
+        panels.append(Panel([Patches(quads, rgb), Line(x, y, "", "black", ".")], "E11", "E22", law, across, up))
+    caption = f"{name}: convexity of dS/dE at E12 = 0. Brown is not convex, and dots are tests."
+    return page.image(Plot(in_rows(panels, 3, scale), caption, 240, 860))
 
 
 def _cohort(evaluation: Evaluation) -> page.Block:
     model = evaluation.models[0]
     law = "nnmat" if "nnmat" in evaluation.outcomes else "nnmat-refined"
     unseen = {name: list(evaluation.outcomes[law][name].fitted.parameters.values()) for name in evaluation.folds[0]}
-    everyone = model.subjects | unseen
-    values = np.array(list(everyone.values()))
-    with page.figure(1, 1, width=7, height=4.5) as (figure, ((axis,),)):
-        figure.colorbar(axis.scatter(*values.T[:2], c=values[:, -1]), label="fibre angle (degrees)")
-        axis.scatter(*values[-len(unseen) :].T[:2], s=130, facecolors="none", edgecolors="C3")
-        for name, point in list(everyone.items())[-80:]:
-            axis.annotate(name, point[:2], xytext=(5, 3), textcoords="offset points", size=6)
-        axis.set(xlabel=model.network.names[0], ylabel=model.network.names[1])
-        return page.image(figure, "The class of the first fold. Ringed subjects were fitted to it, not trained on.")
+    values = np.array(list((model.subjects | unseen).values()))
+    scale = Scale("Fibre angle (degrees)", round_ticks(values[:, -1].min(), values[:, -1].max()))
+    marks: list[Line | Note] = [
+        Line(x, y, "", f"#{bytes(rgb.tolist()).hex()}", "o")
+        for (x, y), rgb in zip(values[:, :2], scale.rgb(values[:, -1]).astype(int))
+    ]
+    marks += [Note(x, y, name, ring=True) for name, (x, y, *_) in unseen.items()]
+    caption = "The class of the first fold. Ringed subjects were fitted to it, not trained on."
+    return page.image(Plot([[Panel(marks, model.network.names[0], model.network.names[1], scale=scale)]], caption, 400))
 
 
 def write_comparison(path: Path, evaluation: Evaluation, details: dict[str, Any]) -> None:
@@ -126,21 +107,15 @@ def write_comparison(path: Path, evaluation: Evaluation, details: dict[str, Any]
     ]
     soundness = [[law, d["share_not_convex"], d["share_without_energy"], d["band_coverage"]] for law, d in laws.items()]
     sections = {
-        "": page.warnings(["These tests are synthetic."] * cohort.synthetic),
-        "Scores": [page.text(method), page.table(header, rows), _spread(evaluation), *page.warnings(skipped)],
-        f"Paired tests against {first}": [
-            page.text(
-                "Two-sided Wilcoxon signed-rank tests on the subjects' held_out scores, not corrected for their number."
-            ),
-            page.table(["Law", "Better on", "Worse on", "p"], paired, ".2g"),
-        ]
-        * bool(paired),
+        "": page.warnings("These tests are synthetic.") if cohort.synthetic else None,
+        "Scores": [page.text(method), page.table(header, rows), _spread(evaluation), *page.warnings(*skipped)],
+        f"Paired tests against {first}": [page.text(PAIRED), page.table(PAIRS, paired, ".2g")] if paired else None,
         "Physical soundness": [
             page.text(
                 "Shares of a grid over each subject's range of strain, and of held-out points within the 90% band."
             ),
             page.table(["Law", "Not convex", "Asymmetric dS/dE (no energy)", "Band coverage"], soundness, ".1%"),
-            _maps(evaluation, ranked[len(ranked) // 2], subjects[ranked[len(ranked) // 2]]),
+            _convexity(evaluation, ranked[len(ranked) // 2], subjects[ranked[len(ranked) // 2]]),
         ],
         "The cohort": [_cohort(evaluation)] if evaluation.models else [],
         "Curves": [_curves(evaluation, name, subjects[name], role) for name, role in reversed(shown.items())],

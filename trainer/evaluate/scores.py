@@ -12,10 +12,11 @@ from tqdm import tqdm
 
 import nnmat
 from nnmat.errors import InputError
-from nnmat.io.materials import load_model
 from nnmat.io.output import write_csv, write_json
+from nnmat.io.writer import writing
 from nnmat.laws.law import EXPERT_LAWS, Law
-from nnmat.laws.material import Material, Model
+from nnmat.materials.files import load_model
+from nnmat.materials.material import Material, Model
 from nnmat.mechanics.sheet import stretched
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.evaluate.ceiling import ceiling
@@ -196,18 +197,18 @@ class Evaluation:
         """Write scores.json, details.json, subjects.csv and report.html, and return the report's path."""
         from nnmat.trainer.evaluate.report import write_comparison
 
-        folder, details = Path(folder), self.details()
-        write_comparison(folder / "report.html", self, details)
-        write_json(folder / "scores.json", self.scores)
-        write_json(folder / "details.json", details)
         origin = "synthetic" if self.cohort.synthetic else "measured"
         rows = [
             [s, law, *map(o.scores.get, SCORES), origin]
             for law, outcomes in self.outcomes.items()
             for s, o in outcomes.items()
         ]
-        write_csv(folder / "subjects.csv", ["subject", "law", *SCORES, "origin"], rows)
-        return folder / "report.html"
+        with writing(Path(folder), "evaluate", self.cohort.files) as aside:
+            write_comparison(aside / "report.html", self, details := self.details())
+            write_json(aside / "scores.json", self.scores)
+            write_json(aside / "details.json", details)
+            write_csv(aside / "subjects.csv", ["subject", "law", *SCORES, "origin"], rows)
+        return Path(folder) / "report.html"
 
 
 def _names(given: str | Sequence[str]) -> list[str]:
@@ -221,7 +222,7 @@ def _chosen(laws: str | Sequence[str | Law]) -> dict[str, Law | None]:
     chosen: dict[str, Law | None] = {}
     for given in _names(laws) if isinstance(laws, str) else laws:
         name = "" if isinstance(given, Law) else given.strip().lower().replace("fibre", "fiber")
-        prior = PRIOR * name.endswith(PRIOR)
+        prior = PRIOR if name.endswith(PRIOR) else ""
         plain = given if isinstance(given, Law) else given.strip()[: len(name) - len(prior)]
         if name in LEARNED:
             chosen[name] = None

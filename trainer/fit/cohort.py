@@ -12,10 +12,12 @@ from nnmat import units
 from nnmat.errors import InputError, NNMatError
 from nnmat.io import page
 from nnmat.io.groups import HEADER, MAX_GROUPS, compared, group_section, grouped, strip_plot
-from nnmat.io.materials import ModelLike, load_model
+from nnmat.io.mpl import figure_named
 from nnmat.io.output import file_names, write_rows
-from nnmat.io.plots import COLOURS, Band, Line, Panel, Plot, figure_named
-from nnmat.laws.material import SYNTHETIC, Material
+from nnmat.io.plots import COLOURS, Band, Line, Panel, Plot
+from nnmat.io.writer import writing
+from nnmat.materials.files import ModelLike, load_model
+from nnmat.materials.material import SYNTHETIC, Material
 from nnmat.mechanics.sheet import stretches_at
 from nnmat.mechanics.tube import Tube
 from nnmat.trainer.data.tests import Tests
@@ -44,6 +46,8 @@ class CohortFit:
     load: StatedLoad
     source: str
     plots: dict[str, Plot]
+    files: list[Path]
+    """The tests' and the model's, which the output must not replace."""
 
     def __repr__(self) -> str:
         return f"<CohortFit of {len(self.rows)} subjects of {self.source}>"
@@ -54,13 +58,17 @@ class CohortFit:
 
     def write(self, folder: str | Path) -> Path:
         """Write the tables, each subject's material, the figures and report.html, and return the report's path."""
-        folder, synthetic = Path(folder), any(one.provenance.synthetic for one in self.materials.values())
+        with writing(Path(folder), "fit", self.files) as aside:
+            self._write(aside)
+        return Path(folder) / "report.html"
+
+    def _write(self, folder: Path) -> None:
         for name, material in zip(file_names(list(self.materials)), self.materials.values()):
             material.save(folder / "materials" / f"{name}.json")
         write_rows(folder / "table.csv", self.rows)
         write_rows(folder / "curves.csv", self.curves)
         write_rows(folder / "groups.csv", self.groups, HEADER)
-        figures = page.write_plots(folder / "figures", self.plots)
+        figures = page.write_plots(folder, self.plots)
         parameters = list(next(iter(self.materials.values())).parameters)
         shown = {name: name for name in parameters} | {name: MEASURES[name] for name in COMPARED}
 
@@ -78,19 +86,19 @@ class CohortFit:
             "The onset "
             "is where the first and the last tangent of the equibiaxial curve meet. Errors are standard deviations."
         )
-        beyond = sum(row.get("beyond_data", False) for row in self.rows)
-        extrapolated = (
-            f"That load stretches {beyond} subject(s) beyond their tests, so those measures are extrapolated."
-        )
+        remarks = [SYNTHETIC] if any(one.provenance.synthetic for one in self.materials.values()) else []
+        if beyond := sum(row.get("beyond_data", False) for row in self.rows):
+            remarks.append(
+                f"That load stretches {beyond} subject(s) beyond their tests, so their measures extrapolate."
+            )
         sections = {
-            "": [page.text(words), *page.warnings([SYNTHETIC] * synthetic + [extrapolated] * bool(beyond))],
+            "": [page.text(words), *page.warnings(*remarks)],
             "Mean curves": [figures["curves"]],
             "Groups": group_section(figures.get("groups"), self.groups, MEASURES),
             "Subjects": [page.table(["Subject", "Group", "R\u00b2", *shown.values()], table, ".3f")],
-            "Remarks": page.warnings([f"{row['subject']}: {row['message']}" for row in self.rows if row["message"]]),
+            "Remarks": page.warnings(*(f"{row['subject']}: {row['message']}" for row in self.rows if row["message"])),
         }
         page.write_page(folder / "report.html", f"Fits to {self.source}", sections)
-        return folder / "report.html"
 
 
 def _row(material: Material, tests: Tests, load: StatedLoad) -> dict[str, Any]:
@@ -101,7 +109,7 @@ def _row(material: Material, tests: Tests, load: StatedLoad) -> dict[str, Any]:
     row |= measures(material, load)
     reached, tested = [row[f"stretch_{name}"] for name in ("circumferential", "axial")], tests.provenance.stretch_range
     beyond = bool((np.array(reached) > np.array(tested)[:, 1]).any())
-    notes = [*material.notes, *["The stated load stretches it farther than it was tested."] * beyond]
+    notes = [*material.notes, "The stated load stretches it farther than it was tested."] if beyond else material.notes
     return row | {
         "beyond_data": beyond,
         "next_protocol": next_protocol(material, tests)[0].protocol if len(tests.protocols) == 1 else "",
@@ -160,6 +168,7 @@ def fit_cohort(
         load = StatedLoad(units.parse(DEFAULT_STRESS if at_stress is None else at_stress, units.STRESS, "--at-stress"))
     else:
         load = StatedLoad(units.parse(at_pressure, units.STRESS, "--at-pressure"), Tube.parse(*tube, prestretch))
+    files = [*tests.files, Path(model)] if isinstance(model, str | Path) else [*tests.files]
     model, subjects, materials, rows = load_model(model), tests.by_subject(), {}, []
     if len(grouped(list(tests.groups.values()))) > MAX_GROUPS:
         raise InputError(f"{tests.source} has more than {MAX_GROUPS} groups; name another column with --group")
@@ -173,11 +182,12 @@ def fit_cohort(
                 rows.append(row | {"message": f"Not fitted: {error}"})
     if not materials:
         raise InputError(rows[0]["message"])
-    groups = grouped([row["group"] * (row["subject"] in materials) for row in rows])
+    groups = grouped([row["group"] if row["subject"] in materials else "" for row in rows])
     members = {name: [materials[rows[i]["subject"]] for i in own] for name, own in groups.items()}
     peak = float(np.median([normal_stresses(subjects[name]).max() for name in materials]))
     curves, panels = _mean_curves(members or {"all": list(materials.values())}, peak)
-    footnote = "These curves rest on synthetic data." * any(one.provenance.synthetic for one in materials.values())
+    synthetic = any(one.provenance.synthetic for one in materials.values())
+    footnote = "These curves rest on synthetic data." if synthetic else ""
     caption = f"Each group's mean stretch at equal stress, with the {CONFIDENCE:.0%} confidence interval of that mean."
     plots = {"curves": Plot([panels], caption, 300, footnote=footnote)}
     values = {name: [row.get(name) for row in rows] for name in COMPARED}
@@ -185,4 +195,4 @@ def fit_cohort(
         plots["groups"] = strip_plot(
             values, groups, MEASURES, "One dot for each subject, and each group's median.", footnote
         )
-    return CohortFit(materials, rows, compared(values, groups) if groups else [], curves, load, tests.source, plots)
+    return CohortFit(materials, rows, compared(values, groups), curves, load, tests.source, plots, files)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnmat.errors import InputError
-from nnmat.io.materials import MaterialLike, load_material
+from nnmat.materials.files import MaterialLike, load_material
 from nnmat.mechanics.sheet import Sheet, stretched, stretches_at
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit.misfit import normal_stresses

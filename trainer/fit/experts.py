@@ -1,12 +1,13 @@
 """Fitting a law with no class, such as HGO or the user's own: bounded least squares from several starts."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from nnmat.errors import SolveError
 from nnmat.laws.law import Law
-from nnmat.laws.material import Material, estimated_material
+from nnmat.materials.material import UNCONVERGED, Material, estimated_material
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit import posterior
 from nnmat.trainer.fit.misfit import misfit_of, stress_spread
@@ -37,16 +38,17 @@ def fit_expert(tests: Tests, law: Law) -> Material:
     """The best fit found, with a Gaussian from the curvature of the misfit."""
     problem = misfit_of(tests)
     bounds, starts = search_space(law, tests)
-    found = []
+    found, options = [], {"bounds": bounds, "ftol": 1e-6}
+
+    def linearised(raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return problem.linearise(law, raw[None])
+
     for start in starts:
-        try:
-            options = {"bounds": bounds, "ftol": 1e-6, "max_nfev": 200}
-            found.append(posterior.minimise(lambda raw: problem.linearise(law, raw[None]), start, **options))
-        except ValueError:
-            continue  # a wild trial left the free side of a uniaxial test with no stretch; other starts remain
+        with suppress(ValueError):  # a wild trial left the free side of a uniaxial test with no stretch
+            found.append(posterior.minimise(linearised, start, **options, max_nfev=posterior.EVALUATIONS))
     if not found:
         raise SolveError(f"{law.name} cannot be fitted to {tests.source}; check its stretches and stresses")
-    raw, misfit = min(found, key=lambda result: result[1])
+    raw, misfit, converged = posterior.best(found, linearised, **options)
     misfit = max(misfit, 1e-20)
     slope = problem.linearise(law, raw[None])[1]
     # A vague prior, of this spread in every raw weight, keeps what the data leave open finite.
@@ -56,4 +58,5 @@ def fit_expert(tests: Tests, law: Law) -> Material:
     loose = [name for name, row in zip(law.columns, spread) if np.linalg.norm(row) > vague / 2]
     provenance = replace(tests.provenance, source=f"fitted to {tests.subjects[0]} of {tests.source}")
     material = estimated_material(law, raw, spread, provenance, posterior.scatter_of(tests, misfit))
-    return replace(material, notes=[f"The data cannot identify {', '.join(loose)}."] if loose else [])
+    notes = [f"The data cannot identify {', '.join(loose)}."] if loose else []
+    return replace(material, notes=notes if converged else [UNCONVERGED, *notes])

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnmat.errors import InputError
 from nnmat.laws.law import Law
-from nnmat.laws.material import Material
+from nnmat.materials.material import Material
 from nnmat.mechanics.sheet import Sheet, stiffness, stretched, stretches_at
 from nnmat.mechanics.tube import Tube
 from nnmat.units import MMHG

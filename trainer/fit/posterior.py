@@ -6,11 +6,12 @@ for a refined fit its weights' departures from the class, each in units of its p
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
 
-from nnmat.laws.material import Material, Model, Restraint, Scatter
+from nnmat.materials.material import Material, Model, Restraint, Scatter
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit.misfit import Misfit, misfit_of, normal_stresses
 from nnmat.trainer.fit.restraint import restrained
@@ -18,6 +19,7 @@ from nnmat.trainer.fit.restraint import restrained
 # Errors along one curve are far from independent: a protocol counts as this many points, however finely sampled.
 POINTS_PER_PROTOCOL = 7.0
 GOOD_FIT = 2.0  # times the cost of the cohort's median misfit: such a fit needs no other start
+EVALUATIONS = 200  # from each start; most searches take under 30
 
 Linearised = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -57,8 +59,16 @@ class Subject:
         return self.model.law.from_raw(self.raw(q)[0])
 
 
-def minimise(linearised: Linearised, start: np.ndarray, **options: object) -> tuple[np.ndarray, float]:
-    """Least squares for a function that gives residuals and slope together: the solution and its cost."""
+class Minimum(NamedTuple):
+    """Where a search ended, its cost there, and whether it had converged."""
+
+    x: np.ndarray
+    cost: float
+    converged: bool
+
+
+def minimise(linearised: Linearised, start: np.ndarray, **options: object) -> Minimum:
+    """Least squares for a function that gives residuals and slope together."""
     latest: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
 
     def at(q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -69,10 +79,16 @@ def minimise(linearised: Linearised, start: np.ndarray, **options: object) -> tu
 
     with np.errstate(over="ignore", invalid="ignore"):  # a trial that overflows is only a step too far
         result = least_squares(lambda q: at(q)[0], start, lambda q: at(q)[1], x_scale=1.0, **options)
-    return result.x, 2 * result.cost
+    return Minimum(result.x, 2 * result.cost, result.success)
 
 
-def most_probable(subject: Subject, tests: Tests, starts: np.ndarray, guide: Material | None = None) -> np.ndarray:
+def best(found: list[Minimum], linearised: Linearised, **options: object) -> Minimum:
+    """The lowest of some minima. If its search was cut short, it goes on."""
+    lowest = min(found, key=lambda one: one.cost)
+    return lowest if lowest.converged else minimise(linearised, lowest.x, **options, max_nfev=10 * EVALUATIONS)
+
+
+def most_probable(subject: Subject, tests: Tests, starts: np.ndarray, guide: Material | None = None) -> Minimum:
     """The best q found from subject parameters `starts` (k, parameters)."""
     weight = POINTS_PER_PROTOCOL * len(tests.protocols) / subject.scatter.misfit
     restraint = subject.model.restraint if subject.restrained else Restraint(0.0)
@@ -85,10 +101,10 @@ def most_probable(subject: Subject, tests: Tests, starts: np.ndarray, guide: Mat
 
     found = []
     for start in starts:
-        found.append(minimise(linearised, subject.whiten(start), ftol=1e-4, max_nfev=200))
-        if found[-1][1] < GOOD_FIT * POINTS_PER_PROTOCOL * len(tests.protocols):
+        found.append(minimise(linearised, subject.whiten(start), ftol=1e-4, max_nfev=EVALUATIONS))
+        if found[-1].cost < GOOD_FIT * POINTS_PER_PROTOCOL * len(tests.protocols):
             break
-    return min(found, key=lambda result: result[1])[0]
+    return best(found, linearised, ftol=1e-4)
 
 
 def likely_starts(model: Model, tests: Tests) -> np.ndarray:

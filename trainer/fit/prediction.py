@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from nnmat.errors import InputError
-from nnmat.io.materials import MaterialLike, load_material
+from nnmat.materials.files import MaterialLike, load_material
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit.misfit import Loading
 

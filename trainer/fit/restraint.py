@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnmat.laws.law import Law
-from nnmat.laws.material import Material, Restraint
+from nnmat.materials.material import Material, Restraint
 from nnmat.mechanics.sheet import stretched
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit.misfit import Loading, Misfit, normal_stresses, stress_spread

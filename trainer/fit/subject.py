@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from nnmat.errors import InputError
-from nnmat.io.materials import ModelLike, load_model
 from nnmat.laws.law import Law
-from nnmat.laws.material import Material, Model, Uncertainty, estimated_material
+from nnmat.materials.files import ModelLike, load_model
+from nnmat.materials.material import UNCONVERGED, Material, Model, Uncertainty, estimated_material
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit import posterior
 from nnmat.trainer.fit.experts import fit_expert
@@ -26,31 +26,33 @@ def _unidentified(model: Model, covariance: np.ndarray) -> list[str]:
 def _fit_class(tests: Tests, model: Model, refine: bool) -> Material:
     subject = posterior.Subject(model, refine=False)
     problem = misfit_of(tests)
-    q = posterior.most_probable(subject, tests, posterior.likely_starts(model, tests))
-    count, notes, stages = len(q), [], [(subject, q)]
+    found = posterior.most_probable(subject, tests, posterior.likely_starts(model, tests))
+    count, notes, stages = len(found.x), [], [(subject, found)]
     # Three parameters cannot follow all that several protocols show. A refined fit can, so it guides them.
     if refine or (model.is_class and len(tests.protocols) > 1):
-        free, start = posterior.Subject(model, refine=True), subject.parameters(q)[None]
+        free, start = posterior.Subject(model, refine=True), subject.parameters(found.x)[None]
         closer = posterior.most_probable(free, tests, start)
-        guide = Material(model.law, free.weights(closer), {}, model.provenance)
+        guide = Material(model.law, free.weights(closer.x), {}, model.provenance)
         stages = (
             [*stages, (free, closer)] if refine else [(subject, posterior.most_probable(subject, tests, start, guide))]
         )
-    for stage, q in stages:
-        raw, chain = stage.raw(q)
+    for stage, found in stages:
+        raw, chain = stage.raw(q := found.x)
         residual, slope = problem.linearise(model.law, raw, chain)
         misfit = max(stage.scatter.misfit, residual @ residual)
         root = np.linalg.inv(np.linalg.cholesky(posterior.precision(slope, len(tests.protocols), misfit))).T
         covariance = model.root @ root[:count] @ (model.root @ root[:count]).T
         if not stage.refine:
             notes = model.outside(subject.parameters(q)) + _unidentified(model, covariance)
+    if not found.converged:
+        notes.insert(0, UNCONVERGED)
     if misfit > 10 * stage.scatter.misfit and misfit > 0.02:
         notes.append("The class fits this subject far worse than its cohort: check the tissue, the axes and the units.")
     factor = stage.scatter.band_factor
     constant, share = posterior.scatter_of(tests, misfit * factor**2)
     provenance = replace(
         tests.provenance,
-        source=f"{'refined' if refine else 'fitted'} to {tests.subjects[0]}, in the class of {model.provenance.source}",
+        source=f"{'refined' if refine else 'fitted'} to {tests.subjects[0]}, in the class of {model.cohort}",
         synthetic=tests.synthetic or model.provenance.synthetic,
     )
     if not model.is_class:

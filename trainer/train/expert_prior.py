@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from nnmat.laws.law import Law
-from nnmat.laws.material import Model, Scatter
-from nnmat.laws.network import ClassNetwork
+from nnmat.materials.material import Model, Scatter
+from nnmat.materials.network import ClassNetwork
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit.experts import search_space
 from nnmat.trainer.fit.posterior import Subject, likely_starts, most_probable
@@ -35,7 +35,7 @@ def expert_prior(law: Law, subjects: list[Tests], blank: Model) -> Model:
     for _ in range(ROUNDS):
         free = Subject(model, refine=False, restrained=False)
         starts = [likely_starts(model, tests) if model.subjects else search_space(law, tests)[1] for tests in subjects]
-        found = [most_probable(free, tests, own[:3]) for tests, own in zip(subjects, starts)]
+        found = [most_probable(free, tests, own[:3]).x for tests, own in zip(subjects, starts)]
         raw = np.array([free.parameters(q) for q in found])
         gaps = raw - raw.mean(0)
         model = replace(

@@ -14,10 +14,10 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from nnmat.errors import InputError
-from nnmat.io.materials import load_model
 from nnmat.laws.law import NNMAT, Law
-from nnmat.laws.material import Model, Scatter
-from nnmat.laws.network import COLUMNS, ClassNetwork, forward, input_scale
+from nnmat.materials.files import load_model
+from nnmat.materials.material import Model, Scatter
+from nnmat.materials.network import COLUMNS, ClassNetwork, forward, input_scale
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit.misfit import Misfit, check_fittable, misfit_of, strain_reach, stress_spread
 from nnmat.trainer.train.expert_prior import expert_prior

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from nnmat.errors import InputError
-from nnmat.laws.material import Model, Restraint, Scatter
+from nnmat.materials.material import Model, Restraint, Scatter
 from nnmat.mechanics.sheet import Sheet
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit.misfit import Misfit, check_fittable, misfit_of, normal_stresses
@@ -42,7 +42,7 @@ def misfit_left(subject: Subject, cohort: list[Tests], found: Sequence[np.ndarra
 
 def _fits(subject: Subject, cohort: list[Tests]) -> tuple[list[np.ndarray], Scatter]:
     """Each subject's q, and their median misfit."""
-    found = [most_probable(subject, tests, np.array([subject.model.subjects[tests.subjects[0]]])) for tests in cohort]
+    found = [most_probable(subject, tests, np.array([subject.model.subjects[tests.subjects[0]]])).x for tests in cohort]
     return found, Scatter(misfit_left(subject, cohort, found))
 
 
@@ -60,7 +60,7 @@ def _left_out_error(model: Model, trials: list[tuple[Tests, np.ndarray]]) -> flo
     """The sum of 1 - R2 that the rows left out of some subjects' fits contribute."""
     subject, total = Subject(model, refine=False), 0.0
     for tests, out in trials:
-        q = most_probable(subject, tests[~out], likely_starts(model, tests[~out])[:1])
+        q = most_probable(subject, tests[~out], likely_starts(model, tests[~out])[:1]).x
         problem = Misfit(tests.F[out], tests.cauchy[out], misfit_of(tests).scale[0])
         with np.errstate(over="ignore", invalid="ignore"):
             total += np.fmin(np.sum(problem.residual(model.law, subject.weights(q)) ** 2), 1e9)

@@ -2,7 +2,7 @@
 
 import sys
 
-from nnmat.io.materials import SHIPPED
+from nnmat.materials.files import SHIPPED
 from nnmat.trainer.data.cohorts import mouse_cohort, synthetic_class
 from nnmat.trainer.train.optimiser import train
 

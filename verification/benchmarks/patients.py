@@ -12,11 +12,11 @@ from mpi4py import MPI
 from scipy.spatial import KDTree
 
 import nnmat
-from nnmat.fem_plugin.post.result import Result
-from nnmat.fem_plugin.studies import sampling
-from nnmat.io.materials import DEFAULT_MATERIAL
-from nnmat.laws.material import Material
+from nnmat.materials.files import DEFAULT_MATERIAL
+from nnmat.materials.material import Material
 from nnmat.meshes.surface.triangles import Surface
+from nnmat.patients.analysis import sampling
+from nnmat.patients.analysis.result import Result
 from nnmat.trainer.data.cohorts import synthetic_humans
 
 NOISE = 0.2  # mm, along the normal at each vertex

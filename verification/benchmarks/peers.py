@@ -29,7 +29,7 @@ def _ours(around: int, folder: Path, ranks: int = 1, times: int = 1) -> tuple[Ru
     """The reference case from a VTU file to its report, and its largest displacement. Memory is the largest rank's."""
     reference_wall(around).write(file := folder / "reference.vtu")
     options = "--material", REFERENCE_HGO, "--pressure", f"{PRESSURE}kPa", "--imaged-at", 0, "-o", folder / "out"
-    launcher = [calculix.program("mpiexec"), "-n", ranks] * (ranks > 1)
+    launcher = [calculix.program("mpiexec"), "-n", ranks] if ranks > 1 else []
     timing = best(*launcher, *CLI, "stress", file, *options, times=times)
     return timing, json.loads((folder / "out/summary.json").read_text())["max_displacement_mm"]
 

@@ -12,9 +12,9 @@ from scipy.spatial.transform import Rotation
 from scipy.stats import wilcoxon
 
 import nnmat
-from nnmat.io.materials import DEFAULT_MATERIAL
+from nnmat.materials.files import DEFAULT_MATERIAL
 from nnmat.meshes.io.geometry import read_source
-from nnmat.meshes.io.source import Selection
+from nnmat.meshes.options import mesh_settings
 from nnmat.trainer.evaluate.scores import Evaluation
 from nnmat.verification.cases.vessels import REFERENCE_HGO
 from nnmat.verification.references.aneurysms import Aneurysm, aneurysm
@@ -65,7 +65,7 @@ def scores(data: Path) -> Iterator[str]:
 
 def _posed(path: Path, seed: int, folder: Path) -> Path:
     """A surface file, turned, moved and renumbered at random."""
-    source, random = read_source(path, Selection(), []), np.random.default_rng(seed)
+    source, random = read_source(path, mesh_settings({}), []), np.random.default_rng(seed)
     order = random.permutation(len(source.points))
     points = Rotation.random(rng=random).apply(source.points[order]) + random.normal(0, 100, 3)
     triangles = random.permutation(np.argsort(order)[source.cells])
@@ -113,7 +113,7 @@ def _judged(label: str, path: Path, options: dict[str, Any], truth: Aneurysm, sl
     words = (
         f"p99 {s['p99_stress_kPa']:.0f} kPa, diameter {s['max_outer_diameter_mm'] / truth.diameter - 1:+.1%}, "
         f"{s['thrombus_volume_ml']:.1f} ml of thrombus, equilibrium error {s['equilibrium_error']:.1%}, "
-        f"{time.perf_counter() - start:.0f} s" + ", shape kept" * result.solution.shape_kept
+        f"{time.perf_counter() - start:.0f} s"
     )
     outcome = "wrong" if faults else "right"
     return outcome, f"{label}: {outcome}, {'; '.join([words, *faults])}"

@@ -59,7 +59,7 @@ def show(measure: str, value: float, detail: str = "", *, least: float = 0, most
     """Print one figure, with its target if it has one."""
     met = value >= least if least else value <= most
     target = f"target {'at least' if least else 'at most'} {least or most:g}: {'met' if met else 'MISSED'}; "
-    print(f"{measure:68}{value:9.3g}  {target * bool(least or most)}{detail}", flush=True)
+    print(f"{measure:68}{value:9.3g}  {target if least or most else ''}{detail}", flush=True)
 
 
 def agree(name: str, ours: float, theirs: float, tolerance: float) -> None:

@@ -10,7 +10,7 @@ import meshio
 import numpy as np
 
 import nnmat
-from nnmat.io.materials import DEFAULT_MATERIAL
+from nnmat.materials.files import DEFAULT_MATERIAL
 from nnmat.verification.benchmarks.timing import CLI, DATA, best, run, show, timed
 
 

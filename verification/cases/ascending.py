@@ -7,8 +7,8 @@ import numpy as np
 from mpi4py import MPI
 
 import nnmat
-from nnmat.laws.material import Material
-from nnmat.meshes.coordinates.segments import CURVES
+from nnmat.materials.material import Material
+from nnmat.meshes.coordinates.chart import CURVES
 from nnmat.units import MMHG
 from nnmat.verification.cases.check import Check, compared, tissue
 from nnmat.verification.references import closed_forms

@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from mpi4py import MPI
 
-from nnmat.fem_plugin.model.body import Body, Region
-from nnmat.fem_plugin.model.case import Loading, Part
+from nnmat.fem_plugin.model.body import Body
+from nnmat.fem_plugin.model.building import region_of
+from nnmat.fem_plugin.model.case import Part
 from nnmat.fem_plugin.model.partition import Partition
-from nnmat.fem_plugin.model.ufl_body import Forms, UflBody
+from nnmat.fem_plugin.model.terms import Pressure
 from nnmat.fem_plugin.prestress.inflation import solver_for
 from nnmat.fem_plugin.solver.newton import Solver
-from nnmat.laws.material import Material
+from nnmat.io.plots import COLOURS, Line, Panel
+from nnmat.materials.material import Material
 from nnmat.meshes import cells as topology
 from nnmat.meshes.io.domain import dolfinx_mesh, tagged_domain
 from nnmat.verification.references.closed_forms import Tissue
@@ -22,7 +24,7 @@ from nnmat.verification.references.closed_forms import Tissue
 _TETRAHEDRA = [(0, 1, 2, 6), (0, 2, 3, 6), (0, 3, 7, 6), (0, 7, 4, 6), (0, 4, 5, 6), (0, 5, 1, 6)]
 
 
-class Plot(NamedTuple):
+class Curves(NamedTuple):
     """Curves (points, ...) of the reference and of the result."""
 
     x_label: str
@@ -32,6 +34,15 @@ class Plot(NamedTuple):
     result: np.ndarray
     logarithmic: bool = False
     labels: Sequence[str] = ()
+
+    def panel(self, title: str) -> Panel:
+        """Lines for the reference, and dots for the result."""
+        x, *both = (np.log10(v) if self.logarithmic else v for v in (self.x, self.reference, self.result))
+        reference, result = (values.reshape(len(x), -1).T for values in both)
+        dots = [Line(x, y, name, colour, "o") for y, name, colour in zip(result, self.labels or [""], COLOURS)]
+        scale = "log10 of the " if self.logarithmic else ""
+        lines = [Line(x, y, colour="black") for y in reference]
+        return Panel(lines + dots, scale + self.x_label, scale + self.y_label, title)
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,7 @@ class Check:
     result: float
     error: float
     tolerance: float
-    plot: Plot | None = field(default=None, compare=False)
+    plot: Curves | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         figures = f"{self.reference} {self.expected:.5g}, result {self.result:.5g}, error {self.error:.2g}"
@@ -62,7 +73,7 @@ def compared(
     expected: np.ndarray | float,
     result: np.ndarray | float,
     tolerance: float,
-    plot: Plot | None = None,
+    plot: Curves | None = None,
 ) -> Check:
     """The largest difference over the largest expected magnitude, shown with the entry where it occurs."""
     expected, result = np.ravel(expected), np.ravel(result)
@@ -126,11 +137,9 @@ def solving(
     mesh = dolfinx_mesh(MPI.COMM_SELF, points[: cells[:, :corners].max() + 1], cells[:, :corners])
     domain = tagged_domain(mesh, faces[:, :face_corners], ones, {"lumen": 1}, ones, axes)
     partition = Partition(domain.space, points, cells)
-    regions = [Region(members, m.law, m.weights[None]).within(partition.cell_ids) for members, m in materials]
-    faces = partition.faces(faces, np.zeros(len(faces), dtype=int))
-    body = Body(partition, regions, axes[partition.cell_ids], faces, constrained[partition.node_ids], bulk)
-    if engine == "ufl":
-        parts = [Part("", material, members, material.weights[None]) for members, material in materials]
-        body = UflBody(**vars(body), forms=Forms(parts, Loading(0.0), domain, partition))
+    axes, parts = axes[partition.cell_ids], [Part("", m, members, m.weights[None]) for members, m in materials]
+    regions = [region_of(part, partition, axes, domain if engine == "ufl" else None) for part in parts]
+    blood = Pressure(partition, partition.faces(faces, np.zeros(len(faces), dtype=int)))
+    body = Body(partition, regions, axes, np.full(len(cells), bulk), [blood], constrained[partition.node_ids])
     with solver_for(body) as solver:
         yield solver

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nnmat.fem_plugin.model.body import Load
-from nnmat.io.materials import load_material
-from nnmat.laws.material import BULK_MODULUS, Material, orthonormal_axes
+from nnmat.fem_plugin.model.terms import Load
+from nnmat.materials.files import load_material
+from nnmat.materials.material import BULK_MODULUS, Material, orthonormal_axes
 from nnmat.meshes import cells as topology
 from nnmat.units import MMHG
-from nnmat.verification.cases.check import Check, Plot, compared, faces_where, grid, solving, tetrahedra, tissue
+from nnmat.verification.cases.check import Check, Curves, compared, faces_where, grid, solving, tetrahedra, tissue
 from nnmat.verification.references import closed_forms
 
 AXES = ("circumferential", "axial", "radial")
@@ -78,7 +78,7 @@ def convergence(material: Material, counts: Sequence[int] = (4, 8, 16), *, engin
     sizes = 1 / np.array(counts)
     for name, order, error in zip(("displacement", "gradient"), (2, 1), np.transpose(errors)):
         found = float(np.log(error[-2] / error[-1]) / np.log(sizes[-2] / sizes[-1]))
-        plot = Plot(
+        plot = Curves(
             "cell size", f"L2 error of the {name}", sizes, error[-1] * (sizes / sizes[-1]) ** order, error, True
         )
         yield Check(
@@ -143,7 +143,7 @@ def tube(
             expected = np.column_stack([np.interp(middle[:, 0], state.undeformed, part) for part in state.stress.T])
             found.append([np.hypot(*x[0, :2]), force])
             exact.append([state.radius, state.force])
-            plot = Plot(
+            plot = Curves(
                 "undeformed radius (mm)", "stress (kPa)", middle[::4, 0], expected[::4], normal[::4], labels=AXES
             )
             profiles.append(
@@ -152,7 +152,7 @@ def tube(
     for i, quantity in enumerate(("inner radius (mm)", "axial force (mN)")):
         ours, theirs = (np.array(values)[:, i] for values in (found, exact))
         curves = [values.reshape(-1, len(pressures)).T for values in (theirs, ours)]
-        plot = Plot(
+        plot = Curves(
             "pressure (mmHg)",
             quantity,
             pressures,

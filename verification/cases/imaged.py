@@ -8,14 +8,14 @@ import numpy as np
 from mpi4py import MPI
 
 import nnmat
-from nnmat.fem_plugin.post.result import Result
-from nnmat.io.materials import MaterialLike
-from nnmat.laws.material import Material, orthonormal_axes
+from nnmat.materials.files import MaterialLike
+from nnmat.materials.material import Material, orthonormal_axes
 from nnmat.mechanics.sheet import Sheet
 from nnmat.meshes.wall.shapes import aneurysm, tube
 from nnmat.meshes.wall.wall import Wall
+from nnmat.patients.analysis.result import Result
 from nnmat.units import MMHG
-from nnmat.verification.cases.check import Check, Plot, compared, displacements
+from nnmat.verification.cases.check import Check, Curves, compared, displacements
 from nnmat.verification.references import closed_forms
 
 Layers = Sequence[tuple[float, MaterialLike]]
@@ -80,7 +80,7 @@ def lame(*, engine: str = "kernel") -> Iterator[Check]:
     found = np.einsum("cia,cij,cja->ca", frame, solution.cauchy, frame)
     radius = 10 + 16.5 * wall.depth
     exact = closed_forms.lame(radii, moduli, pressure, radius)
-    plot = Plot(
+    plot = Curves(
         "radius (mm)", "stress (kPa)", radius[::96], exact[::96], found[::96], labels=("circumferential", "radial")
     )
     yield compared(

@@ -8,7 +8,7 @@ import numpy as np
 from mpi4py import MPI
 
 import nnmat
-from nnmat.io.materials import ABDOMINAL_MATERIAL, load_material
+from nnmat.materials.files import ABDOMINAL_MATERIAL, load_material
 from nnmat.mechanics.response import SLOT
 from nnmat.meshes.cells import length
 from nnmat.verification.cases import vessels

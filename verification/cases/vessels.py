@@ -13,18 +13,19 @@ from mpi4py import MPI
 
 import nnmat
 from nnmat.fem_plugin.model.case import EnergyFunction
-from nnmat.fem_plugin.post.recovery import Recovery, quantile
-from nnmat.fem_plugin.post.result import Result
-from nnmat.io.materials import load_material
 from nnmat.laws.law import HGO
-from nnmat.laws.material import BULK_MODULUS, Material, Provenance, expert_material
+from nnmat.materials.files import load_material
+from nnmat.materials.material import BULK_MODULUS, Material, Provenance
 from nnmat.mechanics.response import SLOT
 from nnmat.meshes.io.source import Source
 from nnmat.meshes.wall.shapes import aneurysm
 from nnmat.meshes.wall.solids import solid_wall
 from nnmat.meshes.wall.wall import Wall
+from nnmat.patients.analysis.result import Result
+from nnmat.patients.results.recovery import Recovery
+from nnmat.patients.results.statistics import quantile
 from nnmat.trainer.data.cohorts import biaxial_tests
-from nnmat.verification.cases.check import Check, Plot, compared, displacements, tetrahedra
+from nnmat.verification.cases.check import Check, Curves, compared, displacements, tetrahedra
 from nnmat.verification.references import calculix, febio
 
 REFERENCE_HGO = "hgo:c10=60kPa,k1=300kPa,k2=10,angle=38"
@@ -46,7 +47,7 @@ def percentiles(
     theirs, ours = (
         np.array([quantile(values, areas, p / 100) for p in PERCENTILES]) for values, areas in (expected, result)
     )
-    plot = Plot("percentile", "wall-mean stress (kPa)", PERCENTILES, theirs, ours)
+    plot = Curves("percentile", "wall-mean stress (kPa)", PERCENTILES, theirs, ours)
     return compared(f"{case}: 99th-percentile stress (kPa)", reference, theirs[-1], ours[-1], tolerance, plot)
 
 
@@ -109,7 +110,7 @@ def hgo_twins(seed: int = 0) -> tuple[Material, Material]:
     typical, subjects = load_material(REFERENCE_HGO).parameters, []
     for z in np.random.default_rng(seed).normal(size=(31, 4)):
         values = {name: typical[name] * np.exp(0.25 * x) for name, x in zip(("c10", "k1", "k2"), z)}
-        subjects.append(expert_material(HGO, {**values, "angle": 38 + 4 * z[3]}, Provenance("synthetic", True)))
+        subjects.append(Material.stated(HGO, {**values, "angle": 38 + 4 * z[3]}, Provenance("synthetic", True)))
     model = nnmat.train(biaxial_tests(subjects[1:], noise=0, seed=seed))
     return subjects[0], model.fit(biaxial_tests(subjects[:1], noise=0, seed=seed), refine=True)
 
@@ -153,7 +154,11 @@ def ranks(material: Material) -> Iterator[Check]:
     yield compared("2 ranks: stress (kPa)", "1 rank", one["stress"], two["stress"], 1e-6)
 
 
-if __name__ == "__main__":
+def _main() -> None:
     solution = nnmat.wall_stress(aneurysm(around=24, along=32), Path(sys.argv[1]) / "material.json").solution
     if MPI.COMM_WORLD.rank == 0:
         np.savez(Path(sys.argv[1]) / f"{MPI.COMM_WORLD.size}.npz", u=solution.displacement, stress=solution.cauchy)
+
+
+if __name__ == "__main__":
+    _main()

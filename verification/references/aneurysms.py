@@ -123,7 +123,7 @@ class Aneurysm:
     def faults(self, wall: Wall, diameter: float, slices: float) -> list[str]:
         """How a wall and its reported diameter depart from this anatomy."""
         found = np.array([wall.points[end].mean(0) for end in wall.ends])
-        faults = [f"{len(found)} ends for {len(self.ends)}"] * (len(found) != len(self.ends))
+        faults = [f"{len(found)} ends for {len(self.ends)}"] if len(found) != len(self.ends) else []
         if any(length(found - centre).min() > radius + slices for centre, radius in self.ends):
             faults.append("an end is missing or misplaced")
         true = np.array(self.sampled((2.0, 2.0, 2.0)).contour([0.0]).points)

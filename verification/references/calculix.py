@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from nnmat.errors import InputError, SolveError
-from nnmat.laws.material import BULK_MODULUS
+from nnmat.materials.material import BULK_MODULUS
 from nnmat.meshes.io.abaqus_writer import numbered, sides
 from nnmat.meshes.wall.wall import Wall
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from nnmat.io.output import write_rows
+from nnmat.io.writer import writing
 from nnmat.verification.references.aneurysms import aneurysm
 from nnmat.verification.references.sacs import filled_sac
 
@@ -14,8 +15,14 @@ GROWTH = 1.15  # of the bulge, between the two scans of a patient
 
 def synthetic_study(folder: str | Path, patients: int = 30, *, seed: int = 0) -> Path:
     """Write synthetic scans and patients.csv, and return its path. Every fifth has thrombus, or a second scan."""
-    folder, random, rows = Path(folder), np.random.default_rng(seed), []
-    (folder / "scans").mkdir(parents=True, exist_ok=True)
+    with writing(Path(folder), "synthetic-study") as aside:
+        _write(aside, patients, seed)
+    return Path(folder) / "patients.csv"
+
+
+def _write(folder: Path, patients: int, seed: int) -> None:
+    random, rows = np.random.default_rng(seed), []
+    (folder / "scans").mkdir()
     for i in range(patients):
         name, shape_seed = f"synthetic-{i + 1:02}", 1000 * seed + i
         row = {
@@ -44,4 +51,3 @@ def synthetic_study(folder: str | Path, patients: int = 30, *, seed: int = 0) ->
             path = grown.save(folder / "scans" / f"{name}_{date}", slices)
             rows.append(row | {"date": date, "geometry": path.relative_to(folder).as_posix()})
     write_rows(folder / "patients.csv", rows)
-    return folder / "patients.csv"

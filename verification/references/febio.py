@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnmat.errors import SolveError
-from nnmat.laws.material import BULK_MODULUS
+from nnmat.materials.material import BULK_MODULUS
 from nnmat.meshes.wall.wall import Wall
 
 PROGRAM = "febio4"

@@ -1,1 +1,0 @@
-"""From a solution to figures, files and the report."""

@@ -1,1 +1,0 @@
-"""Whole jobs: one analysis, a batch, calibration and sampling."""

@@ -1,0 +1,1 @@
+"""Classes of tissue and their subjects, and the files that hold them."""

@@ -1,0 +1,69 @@
+"""What an analysis rests on: a table of assumptions, and a paragraph for a paper's methods."""
+
+from importlib.metadata import version
+
+import numpy as np
+
+from nnmat.errors import place, sentences
+from nnmat.options import declared
+from nnmat.patients.options import StressOptions
+from nnmat.patients.results.summary import Summary
+from nnmat.units import MMHG
+
+
+def assumptions(s: Summary) -> dict[str, str]:
+    """The geometry, the materials, each option that has a title or was given, and what the model lacks."""
+    wall = s.wall
+    low, middle, high = np.quantile(wall.thickness, [0.01, 0.5, 0.99])
+    rows = {
+        "Geometry": sentences(f"{wall.source}.", *wall.notes),
+        "Thickness in the image": f"median {middle:.3g} mm; 98% from {low:.3g} to {high:.3g} mm",
+    }
+    for part in s.recovery.case.parts:
+        values = ", ".join(f"{name} = {value:.4g}" for name, value in part.material.parameters.items())
+        rows[f"Material of the {part.name}"] = (
+            f"{part.law_name}, {part.material.provenance.source}: {values} (kPa, degrees)"
+        )
+    others = []
+    for name, option in declared(StressOptions).items():
+        if option.title:
+            rows[option.title] = option.shown(getattr(s.settings, name))
+        elif name in s.settings.given:
+            others.append(f"{option.flag(name)} {option.shown(getattr(s.settings, name))}")
+    modelled = {"thrombus": wall.thrombus, "calcification": "calcification" in s.materials, "root motion": s.end_motion}
+    lacking = [name for name, present in modelled.items() if not present]
+    return rows | {
+        "Further options": "; ".join(others) or "none",
+        "Not modelled": ", ".join([*lacking, "blood flow", "residual stress", "contact"]),
+    }
+
+
+def methods(s: Summary) -> str:
+    """The paragraph."""
+    settings, mesh, moved = s.settings, s.mesh, s.end_motion
+    tissues = "; ".join(
+        f"{part.name}: {part.law_name}, {part.material.provenance.source}"
+        + (", a synthetic material" if part.material.provenance.synthetic else "")
+        for part in s.recovery.case.parts
+    )
+    return sentences(
+        f"Wall stress was computed by the finite-element method with nnmat {version('nnmat')}, on {mesh['cells']:,} "
+        f"{mesh['cell_type']} with a median wall thickness of {mesh['median_thickness_mm']:.3g} mm.",
+        f"Tissue was hyperelastic, with a bulk modulus of {settings.bulk_modulus / 1e3:.4g} MPa ({tissues}).",
+        settings.porous_thrombus and "The thrombus was porous and compressible, so the pressure acted on the wall.",
+        f"The imaged shape was prestressed to {settings.imaged_at / MMHG:.4g} mmHg,"
+        if settings.imaged_at
+        else "The geometry was taken as free of pressure,",
+        settings.prestretch != 1 and f"at an axial prestretch of {settings.prestretch:g},",
+        f"and then loaded to {settings.pressure / MMHG:.4g} mmHg.",
+        s.solution.shape_kept and "It kept its imaged shape, as a bare wall would have buckled.",
+        f"Its {mesh['ends']} ends were {settings.ends}.",
+        moved and f"End {moved['end']} moved by {place(np.round(moved['displacement_mm'], 2) + 0)} mm.",
+        settings.support and f"Tissue support of {settings.support:.3g} kPa/mm was anchored at the image.",
+        s.recovery.case.is_custom and "Further loads or conditions were added by the user.",
+        "Stress is the largest principal value of the Cauchy stress averaged through the wall. Percentiles are by "
+        f"area, over the {s.share_counted:.0%} of the wall that lies away from the ends.",
+        settings.strength and f"Strength was {' and '.join(f'{x:.4g}' for x in settings.strength)} kPa.",
+        "strength" in s.statistics and "Strength followed the regression of Vande Geest and others (2006).",
+        s.uncertainty and f"Intervals come from {s.uncertainty['samples']} samples.",
+    )

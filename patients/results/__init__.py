@@ -1,0 +1,1 @@
+"""From a solution to the fields and figures that are reported."""

@@ -1,0 +1,1 @@
+"""Many scans: their table, their solves, and their comparison."""

@@ -1,0 +1,86 @@
+"""What became of each scan of a study, and its row of table.csv."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nnmat.errors import readable
+from nnmat.patients.results.fields import WallFields
+from nnmat.patients.results.registry import CRITERIA
+from nnmat.patients.study.follow_up import GROWTH
+from nnmat.patients.study.table import Scan
+from nnmat.units import MMHG
+
+HEADLINES = (
+    "p99_stress_kPa",
+    "peak_stress_kPa",
+    "median_stress_kPa",
+    "max_diameter_mm",
+    "max_outer_diameter_mm",
+    "sac_volume_ml",
+    "thrombus_volume_ml",
+    "max_displacement_mm",
+    "distensibility_per_mmHg",
+    "share_beyond_data",
+    "equilibrium_error",
+    "synthetic_material",
+)
+
+
+class Outcome(NamedTuple):
+    """A scan's summary, or None if it failed. It was `kept` if an earlier run solved it."""
+
+    scan: Scan
+    folder: Path
+    summary: dict[str, Any] | None
+    message: str
+    kept: bool
+
+    @property
+    def fields(self) -> WallFields:
+        """Those of its folder."""
+        return WallFields.load(self.folder / "surface.npz")
+
+
+def _results(summary: dict[str, Any]) -> dict[str, Any]:
+    """The inputs as they were used, and the results."""
+    row = {
+        "used_pressure_mmHg": summary["pressure_kPa"] / MMHG,
+        "used_imaged_at_mmHg": summary["imaged_at_kPa"] / MMHG,
+        "used_thickness_mm": summary["mesh"]["median_thickness_mm"],
+        "used_material": "; ".join(f"{name}: {one['source']}" for name, one in summary["materials"].items()),
+        "used_ends": summary["ends"],
+        **{name: summary[name] for name in HEADLINES},
+        "p99_strain": summary["strain"]["p99"],
+        **{f"peak_{name}": value for name, value in summary["peak_coordinates"].items()},
+        "shape_kept": bool(summary["outside_support"] and summary["outside_support"]["shape_kept"]),
+    }
+    row |= {f"{level}_{name}": summary[name][level] for name in CRITERIA if summary[name] for level in ("p99", "peak")}
+    for name, found in (summary["uncertainty"] or {"intervals": {}})["intervals"].items():
+        row |= {f"{name}_{side}": found[side] for side in ("low", "high")}
+    for name, found in (summary["sweep"] or {"failure_pressure_mmHg": {}})["failure_pressure_mmHg"].items():
+        row[f"failure_pressure_{name}_mmHg"] = found["p99"]
+    for name, found in summary["segments"].items():
+        if not name.startswith("branch to end"):  # the ends' numbers mean something else in each patient
+            row |= {f"{name}: {level}_stress_kPa": found["principal_kPa"][level] for level in ("median", "p99")}
+    return row
+
+
+def table_rows(outcomes: Sequence[Outcome], rates: dict[str, dict[str, Any]], kept: str) -> list[dict[str, Any]]:
+    """The cells that the user gave, then the results, and the rates of growth by patient."""
+    found = []
+    for scan, folder, summary, _, was_kept in outcomes:
+        status = "failed" if summary is None else kept if was_kept else "solved"
+        growth = {name: value for name, value in rates.get(scan.patient.casefold(), {}).items() if name in GROWTH}
+        found.append(
+            {"folder": readable(folder.name), "status": status, **(_results(summary) if summary else {}), **growth}
+        )
+    ours = dict.fromkeys([*(name for row in found for name in row), *HEADLINES, "message"])
+    theirs = dict.fromkeys(name for one in outcomes for name in one.scan.cells)
+    return [
+        {f"{name} (given)" if name in ours else name: one.scan.cells.get(name, "") for name in theirs}
+        | ours
+        | row
+        | {"message": one.message}
+        for one, row in zip(outcomes, found)
+    ]
