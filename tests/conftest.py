@@ -6,6 +6,8 @@ import pytest
 from hypothesis import settings
 
 import nnmat
+from nnmat.laws.ops import Ops
+from nnmat.mechanics.response import invariants
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
@@ -56,3 +58,12 @@ def patient():
 @pytest.fixture
 def deformations():
     return np.diag([1.15, 1.08, 0.81]) + 0.06 * np.random.default_rng(0).normal(size=(6, 3, 3))
+
+
+def torch_energy(material, F):
+    """The law's energy of F (3, 3, ...) in torch, whose autograd is a check of our own differentiation."""
+    import torch
+
+    ops = Ops(torch.exp, torch.log, torch.cos, torch.sin, lambda test, a, b: torch.where(test >= 0, a, b))
+    I = invariants(ops, F, material.law.invariants)[0]
+    return material.law.energy(ops, I, torch.tensor(material.weights), len(material.weights))

@@ -21,7 +21,7 @@ def test_two_scans_predict_an_unseen_patient_at_a_higher_pressure(tmp_path):
 def test_two_diameters_give_a_material_that_widens_so(change):
     material = nnmat.calibrate("36mm", f"{36 + change}mm", MODEL, pressures=PRESSURES, diameter_sd="0.01mm")
     recovery = nnmat.wall_stress(nnmat.tube(radius=18, along=6), material, ends="sliding").recovery
-    assert np.mean(recovery.loaded_diameter - recovery.centreline.diameter) == pytest.approx(change, rel=0.04)
+    assert np.mean(recovery.loaded_diameter - recovery.centreline.diameter) == pytest.approx(change, rel=0.02)
     assert [sum(words in note for note in material.notes) for words in ("constrained by", "left at the prior")] == [
         1,
         2,

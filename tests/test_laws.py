@@ -4,13 +4,14 @@ import sys
 import numpy as np
 import pytest
 import torch
+from conftest import torch_energy
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import nnmat
 from nnmat.laws.law import NNMAT
-from nnmat.laws.ops import NUMPY, torch_ops
+from nnmat.laws.ops import NUMPY
 from nnmat.materials.material import Material, Provenance
 from nnmat.mechanics.sheet import Sheet, stretched, stretches_at
 from nnmat.verification.cases.check import tissue
@@ -39,7 +40,7 @@ def test_stress_is_the_closed_form(material, deformations):
 
 def test_torch_and_numpy_agree_in_energy_and_stress(material, deformations):
     F = torch.tensor(deformations, requires_grad=True)
-    energy = material.energy(torch_ops(), F.permute(1, 2, 0), torch.tensor(material.weights))
+    energy = torch_energy(material, F.permute(1, 2, 0))
     energy.sum().backward()
     response = material.response(deformations)
     assert energy.detach().numpy() == pytest.approx(response.energy, rel=1e-10)

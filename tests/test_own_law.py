@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 import torch
 import ufl
-from conftest import ROOT
+from conftest import ROOT, torch_energy
 from test_export import compiled, voigt
 
 import nnmat
 from nnmat.cli import main
-from nnmat.laws.ops import torch_ops
 from nnmat.trainer.data.cohorts import biaxial_tests
 
 EXAMPLE = ROOT / "examples/own_law.py"
@@ -37,7 +36,7 @@ def test_any_arithmetic_is_differentiated_as_torch_does_it(saved, deformations, 
         material = nnmat.load_material(tmp_path / "m.json")
 
     def energy(F):
-        return original.energy(torch_ops(), F, torch.tensor(original.weights))
+        return torch_energy(original, F)
 
     F = torch.tensor(deformations[0])
     found = material.response(deformations[0])

@@ -16,6 +16,7 @@ from shapes import open_tube, save, tetrahedral_tube, untagged
 
 import nnmat
 from nnmat.cli import main
+from nnmat.io.writer import writing
 from nnmat.materials.files import record
 from nnmat.meshes.surface.triangles import Surface
 from nnmat.patients.results.equilibrium import equilibrium_error
@@ -189,7 +190,8 @@ def test_a_batch_trusts_neither_a_function_nor_another_release(tmp_path):
 )
 def test_bad_input_exits_with_2_and_leaves_earlier_results(options, message, tmp_path, capsys):
     nnmat.tube(around=12, along=8).write(wall := tmp_path / "w.vtu")
-    (tmp_path / "summary.json").write_text("earlier")
+    with writing(tmp_path, "stress") as aside:
+        (aside / "summary.json").write_text("earlier")
     assert main(["stress", str(wall), "-o", str(tmp_path), *options]) == 2
     error = capsys.readouterr().err
     assert message in error and error.count("\n") == 1
@@ -238,5 +240,6 @@ def test_pose_numbering_and_mesh_size_hardly_move_a_real_aneurysm(data, tmp_path
     moved = Surface(Rotation.random(rng=random).apply(read.points) + 100, random.permutation(read.regular_faces))
     cases = (path, {}), (save(moved, tmp_path / "m.stl"), {}), (path, {"size": "1mm"})
     default, turned, fine = (nnmat.wall_stress(p, **options).summary["p99_stress_kPa"] for p, options in cases)
-    # Each pose is meshed anew, and the percentile lies on the flank of one hot spot of some 45 faces.
+    # Each pose is meshed anew, and the percentile lies on the flank of one hot spot of some 45 faces. Two meshes
+    # each miss the converged value by up to 1%, so no bound below that on their difference would be sound.
     assert turned == pytest.approx(default, rel=0.015) and fine == pytest.approx(default, rel=0.03)

@@ -10,7 +10,6 @@ import ufl
 from dolfinx import fem
 from ufl.core.expr import Expr
 
-from nnmat.codegen.trace import Variable, packed_constants
 from nnmat.codegen.ufl_backend import orthonormal
 from nnmat.errors import InputError
 from nnmat.fem_plugin.forms.compiler import PRELUDE, library
@@ -20,6 +19,7 @@ from nnmat.laws.ops import Value
 from nnmat.materials.files import MaterialLike, load_material
 from nnmat.materials.material import BULK_MODULUS
 from nnmat.mechanics.response import Matrix, determinant, product, transposed
+from nnmat.mechanics.trace import Variable, packed_constants
 from nnmat.meshes.io.domain import cell_function, displacement_space
 
 LANES = 4

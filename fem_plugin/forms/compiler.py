@@ -16,9 +16,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nnmat.codegen.trace import Trace
 from nnmat.errors import SetupError
 from nnmat.io.writer import writing_file
+from nnmat.mechanics.trace import Trace
 
 FLAGS = ["-O2", "-march=native", "-fno-math-errno", "-fno-signed-zeros", "-fno-trapping-math", "-shared", "-fPIC", "-w"]
 FLAGS += ["-fno-tree-vectorize", "-ffp-contract=fast"]

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import basix
 import numpy as np
 
-from nnmat.codegen.trace import C, Trace, unit_loop
 from nnmat.fem_plugin.forms.compiler import Kernel, compile_kernel
 from nnmat.laws.law import Law
 from nnmat.laws.ops import Value
 from nnmat.mechanics.response import SLOT, Matrix, full, inverse, product, response, transposed
+from nnmat.mechanics.trace import C, Trace, unit_loop
 
 
 @dataclass(frozen=True)

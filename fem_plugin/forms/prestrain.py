@@ -5,12 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from nnmat.codegen.trace import unit_loop
 from nnmat.fem_plugin.forms.compiler import Kernel
 from nnmat.fem_plugin.forms.elements import CellTrace, condensed, entries, stiffness
 from nnmat.laws.law import Law
 from nnmat.laws.ops import Value
 from nnmat.mechanics.response import VOIGT, Matrix, full, inverse, product, response, strain_gain, transposed
+from nnmat.mechanics.trace import unit_loop
 
 SQUARINGS = 5  # of a second-order series: the exponential is then within 0.002% up to a strain of 0.5
 NUDGE = 1e-7  # of strain, for the slope of F: about the root of the rounding error

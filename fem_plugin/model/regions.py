@@ -13,12 +13,12 @@ import numpy as np
 import ufl
 from dolfinx import fem
 
-from nnmat.codegen.trace import packed_constants
 from nnmat.fem_plugin.forms import weak_form
 from nnmat.fem_plugin.forms.elements import CELLS, CellSums, force_kernel, stiffness_kernel
 from nnmat.fem_plugin.forms.prestrain import NUDGE, imaged_kernel, prestrain_kernel
 from nnmat.laws.law import Law
 from nnmat.mechanics.response import VOIGT
+from nnmat.mechanics.trace import packed_constants
 from nnmat.meshes.io.domain import Domain, cell_function
 
 

@@ -7,7 +7,7 @@ from petsc4py import PETSc
 from nnmat.errors import SetupError
 
 DOLFINX = "0.11"  # its Python interface changes with every minor release
-OLDEST_PETSC = (3, 23)  # only 3.25 is tested; before it, factors may be in double precision
+OLDEST_PETSC = (3, 23)  # only 3.25 is tested; before that, factors may be in double precision
 
 
 def check_libraries() -> None:

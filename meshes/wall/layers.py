@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from nnmat.meshes import cells as topology
+from nnmat.meshes.wall.solids import stack_steps
 from nnmat.meshes.wall.wall import Wall
 
 IN_PLACE = 0.02  # of the thickness: a sheet this near to an interface lies on it, as inflation alone shifts it so far
@@ -20,14 +21,12 @@ def _stacks(wall: Wall) -> np.ndarray | None:
     return np.take_along_axis(stacks, wall.depth[stacks].argsort(1), 1)
 
 
-def _sheets(wall: Wall, stacks: np.ndarray) -> np.ndarray:
-    """The nodes (layers + 1, faces, 4) over the corners of each lumen face."""
-    sheets = [wall.lumen]
-    for cells in wall.cells[stacks.T]:
-        corner = (cells[:, None] == sheets[-1][..., None]).argmax(2)
-        neighbours = np.take_along_axis(cells[:, None], topology.CORNERS[8][corner, 1:], 2)
-        above = (neighbours[..., None] != sheets[-1][:, None, None]).all(3)
-        sheets.append(neighbours[above].reshape(-1, 4))
+def _sheets(wall: Wall) -> np.ndarray:
+    """The nodes (layers + 1, faces * 4) over the corners of each lumen face."""
+    sheets, above = [wall.lumen.ravel()], np.arange(len(wall.points))
+    for *_, bottom, top in stack_steps(wall.cells, wall.lumen, wall.lumen_cells):
+        above[bottom] = top
+        sheets.append(above[sheets[-1]])
     return np.array(sheets)
 
 
@@ -46,7 +45,7 @@ def with_interfaces(wall: Wall, depths: np.ndarray) -> Wall:
     chosen = np.maximum.accumulate(np.clip(misses.argmin(0) - order, 0, count - 1 - len(depths))) + order + 1
     wanted = np.interp(np.arange(count + 1), [0, *chosen, count], [0, *depths, 1])
 
-    nodes = _sheets(wall, stacks).reshape(count + 1, -1)
+    nodes = _sheets(wall)
     lines, points = wall.points[nodes], wall.points.copy()
     sides = np.diff(lines, axis=0)
     heights = topology.length(sides)

@@ -43,7 +43,7 @@ def _sides(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return np.where(lone, touches[island, OUTER], side)
 
 
-def _stacks(cells: np.ndarray, lumen: np.ndarray, first: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+def stack_steps(cells: np.ndarray, lumen: np.ndarray, first: np.ndarray) -> list[tuple[np.ndarray, ...]]:
     """Walk from each lumen face through opposite faces. Each step gives its columns, its cells, and the nodes at
     which it enters and leaves them, with each of the latter above the one of the former."""
     faces = cells[:, topology.CELL_FACES[8]]
@@ -83,7 +83,7 @@ def _wall(points: np.ndarray, cells: np.ndarray, faces: np.ndarray, owners: np.n
     outer = faces[side == OUTER]
     axes = face_axes(points, lumen)
     if cells.shape[1] == 8:
-        steps = _stacks(cells, lumen, first)
+        steps = stack_steps(cells, lumen, first)
         rows, visited, bottoms, tops = map(np.concatenate, zip(*steps))
         heights = length(topology.centres(points, tops) - topology.centres(points, bottoms))
         columns = sparse.csr_array((heights, (rows, visited)), shape=(len(lumen), len(cells)))

@@ -1,7 +1,6 @@
 """The nnmat command. Each subcommand is a thin call to the Python function of the same purpose."""
 
 import gc
-import inspect
 import logging
 import math
 import os
@@ -19,7 +18,9 @@ from nnmat.cli.options import parser
 from nnmat.errors import InputError, NNMatError, exit_code, readable
 from nnmat.io.output import write_csv
 from nnmat.io.writer import INPUTS, check, writing_file
+from nnmat.options import declared
 from nnmat.patients.options import RESULT_FILES, stress_keywords
+from nnmat.trainer.data.options import ReadOptions
 from nnmat.units import MMHG
 
 SILENCE = 4.0  # seconds
@@ -66,7 +67,7 @@ class _Progress(logging.Handler):
 
 def _read(paths: list[str], options: dict[str, Any], **fixed: Any) -> Any:
     """Read tests, and take the reader's options out of `options`."""
-    names = [name for name in inspect.signature(nnmat.read_tests).parameters if name in options]
+    names = [name for name in declared(ReadOptions) if name in options]
     tests = nnmat.read_tests(*paths, **{name: options.pop(name) for name in names}, **fixed)
     INPUTS.get().extend(tests.files)
     origin = ", synthetic" if tests.synthetic else ""

@@ -7,19 +7,7 @@ from typing import Any
 from nnmat.meshes.options import MeshOptions
 from nnmat.options import Parser, add_options, declared
 from nnmat.patients.options import ENERGY, MATERIALS, StressOptions
-
-
-def _table_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("reading tests (for what the header does not say)").add_argument
-    add("--columns", metavar="NAMES", help="comma-separated names in place of a header; skip for a column to ignore")
-    add("--stress-unit", metavar="UNIT", help="Pa, kPa or MPa")
-    add("--stress-measure", metavar="NAME", help="cauchy, nominal or pk2")
-    add("--strain-measure", metavar="NAME", help="engineering or green")
-    add("--thickness", metavar="LENGTH", help="of the unloaded sample, such as 1.5mm")
-    add("--width", metavar="LENGTH", nargs="+", help="of the unloaded sample: one, or one along each axis")
-    add("--length", metavar="LENGTH", help="of the unloaded strip, between the grips")
-    add("--outer-diameter", metavar="LENGTH", help="of the unloaded tube")
-    add("--inner-diameter", metavar="LENGTH", help="of the unloaded tube")
+from nnmat.trainer.data.options import ReadOptions
 
 
 def parser() -> argparse.ArgumentParser:
@@ -68,7 +56,6 @@ def parser() -> argparse.ArgumentParser:
     )
     fit.add_argument("--refine", action="store_true", help="free the energy's weights too, shrunk toward the class")
     whole = fit.add_argument_group("a whole cohort").add_argument
-    whole("--group", metavar="COLUMN", help="the column of the groups to compare (default group)")
     whole("--at-stress", metavar="STRESS", help="equibiaxial, at which to take the measures (default 100kPa)")
     whole("--at-pressure", metavar="PRESSURE", help="take them at this pressure in a --tube instead")
     whole("--tube", nargs=2, metavar=("DIAMETER", "THICKNESS"), help="its unloaded inner diameter and thickness")
@@ -84,7 +71,7 @@ def parser() -> argparse.ArgumentParser:
     for sub in fit, predict:
         sub.add_argument("--subject", metavar="ID", help="which subject of the tests")
     for sub in train, evaluate, fit, predict:
-        _table_options(sub)
+        add_options(sub.add_argument_group("reading tests (for what the header does not say)"), declared(ReadOptions))
 
     mesh = command("mesh", "mesh a wall and give it axes", "WALL.{vtu,xdmf,inp}", geometry=(None, geometry))
     stress = command("stress", "the wall stress of one vessel or of several", "DIR", geometry=("+", geometry))

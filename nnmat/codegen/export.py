@@ -8,13 +8,13 @@ from typing import Any
 import jinja2
 
 from nnmat import units
-from nnmat.codegen.trace import FORTRAN, Trace, unit_loop
 from nnmat.errors import InputError
 from nnmat.io.writer import write_text
-from nnmat.laws.formula import formula_of
 from nnmat.materials.files import MaterialLike, load_material
+from nnmat.materials.formula import formula_of
 from nnmat.materials.material import BULK_MODULUS, Material
 from nnmat.mechanics.response import SLOT, VOIGT, response
+from nnmat.mechanics.trace import FORTRAN, Trace, unit_loop
 
 
 def _description(material: Material) -> list[str]:

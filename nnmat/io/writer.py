@@ -100,7 +100,8 @@ def writing(folder: Path, kind: str, inputs: Iterable[Path] = (), target: Path |
             yield (aside := Path(temporary))
             names = sorted(path.relative_to(aside).as_posix() for path in aside.rglob("*") if path.is_file())
             check(folder, kind, names, inputs)
-            if record := {name: _digest(aside / name) for name in names if name != kind}:
+            read = {n: d for n, d in _recorded(folder, kind).items() if (folder / n).resolve() in _identities(inputs)}
+            if record := read | {name: _digest(aside / name) for name in names if name != kind}:
                 write_text(aside / RECORDS / kind, json.dumps(record))
                 names.insert(0, f"{RECORDS}/{kind}")
             discard(folder, kind, inputs)

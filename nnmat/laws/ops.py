@@ -1,4 +1,4 @@
-"""The small set of operations that a law may use, and their NumPy and torch versions."""
+"""The small set of operations that a law may use, and their NumPy version."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -35,10 +35,3 @@ class Ops:
 
 
 NUMPY = Ops(np.exp, np.log, np.cos, np.sin, lambda test, a, b: np.where(test >= 0, a, b))
-
-
-def torch_ops() -> Ops:
-    """The torch back end."""
-    import torch
-
-    return Ops(torch.exp, torch.log, torch.cos, torch.sin, lambda test, a, b: torch.where(test >= 0, a, b))

@@ -11,8 +11,8 @@ import numpy as np
 from nnmat import units
 from nnmat.errors import InputError, reading
 from nnmat.io.output import write_json
-from nnmat.laws.formula import formula_of, law_of
 from nnmat.laws.law import EXPERT_LAWS, LAWS, NNMAT, NNMAT_1, STRESSES, Law
+from nnmat.materials.formula import formula_of, law_of
 from nnmat.materials.material import Material, Model, Provenance, Restraint, Scatter, Uncertainty
 from nnmat.materials.network import ClassNetwork
 from nnmat.materials.published import PUBLISHED

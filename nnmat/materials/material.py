@@ -16,7 +16,7 @@ from nnmat.errors import InputError
 from nnmat.laws.law import NNMAT, NNMAT_1, Law
 from nnmat.laws.ops import NUMPY, Ops, Value
 from nnmat.materials.network import ClassNetwork
-from nnmat.mechanics.response import PointResponse, invariants, point_response
+from nnmat.mechanics.response import PointResponse, point_response
 from nnmat.mechanics.tube import Tube, TubeCurve
 from nnmat.units import Quantity
 
@@ -225,15 +225,6 @@ class Material:
         weights = self.weights_for(parameters)
         named = self.parameters | parameters
         return replace(self, weights=weights, parameters=named, uncertainty=None, r2=None, notes=[])
-
-    def energy(self, ops: Ops, F: Value, weights: Value = None) -> Value:
-        """The isochoric energy in any back end. `F[i][j]` is a component, j along the material's axes."""
-        return self.law.energy(
-            ops,
-            invariants(ops, F, self.law.invariants)[0],
-            self.weights if weights is None else weights,
-            len(self.weights),
-        )
 
     def response(
         self,

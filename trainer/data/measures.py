@@ -9,19 +9,8 @@ from nnmat.errors import InputError
 from nnmat.mechanics.sheet import stretched
 
 AXES = ("11", "22")
-WORDS = {
-    "F": "deformation gradient",
-    "stretch": "stretch",
-    "green": "Green strain",
-    "engineering": "engineering strain",
-    "size": "sample size",
-    "displacement": "displacement",
-    "position": "position",
-    "cauchy": "Cauchy stress",
-    "nominal": "nominal stress",
-    "pk2": "second Piola-Kirchhoff stress",
-    "force": "force",
-}
+WORDS = {"F": "deformation gradient", "green": "Green strain", "engineering": "engineering strain"}
+WORDS |= {"cauchy": "Cauchy stress", "nominal": "nominal stress", "pk2": "second Piola-Kirchhoff stress"}
 DEFORMATIONS = ("F", "stretch", "green", "engineering", "size", "displacement", "position")
 LOADS = ("cauchy", "nominal", "pk2", "force")
 
@@ -117,8 +106,8 @@ def _deformation(record: Record) -> np.ndarray:
         normal = normal / record.extents(np.isfinite(normal), across=False) + (measure != "size")
     elif measure in ("green", "engineering"):
         normal = 1 + normal * (2 if measure == "green" else 1)
-    record.refuse(np.isnan(normal).all(1), f"no {WORDS[measure]}; fill it in or delete the row")
-    record.refuse((normal <= 0).any(1), f"the {WORDS[measure]} gives a stretch that is not positive")
+    record.refuse(np.isnan(normal).all(1), f"no {WORDS.get(measure, measure)}; fill it in or delete the row")
+    record.refuse((normal <= 0).any(1), f"the {WORDS.get(measure, measure)} gives a stretch that is not positive")
     F = stretched(np.sqrt(normal) if measure == "green" else normal)
     if measure == "F":
         F[:, 0, 1], F[:, 1, 0] = (record.get("F", component, 0.0) for component in ("12", "21"))

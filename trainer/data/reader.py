@@ -1,11 +1,10 @@
 """A lab's files and folders to `Tests`."""
 
 import re
-from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 from unicodedata import normalize
 
 import numpy as np
@@ -13,23 +12,14 @@ import numpy as np
 from nnmat import units
 from nnmat.errors import InputError, listed, readable
 from nnmat.io.tables import SUFFIXES, Row, Table, is_number, numbers, read_tables, text_of
+from nnmat.options import Settings, documented, parse
 from nnmat.trainer.data import headers
 from nnmat.trainer.data.cohorts import mouse_cohort
 from nnmat.trainer.data.headers import Column, understand
 from nnmat.trainer.data.layouts import headless, sections
 from nnmat.trainer.data.measures import AXES, WORDS, Record, convert
+from nnmat.trainer.data.options import ReadOptions
 from nnmat.trainer.data.tests import Tests, joined
-from nnmat.units import Quantity
-
-
-@dataclass(frozen=True)
-class _Options:
-    columns: list[str] | None
-    stress_unit: str | None
-    measures: dict[str, str | None]
-    dimensions: dict[tuple[str, str], Any]
-    stress_needed: bool
-    group: str | None
 
 
 def _symbol(column: Column) -> str | None:
@@ -38,7 +28,7 @@ def _symbol(column: Column) -> str | None:
     return found[1] if found else None
 
 
-def _resolved(place: str, column: Column, others: list[Column], options: _Options) -> tuple[Column, float]:
+def _resolved(place: str, column: Column, others: list[Column], options: Settings) -> tuple[Column, float]:
     """The column with its measure settled, and the factor to the project's unit."""
     quantity, unit = column.quantity, column.unit
     if quantity == "S":
@@ -101,7 +91,7 @@ def _last_loading(curves: np.ndarray, protocol: np.ndarray, cycle: np.ndarray) -
     return runs == last[curves]
 
 
-def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[str, str], options: _Options) -> Tests:
+def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[str, str], options: Settings) -> Tests:
     place, left_out = table.place, []
     found = {i: column for i, name in enumerate(names) if (column := understand(name))}
     columns: dict[tuple[str, str], tuple[int, Column, float]] = {}
@@ -197,7 +187,7 @@ def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[s
     )
 
 
-def _read_file(path: Path, subject: str | None, options: _Options) -> Tests:
+def _read_file(path: Path, subject: str | None, options: Settings) -> Tests:
     if path.suffix.lower() == ".mat":
         return mouse_cohort(path)
     tables = [table for table in read_tables(path) if table.rows]
@@ -231,7 +221,7 @@ def _entries(folder: Path) -> tuple[list[Path], list[Path]]:
     return wanted, [path for path in entries if path not in set(wanted)]
 
 
-def _read_folder(folder: Path, options: _Options) -> Tests:
+def _read_folder(folder: Path, options: Settings) -> Tests:
     wanted, others = _entries(folder)
     if not wanted:
         raise InputError(f"{folder}: no {', '.join(SUFFIXES)} file in this folder")
@@ -241,45 +231,17 @@ def _read_folder(folder: Path, options: _Options) -> Tests:
     return replace(tests, source=name, notes=(*tests.notes, skipped) if others else tests.notes)
 
 
-def read_tests(
-    *paths: str | Path,
-    columns: str | Sequence[str] | None = None,
-    stress_unit: str | None = None,
-    stress_measure: str | None = None,
-    strain_measure: str | None = None,
-    thickness: Quantity | None = None,
-    width: Quantity | Sequence[Quantity] | None = None,
-    length: Quantity | None = None,
-    outer_diameter: Quantity | None = None,
-    inner_diameter: Quantity | None = None,
-    group: str | None = None,
-    stress_needed: bool = True,
-) -> Tests:
-    """Read CSV, TSV, XLSX and XLS files, and folders of them. `Tests.notes` says what was understood.
-
-    `columns` names the columns in place of a header. The unit and the measures apply to columns whose
-    names give none. The dimensions are the unloaded sample's; `width` is one value, or one for each axis.
-    `length` is a strip's, between the grips. `group` names the column of the subjects' groups, by default "group".
-    """
-    if not paths:
-        raise InputError("no files of tests were given")
-    stated = {
-        ("thickness", ""): thickness,
-        ("gauge_length", ""): length,
-        ("outer_diameter", ""): outer_diameter,
-        ("inner_diameter", ""): inner_diameter,
-    }
-    widths = [] if width is None else [width] if isinstance(width, str | float | int) else list(width)
-    if len(widths) > 2:
-        raise InputError("--width takes one length, or one for each of the two axes")
-    stated |= {("width", axis): value for axis, value in zip(AXES if len(widths) == 2 else [""], widths)}
-    dimensions = {key: units.parse(value, units.LENGTH, key[0]) for key, value in stated.items() if value is not None}
-    names = [name.strip() for name in (columns.split(",") if isinstance(columns, str) else columns or [])]
-    measures = {
-        "stress": stress_measure and stress_measure.lower(),
-        "strain": strain_measure and strain_measure.lower(),
-    }
-    options = _Options(names or None, stress_unit, measures, dimensions, stress_needed, group)
+@documented(ReadOptions)
+def read_tests(*paths: str | Path, stress_needed: bool = True, **given: Unpack[ReadOptions]) -> Tests:
+    """Read CSV, TSV, XLSX and XLS files, and folders of them. `Tests.notes` says what was understood."""
+    options = parse(ReadOptions, given)
+    if not paths or len(options.width) > 2:
+        raise InputError("--width takes one length, or one for each axis" if paths else "no files of tests were given")
+    stated = {(name, ""): getattr(options, name) for name in ("thickness", "outer_diameter", "inner_diameter")}
+    stated |= {("width", axis): one for axis, one in zip(AXES if len(options.width) == 2 else [""], options.width)}
+    options.dimensions = {key: one for key, one in (stated | {("gauge_length", ""): options.length}).items() if one}
+    options.measures = {"stress": options.stress_measure, "strain": options.strain_measure}
+    options.stress_needed = stress_needed
     files = [Path(path) for path in paths]
     # Files of one name in different folders are different subjects.
     clash = len({path.stem for path in files}) < len({path.resolve() for path in files})
@@ -289,6 +251,6 @@ def read_tests(
             for path in files
         ]
     )
-    if group and not tests.groups:
-        raise InputError(f'--group: {tests.source} has no column "{group}" with any value')
+    if options.group and not tests.groups:
+        raise InputError(f'--group: {tests.source} has no column "{options.group}" with any value')
     return tests

@@ -28,14 +28,13 @@ def tabulate(lines: Iterable[str]) -> None:
 
 TARGETS = {
     "febio": peers.against_febio,
-    "others": peers.against_others,
+    "dolfinx": peers.against_dolfinx,
     "release": peers.against_release,
     "laws": peers.laws,
     "ranks": peers.ranks,
     "study": peers.study,
 }
 BY_NAME: dict[str, Callable[[Path], None]] = {
-    "learning": wide.learning,
     "tissue-commands": wide.tissue_commands,
     "vessel-commands": wide.vessel_commands,
     "scores": lambda folder: tabulate(studies.scores(DATA)),
@@ -44,11 +43,10 @@ BY_NAME: dict[str, Callable[[Path], None]] = {
     "calibration": calibration,
     "aneurysms": lambda folder: tabulate(studies.varied(folder, range(2000, 2100))),
     "thrombus": lambda folder: tabulate(studies.varied(folder, range(3000, 3050), thrombus=True)),
-    "halved-thrombus": lambda folder: tabulate(studies.halved_with_thrombus(folder, range(3000, 3003))),
     "real-thrombus": lambda folder: tabulate(studies.real_with_thrombus(DATA, folder)),
 }
 SECTIONS = TARGETS | BY_NAME
-NEED_DATA = ("release", "learning", "scores", "geometries", "unloaded", "real-thrombus")
+NEED_DATA = ("release", "scores", "geometries", "unloaded", "real-thrombus")
 
 if __name__ == "__main__":
     for section in sys.argv[1:] or TARGETS:

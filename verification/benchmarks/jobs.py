@@ -2,10 +2,12 @@
 
 import sys
 import time
-from typing import Any
 
+import basix.ufl
 import numpy as np
-from mpi4py import MPI
+import ufl
+from dolfinx import fem
+from dolfinx.fem.petsc import NonlinearProblem, assemble_matrix
 
 import nnmat
 
@@ -17,11 +19,6 @@ def reference_wall(around: int) -> nnmat.Wall:
 
 def plain_dolfinx(around: str, material: str, steps: str, search: str, factor: str) -> float:
     """The reference case as dolfinx's tutorials would write it: a mixed element, Newton's method and MUMPS."""
-    import basix.ufl
-    import ufl
-    from dolfinx import fem
-    from dolfinx.fem.petsc import NonlinearProblem
-
     wall = reference_wall(int(around))
     tagged = wall.to_dolfinx()
     domain, circumferential, axial = tagged.mesh, tagged.circumferential, tagged.axial
@@ -55,37 +52,20 @@ def plain_dolfinx(around: str, material: str, steps: str, search: str, factor: s
     return float(np.linalg.norm(state.sub(0).collapse().x.array.reshape(-1, 3), axis=1).max())
 
 
-def _strained(wall: Any) -> tuple[Any, Any]:
-    from dolfinx import fem
-
-    domain = wall.to_dolfinx()
-    u = fem.Function(domain.space)
-    u.interpolate(lambda x: x * np.array([[0.1], [0.05], [-0.13]]))
-    return domain, u
-
-
-def _tangent(wall: Any, energy: Any) -> Any:
-    import ufl
-    from dolfinx import fem
-
-    domain, u = _strained(wall)
-    total = energy(ufl.Identity(3) + ufl.grad(u), domain.circumferential, domain.axial) * domain.dx
-    return fem.form(ufl.derivative(ufl.derivative(total, u), u))
-
-
 def assembly(material: str, how: str) -> float:
     """Microseconds a cell for dolfinx to assemble the tangent: of `compiled_forms`, or of `ufl.derivative` twice.
 
     Both fill a block matrix. The UFL form is spared the prestrain and the mean stress, which the kernel includes.
     """
-    from dolfinx.fem.petsc import assemble_matrix
-
     wall, times = reference_wall(64), []
+    domain = wall.to_dolfinx()
+    u, axes = fem.Function(domain.space), {"circumferential": domain.circumferential, "axial": domain.axial}
+    u.interpolate(lambda x: x * np.array([[0.1], [0.05], [-0.13]]))
     if how == "ufl":
-        form = _tangent(wall, lambda F, c, z: nnmat.strain_energy(material, F, circumferential=c, axial=z))
+        total = nnmat.strain_energy(material, ufl.Identity(3) + ufl.grad(u), **axes) * domain.dx
+        form = fem.form(ufl.derivative(ufl.derivative(total, u), u))
     else:
-        domain, u = _strained(wall)
-        form = nnmat.compiled_forms(material, u, circumferential=domain.circumferential, axial=domain.axial)[1]
+        form = nnmat.compiled_forms(material, u, **axes)[1]
     matrix = assemble_matrix(form, kind="baij")
     for _ in range(4):
         matrix.assemble()
@@ -95,30 +75,5 @@ def assembly(material: str, how: str) -> float:
     return 1e6 * min(times) / len(wall.cells)
 
 
-def compilation(material: str) -> float:
-    """Seconds to make the solver's kernels or, for "naive", the tangent of a 1 x 16 network written in UFL."""
-    import ufl
-
-    from nnmat.fem_plugin.forms.elements import force_kernel, stiffness_kernel
-
-    def network(F: Any, circumferential: Any, axial: Any) -> Any:
-        C = ufl.det(F) ** (-2 / 3) * F.T * F
-        weights = np.random.default_rng(0).random((16, 6)).tolist()
-        fibres = [ufl.dot(a, C * a) for a in (0.8 * circumferential + 0.6 * axial, 0.8 * circumferential - 0.6 * axial)]
-        inputs = [1, ufl.tr(C), (ufl.tr(C) ** 2 - ufl.tr(C * C)) / 2, *fibres]
-        return sum(row[5] * ufl.ln(1 + ufl.exp(sum(w * x for w, x in zip(row, inputs)))) for row in weights)
-
-    wall, start = reference_wall(8), time.perf_counter()
-    if material == "naive":
-        _tangent(wall, network)
-    else:
-        law = nnmat.load_material(material)
-        for kernel in force_kernel, stiffness_kernel:
-            kernel(law.law, len(law.weights), 8)
-    return time.perf_counter() - start
-
-
 if __name__ == "__main__":
-    figure = globals()[sys.argv[1]](*sys.argv[2:])
-    if MPI.COMM_WORLD.rank == 0:
-        print(figure)
+    print(globals()[sys.argv[1]](*sys.argv[2:]))

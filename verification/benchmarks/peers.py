@@ -1,4 +1,4 @@
-"""nnmat's whole command, with its report, against other solvers, its first release, and itself on more cores."""
+"""nnmat's whole command, with its report, against other solvers, its last release, and itself on more cores."""
 
 import json
 import os
@@ -8,7 +8,6 @@ from contextlib import suppress
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from nnmat.verification.cases.vessels import REFERENCE_HGO, hgo_twins
 from nnmat.verification.references import calculix, febio
 
 PRESSURE = 16.0
-RELEASE = "24e6ad7"
+RELEASE = "bf1a619"
 STEPPINGS = [febio.Stepping(0.2, 10), febio.Stepping(0.25, 6), febio.Stepping(0.2, 25)]
 SMALL, MIDDLE, LARGE = 64, 128, 204  # cells around: 55,872, 222,336 and 563,652 unknowns
 
@@ -64,63 +63,40 @@ def against_febio(folder: Path) -> None:
         agree("FEBio", displacement, expected, 0.002)
 
 
-def _fastest_calculix(wall: Any, folder: Path) -> tuple[Run, float, int]:
-    """CalculiX in the fewest equal increments that converge, with its largest displacement and their number."""
-    for increments in (3, 4, 5, 7, 10, 20, 40):
-        step = np.ceil(1e6 / increments) / 1e6
-        (folder / "job.inp").write_text(
-            calculix.deck(wall, nnmat.load_material(REFERENCE_HGO).parameters, PRESSURE, "C3D8", step)
-        )
-        timing = run(calculix.program("ccx"), "job", cwd=folder, check=False)
-        try:
-            return timing, float(np.linalg.norm(calculix.results(folder)[0], axis=1).max()), increments
-        except SolveError:
-            continue
-    raise SolveError("CalculiX did not converge in 40 increments")
-
-
-def against_others(folder: Path) -> None:
-    """The reference case against CalculiX, and against plain dolfinx with its best steps, line search and factor."""
+def against_dolfinx(folder: Path) -> None:
+    """The reference case against plain dolfinx with its best steps, line search and factor."""
     ours, displacement = _ours(SMALL, folder, times=3)
-    theirs, expected, increments = _fastest_calculix(reference_wall(SMALL), folder)
-    show(
-        "Reference case: times faster than CalculiX",
-        theirs.seconds / ours.seconds,
-        f"{ours}; {theirs}, {increments} increments",
-    )
-    agree("CalculiX, whose C3D8 locks a little", displacement, expected, 0.05)
     run(*JOB, "plain_dolfinx", 8, REFERENCE_HGO, 4, "none", "lu", check=False)  # compiles its forms
     runs = {
         s: run(*JOB, "plain_dolfinx", SMALL, REFERENCE_HGO, *s, check=False)
         for s in product((1, 2), ("none", "cp"), ("lu", "cholesky"))
     }
     theirs, setting = min((timing, setting) for setting, timing in runs.items() if timing.last_line)
-    show("Reference case: times faster than plain dolfinx", theirs.seconds / ours.seconds, f"{theirs}, {setting}")
+    show(
+        "Reference case: times faster than plain dolfinx",
+        theirs.seconds / ours.seconds,
+        f"{ours}; {theirs}, {setting}",
+        least=3,
+    )
     agree("plain dolfinx", displacement, float(theirs.last_line), 0.001)
 
 
 def against_release(folder: Path) -> None:
-    """Real vessels against the first release, which is taken from this checkout's history."""
+    """Real vessels against the last release, which is taken from this checkout's history."""
     root = Path(nnmat.__file__).parents[1]
     archive = subprocess.run(["git", "-C", root, "archive", "-o", folder / "old.tar", RELEASE], capture_output=True)
     if archive.returncode:
         print(f"release: skipped, as this is no git checkout with commit {RELEASE}")
         return
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-build-isolation",
-        "-t",
-        folder / "old",
-        folder / "old.tar",
-    )
+    pip = sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation"
+    run(*pip, "-t", folder / "old", folder / "old.tar")
     old = "env", f"PYTHONPATH={folder / 'old'}", sys.executable, folder / "old/bin/nnmat"
     for name, target in ("arch.vtp", 1.5), ("arch_mask.nii.gz", 3), ("arch_wall_tets.vtu", 3):
-        arguments, times = ("stress", DATA / "geometry" / name, "-o", folder / "out"), 3 if name == "arch.vtp" else 1
-        theirs, ours = best(*old, *arguments, times=times), best(*CLI, *arguments, times=times)
+        arguments, times = ("stress", DATA / "geometry" / name, "-o"), 3 if name == "arch.vtp" else 1
+        theirs, ours = (
+            best(*old, *arguments, folder / "a", times=times),
+            best(*CLI, *arguments, folder / "b", times=times),
+        )
         show(
             f"{name}: times faster than commit {RELEASE}",
             theirs.seconds / ours.seconds,
@@ -151,10 +127,6 @@ def laws(folder: Path) -> None:
         ufl / kernel,
         f"{kernel:.3g} and {ufl:.3g} us a cell",
     )
-    jobs = (path, "naive", "mouse-aorta")
-    cold, naive, again = (float(run(*JOB, "compilation", job, XDG_CACHE_HOME=str(folder)).last_line) for job in jobs)
-    show("First compilation over the naive 1 x 16 network's", cold / naive, f"{cold:.3g} s, {naive:.3g} s")
-    show("  seconds for another subject, from the cache", again)
 
 
 def ranks(folder: Path) -> None:

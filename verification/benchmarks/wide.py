@@ -11,38 +11,11 @@ import numpy as np
 
 import nnmat
 from nnmat.materials.files import DEFAULT_MATERIAL
-from nnmat.verification.benchmarks.timing import CLI, DATA, best, run, show, timed
+from nnmat.verification.benchmarks.timing import CLI, best, run, show, timed
 
 
 def _both(title: str, call: Callable[[], Any], *arguments: Any) -> None:
     show(f"{title} (s)", run(*CLI, *arguments).seconds, f"{timed(call):.3g} s in Python")
-
-
-def learning(folder: Path) -> None:
-    """Training and fitting against the published network and a SciPy fit."""
-    from threadpoolctl import threadpool_limits
-
-    from nnmat.trainer.train.paper import train_network
-
-    cohort = nnmat.read_tests(DATA / "biaxial/mouse_aorta.csv")
-    subjects = list(cohort.by_subject().values())
-    model = nnmat.train(cohort)
-    with threadpool_limits(1):
-        ours = timed(lambda: nnmat.train(cohort))
-        paper = timed(lambda: train_network(subjects, (0.1, 0.1), 0))
-        show(
-            "Training: times faster than the published network, without its search",
-            paper / ours,
-            f"{ours:.3g} s, {paper:.3g} s",
-        )
-        ours, expert = (np.mean([timed(nnmat.fit, t, m) for t in subjects]) for m in (model, "four-fiber"))
-        show(
-            "Fitting: times faster than four-fibre by SciPy from 8 starts",
-            expert / ours,
-            f"{ours:.3g} s, {expert:.3g} s",
-        )
-        few, many = (timed(nnmat.train, c) for c in map(nnmat.synthetic_cohort, (63, 630)))
-        show("Training on 630 over 63 synthetic subjects", many / few, f"{many:.3g} s, {few:.3g} s")
 
 
 def tissue_commands(folder: Path) -> None:
@@ -62,9 +35,13 @@ def tissue_commands(folder: Path) -> None:
                 partial(nnmat.fit, tests, name, subject=one),
                 f"fit {table} --model {name} --subject {one} -o {out}.json",
             ),
-            ("fit all", partial(nnmat.fit_cohort, tests, name), f"fit {table} --model {name} -o {out}"),
+            ("fit all", partial(nnmat.fit_cohort, tests, name), f"fit {table} --model {name} -o {out}{count}"),
             ("predict", partial(nnmat.predict, name, tests), f"predict {name} {table} -o {out}.csv"),
-            (f"evaluate {laws}", partial(nnmat.evaluate, tests, laws=laws), f"evaluate {table} --laws {laws} -o {out}"),
+            (
+                f"evaluate {laws}",
+                partial(nnmat.evaluate, tests, laws=laws),
+                f"evaluate {table} --laws {laws} -o {out}{count}",
+            ),
         ):
             _both(f"{title}, {count} subjects", call, *line.split())
     _both(

@@ -9,7 +9,6 @@ from mpi4py import MPI
 
 import nnmat
 from nnmat.materials.files import ABDOMINAL_MATERIAL, load_material
-from nnmat.mechanics.response import SLOT
 from nnmat.meshes.cells import length
 from nnmat.verification.cases import vessels
 from nnmat.verification.cases.check import Check, compared, displacements
@@ -30,7 +29,12 @@ def imaged() -> Iterator[Check]:
 
 
 def against_calculix() -> Iterator[Check]:
-    """An inflation on the same cells. They are coarse, so two kinds of element differ a little at single nodes."""
+    """An inflation on the same cells, of 3 mm.
+
+    The bound at single nodes is that of two kinds of element, not of two solvers: CalculiX's incompatible modes bend
+    more freely than trilinear cells longer than the wall is thick. FEBio has our element, and `against_febio` holds
+    the same nodes to 0.5%.
+    """
     hgo, name, reference = load_material(REFERENCE_HGO), "HGO sac with thrombus", "CalculiX, C3D8I"
     with tempfile.TemporaryDirectory() as folder:
         wall = small_sac(Path(folder))
@@ -39,17 +43,13 @@ def against_calculix() -> Iterator[Check]:
     ours = nnmat.wall_stress(
         wall, hgo, thrombus_material=soft, pressure=16.0, imaged_at=0, bulk_modulus=BULK, comm=MPI.COMM_SELF
     )
-    own, counted = np.unique(wall.cells[wall.in_wall]), ours.recovery.counted
+    own = np.unique(wall.cells[wall.in_wall])
     shifts = u[own], ours.solution.displacement[own]
     yield compared(
         f"{name}: largest displacement (mm)", reference, length(shifts[0]).max(), length(shifts[1]).max(), 0.02
     )
     yield displacements(f"{name}: displacement at every node (mm)", reference, shifts[0], shifts[1], 0.03)
-    principal = np.linalg.eigvalsh(stress.reshape(2, -1, 6).mean(0)[:, np.array(SLOT)])[:, 2]
-    theirs, found = (
-        (values[counted], wall.areas[counted]) for values in (principal, ours.recovery.stress["principal"])
-    )
-    yield percentiles(name, reference, theirs, found, 0.02)
+    yield percentiles(name, reference, stress, ours.recovery, 0.02)
 
 
 def against_febio() -> Iterator[Check]:

@@ -14,7 +14,6 @@ import numpy as np
 
 import nnmat
 from nnmat.materials.files import DEFAULT_MATERIAL
-from nnmat.mechanics.response import SLOT
 from nnmat.verification.cases.check import Check, compared, displacements
 from nnmat.verification.references import calculix
 
@@ -36,7 +35,7 @@ def in_calculix(library: Path, material: str = DEFAULT_MATERIAL) -> Iterator[Che
     ours = nnmat.wall_stress(wall, material, imaged_at=0)
     recovery, case = ours.recovery, f"UMAT of {material} in an aneurysm"
     yield displacements(f"{case}: displacement (mm)", "CalculiX, C3D8I", u, ours.solution.displacement, 0.01)
-    theirs = recovery.statistics(np.linalg.eigvalsh(recovery.through_wall(stress[:, np.array(SLOT)]))[:, 2])
+    theirs = recovery.statistics(np.linalg.eigvalsh(recovery.through_wall(stress))[:, 2])
     for level in "median", "p99", "peak":
         found = ours.statistics["principal"][level] / 1e3
         yield compared(f"{case}: {level} stress (MPa)", "CalculiX, C3D8I", theirs[level], found, 0.01)

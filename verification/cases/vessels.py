@@ -16,7 +16,6 @@ from nnmat.fem_plugin.model.case import EnergyFunction
 from nnmat.laws.law import HGO
 from nnmat.materials.files import load_material
 from nnmat.materials.material import BULK_MODULUS, Material, Provenance
-from nnmat.mechanics.response import SLOT
 from nnmat.meshes.io.source import Source
 from nnmat.meshes.wall.shapes import aneurysm
 from nnmat.meshes.wall.solids import solid_wall
@@ -36,19 +35,15 @@ def _solve(wall: Wall, material: Material | EnergyFunction, **options: Any) -> R
     return nnmat.wall_stress(wall, material, comm=MPI.COMM_SELF, **options)
 
 
-def _distribution(recovery: Recovery) -> tuple[np.ndarray, np.ndarray]:
-    return recovery.stress["principal"][recovery.counted], recovery.case.wall.areas[recovery.counted]
-
-
-def percentiles(
-    case: str, reference: str, expected: tuple[np.ndarray, ...], result: tuple[np.ndarray, ...], tolerance: float
-) -> Check:
-    """The 99th percentiles of two distributions of stress, each with its areas, and a plot of the others."""
-    theirs, ours = (
-        np.array([quantile(values, areas, p / 100) for p in PERCENTILES]) for values, areas in (expected, result)
+def percentiles(case: str, reference: str, cauchy: np.ndarray, ours: Recovery, tolerance: float) -> Check:
+    """The 99th percentile against that of another's stress in the wall's cells, and a plot of the other percentiles."""
+    cauchy = np.pad(cauchy, ((0, len(ours.wall.cells) - len(cauchy)), (0, 0), (0, 0)))
+    theirs, found = (
+        np.array([quantile(values[ours.counted], ours.wall.areas[ours.counted], p / 100) for p in PERCENTILES])
+        for values in (np.linalg.eigvalsh(ours.through_wall(cauchy))[:, 2], ours.stress["principal"])
     )
-    plot = Curves("percentile", "wall-mean stress (kPa)", PERCENTILES, theirs, ours)
-    return compared(f"{case}: 99th-percentile stress (kPa)", reference, theirs[-1], ours[-1], tolerance, plot)
+    plot = Curves("percentile", "wall-mean stress (kPa)", PERCENTILES, theirs, found)
+    return compared(f"{case}: 99th-percentile stress (kPa)", reference, theirs[-1], found[-1], tolerance, plot)
 
 
 def against_calculix(around: int = 64, along: int = 96) -> Iterator[Check]:
@@ -57,8 +52,7 @@ def against_calculix(around: int = 64, along: int = 96) -> Iterator[Check]:
     wall = aneurysm(around=around, along=along)
     with tempfile.TemporaryDirectory() as folder:
         u, stress = calculix.run(calculix.deck(wall, material.parameters, 16.0, "C3D8I", 0.1), Path(folder))
-    principal = np.linalg.eigvalsh(stress.reshape(2, -1, 6).mean(0)[:, np.array(SLOT)])[:, 2]
-    theirs, reference = (principal[wall.interior], wall.areas[wall.interior]), "CalculiX, C3D8I"
+    reference = "CalculiX, C3D8I"
     for name, tissue, engine in (
         ("HGO aneurysm", material, "kernel"),
         ("UFL engine, HGO aneurysm", material, "ufl"),
@@ -66,7 +60,7 @@ def against_calculix(around: int = 64, along: int = 96) -> Iterator[Check]:
     ):
         ours = _solve(wall, tissue, pressure=16.0, imaged_at=0, engine=engine)
         yield displacements(f"{name}: displacement (mm)", reference, u, ours.solution.displacement, 0.01)
-        yield percentiles(name, reference, theirs, _distribution(ours.recovery), 0.02)
+        yield percentiles(name, reference, stress, ours.recovery, 0.02)
 
 
 def against_febio(
@@ -79,9 +73,7 @@ def against_febio(
         u, stress = febio.run(febio.deck(wall, material.parameters, 16.0, stepping, thrombus), Path(folder))
     ours, own = _solve(wall, material, pressure=16.0, imaged_at=0), np.unique(wall.cells[wall.in_wall])
     yield displacements(f"{name}: displacement (mm)", reference, u[own], ours.solution.displacement[own], 0.005)
-    recovery = ours.recovery
-    principal = np.linalg.eigvalsh(recovery.through_wall(stress[:, np.array(SLOT)]))[recovery.counted, 2]
-    yield percentiles(name, reference, (principal, wall.areas[recovery.counted]), _distribution(recovery), 0.005)
+    yield percentiles(name, reference, stress, ours.recovery, 0.005)
 
 
 def exported(material: Material) -> EnergyFunction:
@@ -126,7 +118,7 @@ def against_hgo(name: str, wall: Wall, twins: tuple[Material, Material], imaged_
     yield compared(
         f"{name}: strain", reference, true.strain["strain"][true.counted], learned.strain["strain"][true.counted], 0.02
     )
-    yield percentiles(name, reference, _distribution(true), _distribution(learned), 0.01)
+    yield percentiles(name, reference, true.solution.cauchy, learned, 0.01)
 
 
 def stiff_bulk(material: Material) -> Iterator[Check]:

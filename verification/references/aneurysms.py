@@ -29,6 +29,15 @@ class Limb(NamedTuple):
     radius: float
 
 
+def saved_mask(grid: pyvista.ImageData, labels: np.ndarray, path: Path) -> Path:
+    """Write a label for each point of a grid."""
+    image = sitk.GetImageFromArray(labels.reshape(grid.dimensions[::-1]).astype(np.uint8))
+    image.SetSpacing(grid.spacing)
+    image.SetOrigin(grid.origin)
+    sitk.WriteImage(image, path, useCompression=True)
+    return path
+
+
 def _merged(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.minimum(a, b) - np.maximum(BLEND - np.abs(a - b), 0) ** 2 / (4 * BLEND)
 
@@ -114,11 +123,7 @@ class Aneurysm:
             self.sampled((1.0, 1.0, 1.0)).contour([0.0]).save(path := path.with_suffix(".stl"))
             return path
         grid = self.sampled((0.8, 0.8, slices))
-        image = sitk.GetImageFromArray((grid["level"] < 0).reshape(grid.dimensions[::-1]).astype(np.uint8))
-        image.SetSpacing(grid.spacing)
-        image.SetOrigin(grid.origin)
-        sitk.WriteImage(image, path := path.with_suffix(".nrrd"), useCompression=True)
-        return path
+        return saved_mask(grid, grid["level"] < 0, path.with_suffix(".nrrd"))
 
     def faults(self, wall: Wall, diameter: float, slices: float) -> list[str]:
         """How a wall and its reported diameter depart from this anatomy."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from nnmat.errors import InputError, SolveError
 from nnmat.materials.material import BULK_MODULUS
+from nnmat.mechanics.response import SLOT
 from nnmat.meshes.io.abaqus_writer import numbered, sides
 from nnmat.meshes.wall.wall import Wall
 
@@ -79,7 +80,7 @@ def deck(
 
 
 def results(folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The displacement (nodes, 3) and each wall cell's mean Cauchy stress (cells, 6) at the full load of job.inp."""
+    """The displacement (nodes, 3) and each wall cell's mean Cauchy stress (cells, 3, 3) at the full load of job.inp."""
     blocks = (folder / "job.dat").read_text().split(" for set ")
     if len(blocks) < 3 or float(blocks[-1].split()[3]) != 1:
         raise SolveError("CalculiX did not reach the full load")
@@ -87,7 +88,7 @@ def results(folder: Path) -> tuple[np.ndarray, np.ndarray]:
         np.loadtxt([line for line in block.splitlines()[1:] if line.lstrip()[:1].isdigit()], usecols=range(columns))
         for block, columns in zip(blocks[-2:], (4, 8))
     )
-    return u[:, 1:], stress[:, 2:].reshape(int(stress[-1, 0]), -1, 6).mean(1)
+    return u[:, 1:], stress[:, 2:].reshape(int(stress[-1, 0]), -1, 6).mean(1)[:, np.array(SLOT)]
 
 
 def run(text: str, folder: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from nnmat.errors import SolveError
 from nnmat.materials.material import BULK_MODULUS
+from nnmat.mechanics.response import SLOT
 from nnmat.meshes.wall.wall import Wall
 
 PROGRAM = "febio4"
@@ -92,7 +93,7 @@ def deck(
 
 
 def results(folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The displacement (nodes, 3) and each cell's Cauchy stress (cells, 6) at the full load of job.feb."""
+    """The displacement (nodes, 3) and each cell's Cauchy stress (cells, 3, 3) at the full load of job.feb."""
     tables = []
     for file in folder / "u.txt", folder / "stress.txt":
         time, _, *rows = (file.read_text() if file.exists() else "").rpartition("*Time  =")[2].splitlines() or ["0", ""]
@@ -100,7 +101,7 @@ def results(folder: Path) -> tuple[np.ndarray, np.ndarray]:
             raise SolveError("FEBio did not reach the full load")
         table = np.loadtxt(rows)
         tables.append(table[table[:, 0].argsort(), 1:])
-    return tables[0], tables[1]
+    return tables[0], tables[1][:, np.array(SLOT)]
 
 
 def run(text: str, folder: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import meshio
 import numpy as np
-import SimpleITK as sitk
 
 import nnmat
 from nnmat.meshes.cells import length
 from nnmat.meshes.coordinates.centreline import centreline
 from nnmat.meshes.wall.wall import Wall
-from nnmat.verification.references.aneurysms import Aneurysm, aneurysm
+from nnmat.verification.references.aneurysms import Aneurysm, aneurysm, saved_mask
 
 FORMS = ("labels", "masks", "surfaces")
 
@@ -29,18 +28,11 @@ class FilledSac(NamedTuple):
         grid["lumen"] = np.maximum(grid["level"], self.lumen.level(np.array(grid.points)))
         whole, blood = grid["level"] < 0, grid["lumen"] < 0
         volume = float((whole & ~blood).sum() * np.prod(grid.spacing)) / 1e3
-
-        def mask(name: str, labels: np.ndarray) -> Path:
-            image = sitk.GetImageFromArray(labels.reshape(grid.dimensions[::-1]).astype(np.uint8))
-            image.SetSpacing(grid.spacing)
-            image.SetOrigin(grid.origin)
-            sitk.WriteImage(image, path := folder / f"{name}.nrrd", useCompression=True)
-            return path
-
         if form == "labels":
-            return mask("labels", 2 * whole - blood), {"label": 1, "thrombus": 2}, volume
+            return saved_mask(grid, 2 * whole - blood, folder / "labels.nrrd"), {"label": 1, "thrombus": 2}, volume
         if form == "masks":
-            return mask("lumen", blood), {"outer": mask("outer", whole)}, volume
+            outer = saved_mask(grid, whole, folder / "outer.nrrd")
+            return saved_mask(grid, blood, folder / "lumen.nrrd"), {"outer": outer}, volume
         for name in "lumen", "level":
             grid.contour([0.0], scalars=name).save(folder / f"{name}.stl")
         return folder / "lumen.stl", {"outer": folder / "level.stl"}, volume

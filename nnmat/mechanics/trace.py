@@ -54,7 +54,7 @@ PYTHON = replace(FORTRAN, select="select({}, {}, {})", number=repr)
 
 
 def _is(x: Value, number: float) -> bool:
-    return not isinstance(x, Variable) and x == number
+    return isinstance(x, int | float) and x == number
 
 
 class Variable:
@@ -65,15 +65,14 @@ class Variable:
     def __init__(self, trace: Trace, name: str) -> None:
         self.trace, self.name = trace, name
 
+    def _with(self, template: str, other: Value) -> Value:
+        return self.trace.emit(template, self, other) if isinstance(other, Variable | int | float) else NotImplemented
+
     def __add__(self, other: Value) -> Value:
-        if not isinstance(other, Variable | int | float):
-            return NotImplemented
-        return self if _is(other, 0) else self.trace.emit("{} + {}", self, other)
+        return self if _is(other, 0) else self._with("{} + {}", other)
 
     def __sub__(self, other: Value) -> Value:
-        if not isinstance(other, Variable | int | float):
-            return NotImplemented
-        return self if _is(other, 0) else self.trace.emit("{} - {}", self, other)
+        return self if _is(other, 0) else self._with("{} - {}", other)
 
     def __rsub__(self, other: Value) -> Value:
         return self.trace.emit("{} - {}", other, self)
@@ -82,9 +81,7 @@ class Variable:
         return self.trace.emit("-{}", self)
 
     def __mul__(self, other: Value) -> Value:
-        if not isinstance(other, Variable | int | float):
-            return NotImplemented
-        return 0.0 if _is(other, 0) else self if _is(other, 1) else self.trace.emit("{} * {}", self, other)
+        return 0.0 if _is(other, 0) else self if _is(other, 1) else self._with("{} * {}", other)
 
     def __pow__(self, power: Value) -> Value:
         if isinstance(power, Variable) or power != round(power):

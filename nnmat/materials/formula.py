@@ -9,9 +9,9 @@ import operator
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 
-from nnmat.codegen.trace import PYTHON, Trace, Variable
 from nnmat.laws.law import INVARIANTS, Kind, Law
 from nnmat.laws.ops import Ops, Value
+from nnmat.mechanics.trace import PYTHON, Trace, Variable
 
 MAX_STEPS = 10_000  # a thousand times a usual law's
 _OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
