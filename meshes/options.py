@@ -79,11 +79,15 @@ class MeshOptions(TypedDict, total=False):
 
 
 def mesh_settings(given: Mapping[str, Any], options: type = MeshOptions) -> Settings:
-    """Check options that include those of meshing. `scale` is the file's unit in mm, and `depths` those of nodes."""
+    """Check options that include those of meshing. `scale` is the file's unit in mm, and `depths` those of nodes.
+
+    `finer` lists where a solve has asked for smaller cells.
+    """
     from nnmat.meshes.wall.extrusion import layer_depths
 
     settings = parse(options, given)
     settings.scale = units.factor(settings.unit or "mm", units.LENGTH, "--unit")
+    settings.finer = []
     settings.depths = layer_depths(settings.layers)
     if settings.fibres and (len(settings.fibres) != 2 or settings.circumferential or settings.axial):
         raise InputError("--fibres takes the fields of two families, in place of --circumferential and --axial")

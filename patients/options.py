@@ -31,6 +31,21 @@ THICKNESS_SD = Measure(units.LENGTH, "mm", usual=(0.005, 1), zero=True)
 PRESSURE_SD = Measure(units.STRESS, "mmHg", usual=(1, 40), zero=True)
 
 
+SITES = ("ascending", "descending", "thoracic", "abdominal", "iliac", "branch")
+# The defaults of published studies of abdominal aneurysms. BioPARR is linear, so its solids are stiff enough to strain
+# little, and its geometry is taken as imaged at the pressure.
+PROTOCOLS: dict[str, dict[str, Any]] = {
+    "bioparr": {
+        "material": "neo-hooke:c10=20MPa",
+        "thrombus_material": "neo-hooke:c10=1MPa",
+        "bulk_modulus": "2000MPa",
+        "thickness": "1.5mm",
+    },
+    "maier-2010": {"material": "raghavan-vorp", "thickness": "1mm", "imaged_at": "87mmHg", "pressure": "121mmHg"},
+    "raghavan-2000": {"material": "raghavan-vorp", "thickness": "1.9mm", "imaged_at": 0},
+}
+
+
 def tissue(given: Tissue, flag: str = "") -> Any:
     """A material, or an energy of the user's own."""
     from nnmat.fem_plugin.model.case import UflEnergy
@@ -110,6 +125,14 @@ class StressOptions(MeshOptions, LoadOptions, total=False):
             repeated=_by_name,
             name="segment",
         ),
+    ]
+    aneurysm: Annotated[
+        Sequence[Bound] | None,
+        Option("where it lies, in place of the search: bounds as for --segment", "BOUND", bounds, nargs="*"),
+    ]
+    site: Annotated[str | None, Option("of the aneurysm, in place of the landmarks", "SITE", choices=SITES)]
+    protocol: Annotated[
+        str | None, Option("take the defaults of a published study", "NAME", title="Protocol", choices=list(PROTOCOLS))
     ]
     segment_labels: Annotated[
         str | Path | None, Option("a segmentation whose labels are stretches to report", "FILE", existing)

@@ -91,6 +91,7 @@ def _cases(material: Material | None, quick: bool, real: dict[str, Path]) -> Cas
         "learned tube": lambda: vessels.against_hgo("tube", nnmat.tube(), _twins(), "0"),
         "learned aneurysm": lambda: vessels.against_hgo("aneurysm", nnmat.aneurysm(), _twins(), "0"),
         "prestress": partial(imaged.any_material, hgo),
+        "bowing": imaged.bowing,
         "torus": ascending.torus,
         "two layers": imaged.two_layers,
         "thrombus": partial(imaged.around_thrombus, hgo),

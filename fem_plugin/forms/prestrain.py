@@ -16,10 +16,8 @@ SQUARINGS = 5  # of a second-order series: the exponential is then within 0.002%
 NUDGE = 1e-7  # of strain, for the slope of F: about the root of the rounding error
 
 
-def _stretch(trace: CellTrace, strain: Sequence[Value], axes: Matrix) -> Matrix:
-    """F, from the material's axes to the mesh, for the six components of a strain in those axes."""
-    hoop = trace.element("hoop", 0)
-    strain = [strain[0] + hoop, strain[1], strain[2] - hoop, *strain[3:]]
+def _stretch(trace: CellTrace, strain: Sequence[Value]) -> Matrix:
+    """The stretch for the six components of a strain."""
     mean = sum(strain[:3]) / 3
     e = [part - mean * (v < 3) for v, part in enumerate(strain)]
     squared = sum(part * part * (0.5 if v < 3 else 1) for v, part in enumerate(e))
@@ -29,51 +27,59 @@ def _stretch(trace: CellTrace, strain: Sequence[Value], axes: Matrix) -> Matrix:
     U = full([small[i][j] + 0.5 * square[i][j] + (i == j) for i, j in VOIGT])
     for _ in range(SQUARINGS):
         U = full([sum(U[i][k] * U[j][k] for k in range(3)) for i, j in VOIGT])
-    along = trace.element("prestretch", 0)
-    across = 1 / trace.sqrt(along)
-    return product(axes, [[entry * factor for entry, factor in zip(row, (across, along, across))] for row in U])
+    return U
 
 
-def _in_axes(gradient: Matrix, axes: Matrix) -> list[Value]:
-    """The six components of a gradient's symmetric part, in the wall's axes."""
-    local = product(transposed(axes), product(gradient, axes))
-    return [(local[i][j] + local[j][i]) * 0.5 for i, j in VOIGT]
+def _strain(trace: CellTrace) -> tuple[Matrix, Value, Matrix, list[Value]]:
+    """At a point of the displaced shape: the shape functions' gradients, the mesh's Jacobian, the deformation
+    gradient from the mesh, and the six components of the field's strain."""
+    dN, dX, du = trace.at_point()
+    shift = product(transposed(trace.matrix("shape", trace.nodes)), dN)
+    dx = [[a + b for a, b in zip(*rows)] for rows in zip(dX, shift)]
+    (undo, dV), spatial = inverse(dX), inverse(dx)[0]
+    slope = product(du, spatial)
+    strain = [(slope[i][j] + slope[j][i]) * 0.5 + trace.element("guess", v) for v, (i, j) in enumerate(VOIGT)]
+    return product(dN, spatial), dV, product(dx, undo), strain
+
+
+def _inputs(trace: CellTrace) -> dict[str, int]:
+    return {"shape": 3 * trace.nodes, "before": 9 * len(trace.weights), "guess": 6}
 
 
 @cache
 def prestrain_kernel(nodes: int) -> Kernel:
-    """The compiled map (X, u, axes, prestretch, hoop) -> F at each quadrature point."""
+    """The compiled map (X, u, shape, prestrain before, guessed strain) -> the prestrain at each quadrature point."""
     trace = CellTrace(nodes)
 
     def at_point() -> list[Value]:
-        (_, dX, du), axes = trace.at_point(), trace.matrix("axes", 3)
-        F = _stretch(trace, _in_axes(product(du, inverse(dX)[0]), axes), axes)
+        *_, moved, strain = _strain(trace)
+        F = product(
+            product(inverse(moved)[0], _stretch(trace, strain)), product(moved, trace.matrix("before", 3, "9 * q"))
+        )
         for i, j in np.ndindex(3, 3):
             trace.assign(trace.element("F", f"9 * q + {3 * i + j}"), F[i][j])
         return []
 
     trace.integral(at_point)
-    return trace.compiled({"axes": 9, "prestretch": 1, "hoop": 1}, {"F": 9 * len(trace.weights)})
+    return trace.compiled(_inputs(trace), {"F": 9 * len(trace.weights)})
 
 
 @cache
 def imaged_kernel(law: Law, units: int, nodes: int, symmetric: bool) -> Kernel:
-    """The compiled map (X, u, axes, prestretch, hoop, bulk modulus, constants) -> K, or its symmetric part."""
+    """The compiled map (the same, bulk modulus, constants) -> K, or its symmetric part."""
     trace, size = CellTrace(nodes), 3 * nodes
     over_units, constants = unit_loop(trace, law, units)
     places = entries(size, symmetric=symmetric)
 
     def at_point() -> list[Value]:
-        (dN, dX, du), axes = trace.at_point(), trace.matrix("axes", 3)
-        undo, dV = inverse(dX)
-        strain = _in_axes(product(du, undo), axes)
-        F = _stretch(trace, strain, axes)
-        back, state = inverse(F)[0], response(law, trace.ops, F, over_units, 0.0, 2)
+        g, dV, moved, strain = _strain(trace)
+        U = _stretch(trace, strain)
+        F = product(U, product(moved, trace.matrix("before", 3, "9 * q")))
+        back, state = inverse(U)[0], response(law, trace.ops, F, over_units, 0.0, 2)
         columns = []
-        for i, j in VOIGT[:2] + VOIGT[3:]:
-            mode = [(axes[i][a] * axes[j][b] + axes[j][a] * axes[i][b]) * (NUDGE / 2) for a, b in VOIGT]
-            nudged = _stretch(trace, [a + b for a, b in zip(strain, mode)], axes)
-            L = product([[(a - b) / NUDGE for a, b in zip(*rows)] for rows in zip(nudged, F)], back)
+        for v in 0, 1, 3, 4, 5:
+            nudged = _stretch(trace, [part + (u == v) * NUDGE / (1 + (v > 2)) for u, part in enumerate(strain)])
+            L = product([[(a - b) / NUDGE for a, b in zip(*rows)] for rows in zip(nudged, U)], back)
             rate = [L[a][b] if a == b else L[a][b] + L[b][a] for a, b in VOIGT]
             carried = product(L, full(state.kirchhoff))
             columns.append(
@@ -83,7 +89,7 @@ def imaged_kernel(law: Law, units: int, nodes: int, symmetric: bool) -> Kernel:
                 ]
             )
         columns.insert(2, [-(a + b) for a, b in zip(*columns[:2])])  # a change of volume changes no F
-        dV, g = dV * trace.element("weights", "q"), product(dN, undo)
+        dV = dV * trace.element("weights", "q")
         tangent = transposed(columns)
         if symmetric:
             tangent = [[(a + b) * 0.5 for a, b in zip(*pair)] for pair in zip(tangent, columns)]
@@ -92,4 +98,4 @@ def imaged_kernel(law: Law, units: int, nodes: int, symmetric: bool) -> Kernel:
 
     volume, *sums = trace.integral(at_point)
     matrix = condensed(sums[size:], places, sums[:size], trace.element("bulk", 0) / volume)
-    return trace.compiled({"axes": 9, "prestretch": 1, "hoop": 1, "bulk": 1, "w": constants}, {"K": matrix})
+    return trace.compiled(_inputs(trace) | {"bulk": 1, "w": constants}, {"K": matrix})

@@ -5,7 +5,7 @@ what the unknown field means. The terms are all else that acts on the wall.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -40,6 +40,10 @@ class Kinematics:
     prestrain: np.ndarray | None = None
     moves: ClassVar[bool] = True
 
+    def displacement(self, u: np.ndarray) -> np.ndarray:
+        """Where the terms find the wall."""
+        return u if self.moves else np.zeros_like(u)
+
     def _inputs(self, body: Body, cells: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, ...]:
         X, u = body.at_cells(cells, u)
         return X, u, at_points(body.axes[cells], X.shape[1]) if self.prestrain is None else self.prestrain[cells]
@@ -64,7 +68,7 @@ class Body:
 
     By cell: the wall's `axes` (3, 3), the `bulk_modulus`, and the `mean_stress` at rest. `constrained` (nodes, 3, 3)
     projects on the directions in which a node is held, and `prescribed` is where those are to go. The first of the
-    `terms` is the blood's pressure.
+    `terms` is the blood's pressure. The energies of `regions` that share a cell add up.
     """
 
     partition: Partition
@@ -89,21 +93,22 @@ class Body:
     def forces(self, u: np.ndarray, load: Load) -> Forces:
         """The forces at a displacement (local nodes, 3). They are NaN if a cell is inverted."""
         count, nodes = self.partition.cells.shape
-        sums = CellSums(*(np.empty((count, width)) for width in (3 * nodes, 3 * nodes, 2, 15)))
+        sums = CellSums(*(np.zeros((count, width)) for width in (3 * nodes, 3 * nodes, 2, 15)))
         for region in self.chunks():
-            for whole, part in zip(sums, self.kinematics.sums(self, region, u)):
-                whole[region.cells] = part
+            own, cells = self.kinematics.sums(self, region, u), region.cells
+            sums.force[cells] += own.force
+            sums.moments[cells, :6] += own.moments[:, :6]
+            sums.volume_gradient[cells], sums.volumes[cells], sums.moments[cells, 6:] = *own[1:3], own.moments[:, 6:]
         return Forces(sums, self.external(u, load), self.kinematics.dilation(self, sums, u))
 
     def outside(self, u: np.ndarray, load: Load) -> np.ndarray:
         """The force at the owned nodes of all but the pressure."""
-        total = sum((term.force(u, load) for term in self.terms[1:]), np.zeros_like(u))
+        total = sum((term.force(self.kinematics.displacement(u), load) for term in self.terms[1:]), np.zeros_like(u))
         return self.partition.summed(total) + np.broadcast_to(load.force, u.shape)[: self.partition.owned]
 
     def external(self, u: np.ndarray, load: Load) -> np.ndarray:
         """The force of all terms at the owned nodes."""
-        u = u if self.kinematics.moves else np.zeros_like(u)
-        return self.partition.summed(self.terms[0].force(u, load)) + self.outside(u, load)
+        return self.partition.summed(self.terms[0].force(self.kinematics.displacement(u), load)) + self.outside(u, load)
 
     def volumetric_stress(self, forces: Forces) -> np.ndarray:
         """The mean stress that each cell's change of volume calls for."""
@@ -122,8 +127,10 @@ class Body:
 
     def assemble(self, system: LinearSystem, u: np.ndarray, p: np.ndarray, load: Load) -> None:
         """Add the tangent to a system."""
+        sharing = np.bincount(np.concatenate([region.cells for region in self.regions]), minlength=len(p))
+        each, p = replace(self, bulk_modulus=self.bulk_modulus / sharing), p / sharing
         for region in self.chunks(CHUNK):
-            matrices = self.kinematics.stiffness(self, region, u, p, system.symmetric)
+            matrices = self.kinematics.stiffness(each, region, u, p, system.symmetric)
             system.add(self.partition.cells[region.cells], matrices)
         for term in self.terms if self.kinematics.moves else ():
             term.assemble(system, u, load)

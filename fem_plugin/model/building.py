@@ -51,12 +51,12 @@ def nodes_of(
 
 def _bulk_moduli(case: Case) -> np.ndarray:
     """Each cell's. Porous thrombus has a low one, as fluid can leave it."""
-    moduli, soft = np.full(len(case.wall.cells), case.loading.bulk_modulus), ~case.wall.in_wall
+    drained, soft = np.zeros(len(case.wall.cells)), ~case.wall.in_wall
     for part in (part for part in case.parts if case.loading.porous_thrombus and soft[part.cells].all()):
         at_rest = np.tile(np.eye(3), (len(part.weights), 1, 1))
         shear = batched(part.known.law, part.weights, at_rest, 0.0, order=2)[2][:, 3, 3]
-        moduli[part.cells] = shear * 2 * (1 + DRAINED_POISSON) / (3 - 6 * DRAINED_POISSON)
-    return moduli
+        drained[part.cells] += shear * 2 * (1 + DRAINED_POISSON) / (3 - 6 * DRAINED_POISSON)
+    return np.where(drained > 0, drained, case.loading.bulk_modulus)
 
 
 class Site:
@@ -77,10 +77,7 @@ class Site:
     def springs(self, stiffness: float) -> Term:
         """Springs of so many kPa/mm on the outer surface."""
         areas = topology.length(pressure_force(self.points[self.outer]))
-        own = self.partition.node_ids[: self.partition.owned]
-        return Springs(
-            stiffness * np.bincount(self.outer.ravel(), areas.ravel(), len(self.points))[own, None, None] * np.eye(3)
-        )
+        return Springs.on(self.partition, self.outer, stiffness * areas)
 
     def ufl(self, terms: Terms) -> Term:
         """Terms of the residual."""

@@ -108,8 +108,16 @@ class Case:
         if len(end) > 1:
             loop = wall.end_near(point(end, "--moving-end"), "--moving-end")
         else:
-            loop = numbers.index(end[0]) if end else wall.centreline.ends[0]
+            loop = numbers.index(end[0]) if end else wall.centreline.ends[wall.landmarks.root]
         return numbers[loop], motion if len(motion) == 3 else -motion * wall.lumen_surface().rings[loop][1]
+
+    @property
+    def is_tethered(self) -> bool:
+        """Whether the root of an imaged arch moves. The tissue around the arch and below it then resists."""
+        wall, motion = self.wall, self.end_motion
+        if not (motion and self.is_prestressed and wall.landmarks.arch):
+            return False
+        return bool(motion[0] == wall.end_numbers[wall.centreline.ends[wall.landmarks.root]])
 
     def __post_init__(self) -> None:
         if 3 * len(self.wall.points) * (7 if self.wall.cells.shape[1] == 4 else 1) > MAX_UNKNOWNS:
@@ -137,7 +145,7 @@ def _members(wall: Wall, region: str | int) -> np.ndarray:
 
 
 def _diluted(part: Part, shares: np.ndarray) -> Part:
-    """A cell that is partly blood has that much less stiffness."""
+    """A cell that is partly blood, or partly another tissue, has that much less of this one's stiffness."""
     if (shares == 1).all():
         return part
     kinds = ["stress"] if isinstance(part.material, UflEnergy) else list(part.material.law.columns.values())
@@ -157,10 +165,12 @@ def assign(
     regions: Mapping[str | int, Material | UflEnergy],
     vary: Mapping[str, str | Field],
     inclusions: Mapping[str, Material | UflEnergy],
+    graded: Callable[[Part], Part] = lambda part: part,
 ) -> list[Part]:
     """The parts of a wall, from (share, material) pairs, inside first.
 
     `inclusions` has the materials of "thrombus" and "calcification", for the cells that the wall marks so.
+    `graded` may give the wall's own part weights that vary from cell to cell.
     """
     between = interfaces(layers)
     owner = np.searchsorted(between, wall.depth)
@@ -174,18 +184,18 @@ def assign(
                 f"the cells of {wall.source} cannot be parted at {depth:.0%} of the thickness; mesh the wall with a "
                 "surface of nodes there, or tag its layers and give them with --region"
             )
-    for name, material in inclusions.items():
-        if name in wall.fields and (wall.thrombus or name != "thrombus"):
-            owner[wall.fields[name] != 0] = len(named)
-            named.append((name, material))
+    if wall.thrombus:
+        owner[~wall.in_wall] = len(named)
+        named.append(("thrombus", inclusions["thrombus"]))
+    hard = wall.fields.get("calcification", np.zeros(len(owner))).astype(float)
     for region, material in regions.items():
         if not (members := _members(wall, region)).any():
             raise InputError(f'no cell of {wall.source} lies in region "{region}"')
-        owner[members] = len(named)
+        owner[members], hard[members] = len(named), 0
         named.append((f"region {region}", material))
-    parts = [
-        Part(n, m, np.flatnonzero(owner == i), m.weights[None]) for i, (n, m) in enumerate(named) if (owner == i).any()
-    ]
+    soft = wall.fields.get("solid_share", np.ones(len(owner))) - hard
+    cells = [np.flatnonzero((owner == i) & (soft > 0)) for i in range(len(named))]
+    parts = [Part(name, one, own, one.weights[None]) for (name, one), own in zip(named, cells) if len(own)]
 
     centres = wall.points[wall.cells].mean(1) if vary else wall.points
     values = {name: wall.field_named(how) if isinstance(how, str) else how(centres) for name, how in vary.items()}
@@ -199,8 +209,9 @@ def assign(
             parts[i] = replace(
                 part, name=f"{part.name}, varying in {', '.join(own)}", weights=part.known.weights_for(own)
             )
-    return (
-        [_diluted(part, wall.fields["solid_share"][part.cells]) for part in parts]
-        if "solid_share" in wall.fields
-        else parts
-    )
+        elif part.name == "wall":
+            parts[i] = graded(part)
+    plaque = Part("calcification", stiff := inclusions["calcification"], np.flatnonzero(hard), stiff.weights[None])
+    return [
+        _diluted(part, (hard if part is plaque else soft)[part.cells]) for part in [*parts, plaque] if len(part.cells)
+    ]

@@ -79,7 +79,7 @@ class LoadOptions(TypedDict, total=False):
     ]
     moving_end: Annotated[
         int | Sequence[float] | None,
-        Option("its number, or a point near it (default the inlet)", "N", nargs="+", number=float),
+        Option("its number, or a point near it (default the root, or else the inlet)", "N", nargs="+", number=float),
     ]
     engine: Annotated[
         Literal["kernel", "ufl"],

@@ -133,11 +133,11 @@ class UflRegion:
         (X, u, *rest), (form, slopes) = inputs, self._imaged_tangent
         shape, kernel = (len(X), CELLS[X.shape[1]].points, 3, 3), prestrain_kernel(X.shape[1])
         F, values = kernel(*inputs)[0].reshape(shape), np.empty((*shape, 3, 3))
-        for k, l in VOIGT:
+        for k, l in np.ndindex(3, 3):
             nudged = kernel(X, u + NUDGE * X[..., l, None] * np.eye(3)[k], *rest)[0].reshape(shape)
-            values[..., k, l] = values[..., l, k] = (nudged - F) @ self._axes.mT / NUDGE
+            values[..., k, l] = (nudged - F) @ self._axes.mT / NUDGE
         self._set(slopes, values)
-        matrices = self._matrices(form, self.sums(X, np.zeros_like(u), F), bulk)
+        matrices = self._matrices(form, self.sums(X, rest[0], F), bulk)
         return (matrices + matrices.mT) / 2 if symmetric else matrices
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import ufl
 from dolfinx import fem
 
-from nnmat.fem_plugin.forms.elements import pressure_force, pressure_stiffness
+from nnmat.fem_plugin.forms.elements import CELLS, pressure_force, pressure_stiffness
 from nnmat.fem_plugin.model.loads import Terms
 from nnmat.fem_plugin.model.partition import Partition
 from nnmat.fem_plugin.solver.linear import LinearSystem
@@ -60,17 +60,40 @@ class Pressure:
 
 @dataclass(frozen=True, eq=False)
 class Springs:
-    """They tie the rank's own nodes to the image, each with a stiffness (owned nodes, 3, 3) in mN/mm."""
+    """They tie the rank's own nodes to the image or to an `anchor`, each with a stiffness (owned,) in mN/mm."""
 
     stiffness: np.ndarray
+    anchor: np.ndarray | float = 0.0
+
+    @staticmethod
+    def on(partition: Partition, faces: np.ndarray, stiffness: np.ndarray, anchor: np.ndarray | float = 0.0) -> Springs:
+        """From the stiffness at each node of some faces of the whole mesh."""
+        own = partition.node_ids[: partition.owned]
+        return Springs(np.bincount(faces.ravel(), stiffness.ravel(), partition.mesh_cells.max() + 1)[own], anchor)
 
     def force(self, u: np.ndarray, load: Load) -> np.ndarray:
-        owned = len(self.stiffness)
-        return np.pad(-np.matvec(self.stiffness, u[:owned]), ((0, len(u) - owned), (0, 0)))
+        return np.pad(self.stiffness, (0, len(u) - len(self.stiffness)))[:, None] * (self.anchor - u)
 
     def assemble(self, system: LinearSystem, u: np.ndarray, load: Load) -> None:
-        tied = np.flatnonzero(self.stiffness.any((1, 2)))
-        system.add(tied[:, None], self.stiffness[tied])
+        tied = np.flatnonzero(self.stiffness)
+        system.add(tied[:, None], self.stiffness[tied, None, None] * np.eye(3))
+
+
+class Bracing:
+    """The stiffness that a tension (local cells, 3, 3) would give. It resists wrinkling, but no motion as a whole."""
+
+    def __init__(self, partition: Partition, tension: np.ndarray) -> None:
+        self._partition, self._nodes = partition, partition.cells[braced := tension.any((1, 2))]
+        weights, _, slopes = CELLS[partition.cells.shape[1]].tabulate()
+        jacobians = partition.points[self._nodes].mT[:, None] @ slopes
+        gradients, volumes = slopes @ np.linalg.inv(jacobians), weights * np.linalg.det(jacobians)
+        self._matrices = (volumes[..., None, None] * gradients @ tension[braced, None] @ gradients.mT).sum(1)
+
+    def force(self, u: np.ndarray, load: Load) -> np.ndarray:
+        return -self._partition.scatter(self._nodes, self._matrices @ u[self._nodes])
+
+    def assemble(self, system: LinearSystem, u: np.ndarray, load: Load) -> None:
+        system.add(self._nodes, np.kron(self._matrices, np.eye(3)))
 
 
 class UflTerm:

@@ -13,7 +13,6 @@ COMPRESSION = 0.1  # of the wall's median tension: less is within the scatter of
 # In squared bending lengths, radius times thickness. The wall's own stiffness in bending bridges a smaller patch.
 LEAST_AREA = 2.0
 REACH = 2.0  # bending lengths, over which a patch disturbs the stress around it
-SNAP = np.radians(30)  # a wall that turns this far under a pulse has snapped through
 
 
 class Patch(NamedTuple):
@@ -52,8 +51,9 @@ def compressed_patches(wall: Wall, cauchy: np.ndarray) -> list[Patch]:
     return patches
 
 
-def snapped(wall: Wall, displacement: np.ndarray) -> bool:
-    """Whether a displacement has turned a patch of the wall over, as when a dent pops out."""
+def turn(wall: Wall, displacement: np.ndarray) -> float:
+    """The angle in degrees by which a displacement turns a patch of the wall, as when a dent pops out."""
     before, after = (topology.unit(topology.area_vectors(wall.points + u, wall.lumen)) for u in (0.0, displacement))
-    turned = (before * after).sum(1) < np.cos(SNAP)
-    return bool(turned.any() and wall.areas[turned & wall.interior].sum() > LEAST_AREA * _bending_area(wall))
+    angles = np.degrees(np.arccos(np.clip(np.vecdot(before, after), -1, 1))) * wall.interior
+    order = np.argsort(-angles)
+    return float(np.interp(LEAST_AREA * _bending_area(wall), np.cumsum(wall.areas[order]), angles[order]))

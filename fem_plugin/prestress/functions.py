@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from nnmat.errors import InputError
 from nnmat.fem_plugin.forms.elements import CELLS, at_points
 from nnmat.fem_plugin.model.building import nodes_of
-from nnmat.fem_plugin.prestress.inflation import Solution
+from nnmat.fem_plugin.prestress.solution import Solution
 from nnmat.meshes.io.domain import cell_function, displacement_space
 from nnmat.meshes.wall.wall import Wall
 

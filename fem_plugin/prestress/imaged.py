@@ -7,7 +7,7 @@ The problem is linear in geometry and nonlinear in material. On the imaged mesh,
 
 F, a pure stretch, is the prestrain. Nothing moves, so nothing buckles. The gain g = 1 + |e| + ... makes the strain
 through a thick tube right to second order, which matters where a soft layer shares the load with a stiff one.
-An axial prestretch comes before F, and keeps the volume.
+An axial prestretch comes before F, and keeps the volume. The same problem can go on from a state that is loaded.
 """
 
 from contextlib import closing
@@ -17,7 +17,7 @@ from typing import ClassVar
 import numpy as np
 
 from nnmat.errors import SolveError
-from nnmat.fem_plugin.forms.elements import CELLS, CellSums
+from nnmat.fem_plugin.forms.elements import CellSums, at_points
 from nnmat.fem_plugin.forms.prestrain import prestrain_kernel
 from nnmat.fem_plugin.model.body import Body, Kinematics
 from nnmat.fem_plugin.model.case import Case
@@ -25,9 +25,9 @@ from nnmat.fem_plugin.model.regions import Region
 from nnmat.fem_plugin.model.terms import Load
 from nnmat.fem_plugin.prestress.guess import laplace_strain, step_from
 from nnmat.fem_plugin.solver.linear import LinearSystem
-from nnmat.fem_plugin.solver.newton import TOLERANCE, Solver
+from nnmat.fem_plugin.solver.newton import Solver
 from nnmat.fem_plugin.solver.ranks import together
-from nnmat.mechanics.response import strain_gain
+from nnmat.mechanics.response import VOIGT, strain_gain
 
 WORST_START = 3.0  # times the load, the largest residual of a first guess
 # The tangent's symmetric part factorises twice as fast, and converges in under 15 iterations unless the wall bends
@@ -37,17 +37,23 @@ SYMMETRIC_ITERATIONS, EXACT_ITERATIONS = 20, 60
 
 @dataclass(frozen=True, eq=False)
 class Imaged(Kinematics):
-    """The body keeps its shape. The unknown is the field whose gradient gives the prestrain.
+    """The body keeps a `shape`, which is a displacement. The unknown is the field whose gradient adds to the prestrain.
 
-    Each cell has an axial `prestretch`. For a first guess, a `hoop` strain is added, at the cost of thickness.
+    For a first guess, a `hoop` strain is added, at the cost of thickness.
     """
 
-    prestretch: np.ndarray = field(kw_only=True)
+    prestrain: np.ndarray
+    shape: np.ndarray = field(kw_only=True)
     hoop: float = 0.0
     moves: ClassVar[bool] = False
 
+    def displacement(self, u: np.ndarray) -> np.ndarray:
+        return self.shape
+
     def _inputs(self, body: Body, cells: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, ...]:
-        return *body.at_cells(cells, u), body.axes[cells], self.prestretch[cells], np.array(self.hoop)
+        axes = body.axes[cells]
+        guess = (axes * [self.hoop, 0, -self.hoop] @ axes.mT)[:, *np.transpose(VOIGT)] if self.hoop else np.zeros(6)
+        return *body.at_cells(cells, u), self.shape[body.partition.cells[cells]], self.prestrain[cells], guess
 
     def strained(self, body: Body, u: np.ndarray) -> np.ndarray:
         """The prestrain (cells, points, 3, 3) that a field gives."""
@@ -55,9 +61,8 @@ class Imaged(Kinematics):
         return prestrain_kernel(nodes)(*self._inputs(body, np.arange(count), u))[0].reshape(count, -1, 3, 3)
 
     def sums(self, body: Body, region: Region, u: np.ndarray) -> CellSums:
-        X, u, *_ = inputs = self._inputs(body, region.cells, u)
-        F = prestrain_kernel(X.shape[1])(*inputs)[0].reshape(len(X), CELLS[X.shape[1]].points, 3, 3)
-        sums = region.sums(X, np.zeros_like(u), F)
+        X, u, shape, before, _ = inputs = self._inputs(body, region.cells, u)
+        sums = region.sums(X, shape, prestrain_kernel(X.shape[1])(*inputs)[0].reshape(before.shape))
         sums.volumes[:, 1] += np.vecdot(sums.volume_gradient, u.reshape(sums.volume_gradient.shape))
         return sums
 
@@ -81,18 +86,9 @@ def _start(imaged: Body, kept: Imaged, system: LinearSystem, pressure: float, en
     return None
 
 
-def prestress(
-    solver: Solver, case: Case, pressure: float, start: np.ndarray | None = None, *, tolerance: float = TOLERANCE
-) -> np.ndarray:
-    """Put the solver at rest on the imaged shape, under a pressure. Return u, which may `start` another pressure."""
-    body, load = solver.body, Load(pressure)
-    # Thrombus forms in a wall that is stretched already.
-    kept = Imaged(prestretch=np.where(case.wall.in_wall, case.loading.prestretch, 1.0)[body.partition.cell_ids])
-    imaged = replace(body, kinematics=kept, mean_stress=0.0, terms=body.terms[:1])
-    if start is None:
-        with np.errstate(all="ignore"):
-            start = _start(imaged, kept, solver.system, pressure, abs(case.wall.lumen_surface().volume))
-    finder = Solver(imaged, solver.system, tolerance, history=solver.history)
+def balanced(finder: Solver, pressure: float, start: np.ndarray | None = None) -> Solver:
+    """A solver of an `Imaged` body, once that carries a pressure."""
+    body, load, system = finder.body, Load(pressure), finder.system
     finder.rest(Load(), start)
     if not finder.leap(load, SYMMETRIC_ITERATIONS):
         with (
@@ -101,10 +97,25 @@ def prestress(
         ):
             if not finder.leap(load, EXACT_ITERATIONS):
                 raise SolveError(
-                    f"no strain of these materials carries {pressure:.3g} kPa on the imaged shape; "
+                    f"no strain of these materials carries {pressure:.3g} kPa on the wall's shape; "
                     "check their stiffness and the wall's thickness"
                 )
+    finder.system = system
+    return finder
+
+
+def prestress(solver: Solver, case: Case, tolerance: float) -> Solver:
+    """Put the solver at rest on the imaged shape, under the imaged pressure. Return the solver that found that."""
+    body, pressure = solver.body, case.loading.imaged_at
+    # Thrombus forms in a wall that is stretched already.
+    along = np.where(case.wall.in_wall, case.loading.prestretch, 1.0)[body.partition.cell_ids, None, None]
+    before = at_points(body.axes * along ** np.array([-0.5, 1, -0.5]), body.partition.cells.shape[1])
+    kept = Imaged(before, shape=np.zeros_like(body.partition.points))
+    imaged = replace(body, kinematics=kept, mean_stress=0.0, terms=body.terms[:1])
+    with np.errstate(all="ignore"):
+        start = _start(imaged, kept, solver.system, pressure, abs(case.wall.lumen_surface().volume))
+    finder = balanced(Solver(imaged, solver.system, tolerance, history=solver.history), pressure, start)
     mean_stress = imaged.volumetric_stress(finder.state.forces)
     solver.body = replace(body, kinematics=Kinematics(kept.strained(body, finder.state.u)), mean_stress=mean_stress)
     solver.rest_under(pressure)
-    return finder.state.u
+    return finder

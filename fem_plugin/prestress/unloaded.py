@@ -13,7 +13,8 @@ from nnmat.fem_plugin.model.building import body_of
 from nnmat.fem_plugin.model.case import Case
 from nnmat.fem_plugin.model.regions import Region
 from nnmat.fem_plugin.model.terms import Load
-from nnmat.fem_plugin.prestress.inflation import Solution, load_to, solution_of, solver_for
+from nnmat.fem_plugin.prestress.inflation import load_to
+from nnmat.fem_plugin.prestress.solution import Solution, solution_of, solver_for
 from nnmat.meshes.cells import length, unit
 from nnmat.meshes.wall.wall import Wall
 

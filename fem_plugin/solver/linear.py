@@ -16,6 +16,7 @@ WORKSPACE = 40  # percent beyond MUMPS's estimate; it grows if that is too littl
 # MUMPS's errors, by its manual, and PETSc's for a failed allocation.
 SINGULAR, SHORT_OF_WORKSPACE, OUT_OF_MEMORY = (-6, -10, -40), (-8, -9, -14, -15, -17, -20), (-5, -7, -13, -19)
 PETSC_MEMORY = 55
+DIRECTIONS = 7  # in which the softest one is sought: a mode that is about to buckle stands far out from the rest
 LARGE = 100_000  # unknowns, from which a better ordering and a compressed factor pay
 has_package = PETSc.Sys.hasExternalPackage
 _serial = itertools.count()
@@ -61,13 +62,13 @@ class LinearSystem:
         self.matrix = _matrix(partition, self._numbers, symmetric)
         self._operator = _matrix(partition, self._numbers, False) if exact else self.matrix
         self._solution, self._right = self.matrix.createVecs()
-        self._ksp = PETSc.KSP()
+        self._ksp, self.copies = PETSc.KSP(), list[PETSc.Mat]()
         self._single, self._factored, self._workspace = True, False, WORKSPACE
         self.factorisations = self.iterations = 0
 
     def close(self) -> None:
         """Free the factorisation. All ranks must call this."""
-        for item in (self._ksp, self._operator, self.matrix, self._solution, self._right):
+        for item in (self._ksp, self._operator, self.matrix, self._solution, self._right, *self.copies):
             item.destroy()
 
     def begin(self, jump: np.ndarray) -> None:
@@ -208,6 +209,28 @@ class LinearSystem:
         self._factored = solved
         step = self.free_part(self._solution.array.reshape(-1, 3))
         return self.partition.with_ghosts(step) + self._jump if solved else None
+
+    def softest(self, reference: PETSc.Mat, force: np.ndarray) -> float:
+        """About the least share of a reference matrix's stiffness that the last matrix has, in any direction.
+
+        This is Davidson's method. It starts from the response to a force, and the last factor steers it.
+        """
+        rows, self._right.array[:] = list[np.ndarray](), self.free_part(force).ravel()
+        for _ in range(DIRECTIONS):
+            self._ksp.getPC().apply(self._right, self._solution)
+            self._solution.normalize()
+            rows.append(np.empty((3, len(self._right.array))))
+            rows[-1][0] = self._solution.array
+            for row, matrix in zip(rows[-1][1:], (self.matrix, reference)):
+                matrix.mult(self._solution, self._right)
+                row[:] = self._right.array
+            basis, *images = np.swapaxes(rows, 0, 1)
+            own, other = (self.partition.comm.allreduce(basis @ image.T) for image in images)
+            sizes, axes = np.linalg.eigh(other)
+            axes = (axes / np.sqrt(np.abs(sizes)))[:, sizes > 1e-10 * sizes[-1]]
+            shares, modes = np.linalg.eigh(axes.T @ own @ axes)
+            self._right.array[:] = axes @ modes[:, 0] @ (images[0] - shares[0] * images[1])
+        return float(shares[0])
 
     @property
     def indefinite(self) -> bool:

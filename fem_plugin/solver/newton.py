@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from petsc4py import PETSc
 
 from nnmat import progress
 from nnmat.errors import SolveError
@@ -142,6 +143,14 @@ class Solver:
             tangent_load = load
             errors.append(error)
         return None
+
+    def tangent(self) -> PETSc.Mat:
+        """A copy of the tangent at this state. The system frees it."""
+        self.system.begin(np.zeros_like(self.state.u))
+        self.body.assemble(self.system, self.state.u, self.state.p, self.state.load)
+        self.system.finish()
+        self.system.copies.append(self.system.matrix.copy())
+        return self.system.copies[-1]
 
     def leap(self, load: Load, iterations: int) -> bool:
         """Take the whole load at once, as suits a body that cannot buckle. On failure, stay where it was."""

@@ -1,11 +1,13 @@
 """The centreline of the main vessel, and the lumen's cross-sections along it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.spatial import KDTree
+from scipy.spatial.distance import pdist
 
 from nnmat.meshes.cells import along, length, resampled, unit
 from nnmat.meshes.surface.triangles import Surface, flow_potential, ring, solver
@@ -39,16 +41,20 @@ class Centreline:
     branches: np.ndarray
     """For each vertex of the surface, the boundary loop of its side branch, or -1."""
 
-    @property
+    @cached_property
     def distance(self) -> np.ndarray:
         """The distance of each station from the inlet, which lies one spacing before the first, in mm."""
         distance = along(self.points)
         return distance + distance[1]
 
-    @property
+    @cached_property
     def diameter(self) -> np.ndarray:
         """The lumen's area-equivalent diameter, in mm."""
         return equivalent_diameter(self.outlines)
+
+    def caliper(self, stations: np.ndarray) -> np.ndarray:
+        """The largest distance across each of some sections, in mm."""
+        return np.array([pdist(outline).max() for outline in self.outlines[stations]])
 
     def stations(self, points: np.ndarray) -> np.ndarray:
         """The station whose outline is nearest to each point of the lumen, or -1 for a point on a side branch."""
@@ -128,12 +134,15 @@ def _smoothed(points: np.ndarray, weights: np.ndarray, stiffness: float) -> np.n
     return solver(sparse.diags_array(weights) + stiffness**6 * bending.T @ bending)(weights[:, None] * points)
 
 
-def _main_flow(surface: Surface, start: Sequence[float] | None = None) -> tuple[int, int, np.ndarray]:
+def _main_flow(
+    surface: Surface, start: ArrayLike | None = None, outlet: int | None = None
+) -> tuple[int, int, np.ndarray]:
     """The two main ends, and the potential of a flow between them."""
     centres, _, radii = map(np.array, zip(*surface.rings))
     inlet = int(radii.argmax() if start is None else length(centres - start).argmin())
     reach = surface.distance_from(surface.loops[inlet])
-    outlet = int(np.argmax([reach[loop].mean() for loop in surface.loops] * radii**2))
+    if outlet is None:
+        outlet = int(np.argmax([reach[loop].mean() for loop in surface.loops] * radii**2))
     if start is None and radii[outlet] > (1 - EQUAL_ENDS) * radii[inlet]:
         nearer = np.log(
             surface.vertex_areas @ reach / (surface.vertex_areas @ surface.distance_from(surface.loops[outlet]))
@@ -157,22 +166,22 @@ def branches_of(surface: Surface) -> np.ndarray:
     return _branches(surface, *_main_flow(surface)) >= 0
 
 
-def centreline(surface: Surface, start: Sequence[float] | None = None) -> Centreline:
-    """The line from the end nearest to `start`, or the widest, to the end that is best by area times distance.
+def centreline(surface: Surface, start: ArrayLike | None = None, outlet: int | None = None) -> Centreline:
+    """The line from the end nearest to `start`, or the widest, to an `outlet`, or the best by area times distance.
 
     Of two ends that are equally wide, it starts at the one that is nearer to the bulk of the wall.
     """
-    inlet, outlet, potential = _main_flow(surface, start)
+    inlet, outlet, potential = _main_flow(surface, start, outlet)
     first, last = (surface.rings[end][0] for end in (inlet, outlet))
 
     # A level of the potential is a ring around the main vessel; along a tube it rises by 1 / girth.
     a, b = potential[surface.edges].T
-    start, stop = np.moveaxis(surface.points[surface.edges], 1, 0)
+    tail, head = np.moveaxis(surface.points[surface.edges], 1, 0)
     flow, rough = np.abs(b - a), [first]
     for level in np.arange(potential[surface.loops[inlet]].max(), potential[surface.loops[outlet]].min(), 0.05)[1:]:
         crossed = np.flatnonzero((a < level) != (b < level))
         share = ((level - a[crossed]) / (b - a)[crossed])[:, None]
-        on_ring = start[crossed] + share * (stop[crossed] - start[crossed])
+        on_ring = tail[crossed] + share * (head[crossed] - tail[crossed])
         rough.append(np.average(on_ring, axis=0, weights=flow[crossed]))
     points, branches = np.array([*rough, last]), _branches(surface, inlet, outlet, potential)
     count = max(7, round(along(points)[-1] / (surface.radius / 8)))

@@ -24,6 +24,11 @@ def _distance(wall: Wall, bound: float | tuple[float, ...], name: str) -> float:
     return float(projected(line, np.array([bound]))[0, 0])
 
 
+def distances(wall: Wall, bounds: Sequence[float | tuple[float, ...]], name: str) -> list[float]:
+    """Distances along the main vessel, or points, as distances in rising order."""
+    return sorted(_distance(wall, bound, name) for bound in bounds)
+
+
 def labelled(wall: Wall, path: Path, scale: float) -> dict[str, np.ndarray]:
     """Each face takes the label of the nearest voxel that has one, and any label that overlaps that one."""
     labels, diagonal = read_labels(path)
@@ -39,7 +44,7 @@ def labelled(wall: Wall, path: Path, scale: float) -> dict[str, np.ndarray]:
 
 def between(wall: Wall, bounds: Sequence[float | tuple[float, ...]], name: str) -> np.ndarray:
     """The inner faces of the main vessel between two distances along it, or two points."""
-    low, high = sorted(_distance(wall, bound, name) for bound in bounds)
+    low, high = distances(wall, bounds, name)
     distance, main = wall.coordinates.distance, wall.coordinates.branch == 0
     if not (faces := main & (distance >= low) & (distance < high)).any():
         raise InputError(

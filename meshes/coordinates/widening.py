@@ -27,9 +27,9 @@ def _aligned(moving: Surface, fixed: Surface) -> Surface:
     return Surface(points, moving.triangles)
 
 
-def widening(first: Surface, line: Centreline, second: Surface) -> np.ndarray:
+def widening(first: Surface, line: Centreline, second: Surface, *, align: bool = True) -> np.ndarray:
     """ln(diameter of `second` / diameter of `first`) at each station of the first's line; NaN where either is open."""
-    outlines, closed = sections(_aligned(second, first), line.points, branches_of(second))
+    outlines, closed = sections(_aligned(second, first) if align else second, line.points, branches_of(second))
     own, own_closed = sections(first, line.points, branches_of(first))
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(closed & own_closed, np.log(equivalent_diameter(outlines) / equivalent_diameter(own)), np.nan)

@@ -12,7 +12,14 @@ from nnmat.meshes.io.source import Fields
 from nnmat.meshes.wall.wall import Wall
 
 
-def _marks(wall: Wall) -> Fields:
+def cell_fields(wall: Wall) -> Fields:
+    """The wall's own fields, with its axes."""
+    axes = dict(zip(("circumferential", "axial", "radial"), np.moveaxis(wall.axes, -1, 0)))
+    return wall.fields | axes | {"depth": wall.depth, "thickness_mm": wall.thickness[wall.foot]}
+
+
+def node_marks(wall: Wall) -> Fields:
+    """Which nodes lie on the lumen, outside, and on each end."""
     marks = {name: np.zeros(len(wall.points), dtype=np.int32) for name in ("lumen", "outer", "end")}
     marks["lumen"][wall.lumen], marks["outer"][wall.outer] = 1, 1
     for number, nodes in enumerate(wall.ends, 1):
@@ -69,13 +76,11 @@ def _xdmf(path: Path, wall: Wall, point_data: Fields, cell_data: Fields) -> None
 
 def write_wall(path: Path, wall: Wall, point_data: Fields, cell_data: Fields) -> None:
     """See `Wall.write`."""
-    own = dict(zip(("circumferential", "axial", "radial"), np.moveaxis(wall.axes, -1, 0)))
-    own |= {"depth": wall.depth, "thickness_mm": wall.thickness[wall.foot]}
     writer = {".vtu": _vtu, ".xdmf": _xdmf}.get(path.suffix.lower())
     if not writer and (path.suffix.lower() != ".inp" or point_data or cell_data):
         raise InputError(f"{path}: a wall is written as .vtu, .xdmf or, without further fields, .inp")
     with writing_file(path, wall.files) as aside:
         if writer:
-            writer(aside, wall, _marks(wall) | point_data, wall.fields | own | cell_data)
+            writer(aside, wall, node_marks(wall) | point_data, cell_fields(wall) | cell_data)
         else:
             write_text(aside, "\n".join(model_lines(wall, f"C3D{wall.cells.shape[1]}H")) + "\n")

@@ -1,6 +1,7 @@
 """From a clean lumen surface to a smooth, open one, and on to quadrilaterals."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import igl
 import numpy as np
@@ -25,6 +26,14 @@ TIGHT_BEND = 8.0  # where the radius of curvature is below this, cells shrink wi
 ENOUGH_FACES = 5000
 MAX_FACES = 500_000
 TRIANGLE_EDGE = (12 / np.sqrt(3)) ** 0.5  # of the triangle whose three quadrilaterals have unit area
+
+
+class Finer(NamedTuple):
+    """A ball in which the cells are to shrink by a factor."""
+
+    centre: np.ndarray
+    radius: float
+    factor: float
 
 
 def relative_size(radius: float) -> float:
@@ -126,8 +135,10 @@ def _graded(surface: Surface, sizes: np.ndarray, slope: float) -> np.ndarray:
     return csgraph.dijkstra(graph.tocsr(), indices=len(sizes))[:-1]
 
 
-def quadrilaterals(shape: Surface, size: float, scale: float) -> tuple[np.ndarray, np.ndarray]:
-    """Points and quadrilaterals of about this size, smaller where the shape bends tightly."""
+def quadrilaterals(
+    shape: Surface, size: float, scale: float, finer: Sequence[Sequence[Finer]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Points and quadrilaterals of about this size, smaller in tight bends and in each round of `finer`."""
     turning = cells.length(np.diff(shape.normals[shape.edges], axis=1))[:, 0]
     bend = np.zeros(len(shape.points))
     np.maximum.at(bend, shape.edges.ravel(), np.repeat(turning / np.maximum(shape.lengths, 0.5 * SPACING * scale), 2))
@@ -136,6 +147,10 @@ def quadrilaterals(shape: Surface, size: float, scale: float) -> tuple[np.ndarra
     sizes = np.minimum(size * share, 0.4 * shape.calibre)
     for loop in shape.loops:
         sizes[loop] = np.minimum(sizes[loop], 0.35 * ring(shape.points[loop])[2])
+    for balls in finer:
+        sizes *= np.min(
+            [np.where(cells.length(shape.points - at) < reach, factor, 1) for at, reach, factor in balls], 0
+        )
     sizes = _graded(shape, sizes, 0.06 * size / scale)
     if (count := (shape.vertex_areas / sizes**2).sum()) > MAX_FACES:
         raise InputError(f"--size gives {count:,.0f} faces, above the limit of {MAX_FACES:,}; choose a larger one")

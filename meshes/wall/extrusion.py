@@ -1,6 +1,6 @@
 """A wall of hexahedra, grown outward from the quadrilaterals of a lumen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import igl
@@ -9,12 +9,13 @@ from scipy import sparse
 
 from nnmat.errors import InputError, place
 from nnmat.meshes import cells
-from nnmat.meshes.surface.lumen import FILLET, filleted, quadrilaterals
 from nnmat.meshes.surface.triangles import Surface, solver
 from nnmat.meshes.wall.wall import Wall
 
 LEAST_QUALITY = 0.1
-PINCHED = 0.38  # of the thickness asked for: a fold that thins the wall further invents a peak of stress
+THIN = 0.1  # of the thickness asked for: a smaller loss is within any scan's error
+PUSHES = 6  # in a crotch, a push from one side leads toward the other
+ATTEMPTS = 300
 TAUTNESS = 2.0  # of the outer surface across a tight corner, in squared thicknesses
 FILLING = 1.7  # how strongly such a corner is filled, which offsets the thinning that tautness causes
 
@@ -77,8 +78,12 @@ def _bridged(lumen: Surface, normals: np.ndarray, thickness: np.ndarray) -> np.n
     taut = tension(TAUTNESS * np.maximum(tight, 0)[lumen.triangles].mean(1))
     bend = normals * (normals * (taut @ lumen.points)).sum(1, keepdims=True)
     offset = offset - solver(mass + taut)(taut @ offset + FILLING * bend)
-    # Tautness would also strangle the root of a thin branch.
-    return offset + normals * np.maximum(0.6 * thickness - (offset * normals).sum(1), 0)[:, None]
+    # Tautness also strangles the root of a thin branch, so what lies too near the lumen is pushed out again.
+    near = np.flatnonzero(cells.length(offset - normals * thickness[:, None]) > THIN / 10 * thickness)
+    for _ in range(PUSHES):
+        away = (outer := (lumen.points + offset)[near]) - lumen.closest(outer)[1]
+        offset[near] += cells.unit(away) * np.maximum(thickness[near] - cells.length(away), 0)[:, None]
+    return offset
 
 
 def _grown(points: np.ndarray, quads: np.ndarray, normals: np.ndarray, thickness: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -90,58 +95,35 @@ def _grown(points: np.ndarray, quads: np.ndarray, normals: np.ndarray, thickness
     points = points.copy()
     suspects = np.arange(len(quads))
     inner = ~np.isin(np.arange(count), lumen.border)
-    for attempt in range(150):
+    for attempt in range(ATTEMPTS):
         bad = suspects[cells.quality(np.vstack([points, points + offset]), hexahedra[suspects]) < LEAST_QUALITY]
         if not len(bad):
             break
-        # Inverted cells are evened out, then stood upright and shortened. Last, the lumen under them is smoothed.
-        core = np.isin(np.arange(count), quads[bad])
-        near = np.isin(np.arange(count), quads[core[quads].any(1)])
-        suspects = np.flatnonzero(near[quads].any(1))
-        around = quads[suspects]
-        if attempt >= 25:
-            moved = (near if attempt >= 60 else core) & inner
-            points[moved] = (points + cells.mean_at(around, points[around].mean(1), count))[moved] / 2
-        if attempt >= 10:
-            upright = cells.vertex_normals(points, around) * cells.length(offset)[:, None]
-            offset[core] = (0.8 * offset + 0.15 * upright)[core]
-        if attempt < 100:
-            offset[near] = (offset + cells.mean_at(around, offset[around].mean(1), count))[near] / 2
+        # Inverted cells are evened out. Where that does not do, the fold under them is rounded until the wall fits.
+        near = np.isin(np.arange(count), quads[bad])
+        for _ in range(1 + attempt // 40):
+            near[quads[near[quads].any(1)]] = True
+        around = quads[suspects := np.flatnonzero(near[quads].any(1))]
+        if attempt >= 5:
+            points[near & inner] = cells.mean_at(around, cells.centres(points, around), count)[near & inner]
+        upright = cells.vertex_normals(points, around)[near]
+        even = cells.mean_at(around, cells.centres(offset, around), count)[near]
+        offset[near] = even + upright * np.maximum(thickness[near] - np.vecdot(even, upright), 0)[:, None]
     return points, offset, quads[bad, 0]
 
 
 def fitted(
-    shape: Surface, size: float, scale: float, thickness_at: Callable[[np.ndarray], np.ndarray], notes: list[str]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The lumen's points and quadrilaterals, and vectors to the outer surface.
-
-    A groove so sharp that the wall in it would invert, or be pinched thin, is rounded further until it fits.
-    """
-    attempts = []
-    for widening in (1, 2, 3):
-        if widening > 1:
-            shape = filleted(shape, widening * FILLET * scale)
-        start, quads = quadrilaterals(shape, size, scale)
-        thickness = thickness_at(start)
-        points, offset, stuck = _grown(start, quads, cells.unit(shape.interpolate(shape.normals, start)), thickness)
-        share = (offset * cells.vertex_normals(points, quads)).sum(1) / thickness
-        attempts.append((-1 if len(stuck) else share.min(), widening, start, points, quads, offset, share, stuck))
-        if attempts[-1][0] > PINCHED:
-            break
-    _, widening, start, points, quads, offset, share, stuck = max(attempts, key=lambda attempt: attempt[0])
+    shape: Surface, points: np.ndarray, quads: np.ndarray, thickness: np.ndarray, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The points of some quadrilaterals on a lumen, rounded where a fold is too tight, and vectors to the outside."""
+    moved, offset, stuck = _grown(points, quads, cells.unit(shape.interpolate(shape.normals, points)), thickness)
     if len(stuck):
         raise InputError(
-            f"no wall fits the sharp fold near {place(points[stuck[0]])} mm; part or merge vessels that just touch "
+            f"no wall fits the sharp fold near {place(moved[stuck[0]])} mm; part or merge vessels that just touch "
             "there, or try a smaller --size"
         )
-    if widening > 1:
-        notes.append(f"Rounded folds further, to {widening * FILLET * scale:.2g} mm, so that the wall fits.")
-    if (thinned := share < 0.8).any():
-        notes.append(
-            f"Thinned the wall in tight corners, at {thinned.mean():.2%} of its nodes, down to {share.min():.0%}."
-        )
-    if (shift := cells.length(points - start)).any():
-        notes.append(
-            f"Moved {np.count_nonzero(shift)} nodes of the lumen at sharp features, by up to {shift.max():.2g} mm."
-        )
-    return points, quads, offset
+    if len(rounded := moved[(moved != points).any(1)]):
+        gaps = cells.length(shape.closest(rounded)[1] - rounded)
+        where = place(rounded[gaps.argmax()].round() + 0)
+        notes.append(f"Rounded folds so that the wall keeps its thickness, by up to {gaps.max():.2g} mm at {where}.")
+    return moved, offset

@@ -115,11 +115,15 @@ def _grown_wall(source: Source, settings: Settings, notes: list[str]) -> Wall:
             if settings.outer_includes_wall
             else "Grew the wall outside the outer surface; if that includes the wall, pass --outer-includes-wall."
         )
-    points, quads, offset = fitted(shape, size, scale, thickness_at, notes)
-    notes.append(f"Meshed with cells of up to about {size:.2g} mm, in {len(depths) - 1} layers.")
+    points, quads = lumen.quadrilaterals(shape, size, scale, settings.finer)
+    points, offset = fitted(shape, points, quads, thickness_at(points), notes)
+    refined = f", and refined {len(settings.finer)} time(s) where the stress needed it" if settings.finer else ""
+    notes.append(f"Meshed with cells of up to about {size:.2g} mm, in {len(depths) - 1} layers{refined}.")
     foot, centres = np.tile(np.arange(len(quads)), len(depths) - 1), points[quads].mean(1)
     scalars = {name: sample(name, centres)[foot] for name in names}
-    wall = stacked(points + depths[:, None, None] * offset, quads, face_axes(points, quads)[foot], fields=scalars)
+    wall = stacked(
+        points + depths[:, None, None] * offset, quads, face_axes(points, quads)[foot], fields=scalars, grown=True
+    )
     vectors = {name: sample(name, centres)[foot] for name, values in fields.items() if values.shape[1:] == (3,)}
     wall = with_file_axes(wall, vectors, settings, notes)
     return with_thrombus(wall, sac, outer, inset, size, notes) if sac else wall
@@ -142,7 +146,7 @@ def _own_wall(source: Source, settings: Settings, notes: list[str]) -> Wall:
         for name, label in named.items()
     }
     # Calcification may lie within the wall too, and is then a part of it.
-    fields |= {name: marked.astype(np.int8) for name, marked in marks.items() if marked.any()}
+    fields |= {name: marks[name].astype(np.int8) for name, label in named.items() if label is not None}
     inside, used = marks["thrombus"], np.unique(source.cells[~marks["thrombus"]])
     if inside.all():
         raise InputError("all of its cells are thrombus; give the wall around it too, or the two surfaces")

@@ -105,12 +105,13 @@ def with_cells(
     wetted = np.ascontiguousarray(faces[free, ::-1])
     names = dict.fromkeys([*wall.fields, *fields])
     solid = fields.get("solid_share", np.ones(count))
+    hard = fields.get("calcification", np.zeros(count))
     if lumen is None:
         lumen = Surface.of(points, wetted)
         thickness = topology.length(lumen.closest(centres := points[wall.lumen].mean(1))[1] - centres)
     else:
         thickness = np.zeros(len(wall.lumen))
-    volume = float(solid @ topology.volumes(points, cells[len(wall.cells) :]))
+    volume, calcium = (np.array([solid - hard, hard]) @ topology.volumes(points, cells[len(wall.cells) :])).tolist()
     joined = {
         name: np.concatenate(
             [
@@ -131,7 +132,7 @@ def with_cells(
         columns=sparse.hstack([wall.columns, sparse.csr_array((len(wall.lumen), count))], format="csr"),
         roots=np.vstack([wall.roots, points[len(wall.points) :]]),
         fields=joined | {"thrombus": (np.arange(len(cells)) >= len(wall.cells)).astype(np.int8)},
-        thrombus=Thrombus(wetted, owners[free], lumen, thickness, volume),
+        thrombus=Thrombus(wetted, owners[free], lumen, thickness, volume, calcium),
     )
 
 
@@ -148,7 +149,14 @@ def with_thrombus(wall: Wall, sac: Sac, outer: Surface, inset: float, size: floa
     level = np.minimum(distance, gap - THINNEST)
     shares = (level[cells] @ _SAMPLES.T > 0).mean(1)
     volume = float(shares @ topology.volumes(points, cells))
-    cells = cells[(shares >= LEAST_SHARE) & (topology.quality(points, cells) > LEAST_QUALITY)]
+
+    def calcified(cells: np.ndarray) -> np.ndarray:
+        samples = (_SAMPLES @ points[cells]).reshape(-1, 3)
+        return sac.calcified(samples).reshape(len(cells), -1).mean(1) if sac.calcified else np.zeros(len(cells))
+
+    cells = cells[
+        ((shares >= LEAST_SHARE) | (calcified(cells) > 0)) & (topology.quality(points, cells) > LEAST_QUALITY)
+    ]
     cells = cells[_attached(wall, cells)]
     # The nodes that stand in the blood are drawn toward the lumen's surface, for a smoother mesh.
     moving = np.isin(np.arange(len(points)), cells) & (distance < 0) & (np.arange(len(points)) >= len(wall.points))
@@ -156,23 +164,15 @@ def with_thrombus(wall: Wall, sac: Sac, outer: Surface, inset: float, size: floa
         points = points + _snapped(points, cells, moving, sac.lumen.closest(points[moving])[1])
         level[moving] = np.minimum(signed_distance(sac.lumen, points[moving]), level[moving].clip(0))
     fields = {"solid_share": np.maximum((level[cells] @ _SAMPLES.T > 0).mean(1), LEAST_SHARE)}
-    calcium = 0.0
+    calcium = float((share := calcified(cells)) @ topology.volumes(points, cells))
     if sac.calcified:
-        calcified = sac.calcified((_SAMPLES @ points[cells]).reshape(-1, 3)).reshape(-1, len(_SAMPLES)).mean(1)
-        fields["calcification"] = (calcified >= 0.5).astype(np.int8)
-        meshed = topology.volumes(points, cells)
-        calcium = float(calcified @ meshed)
-        whole = fields["calcification"] @ meshed
-        notes.append(f"Of {calcium / 1e3:.2g} ml of calcification, {whole / 1e3:.2g} ml fill whole cells.")
+        fields = {"solid_share": np.maximum(fields["solid_share"], share), "calcification": share}
+        notes.append(f"Gave {calcium / 1e3:.2g} ml of calcification to {np.count_nonzero(share):,} cells, by shares.")
     filled = with_cells(wall, points, cells, fields, sac.lumen)
     assert filled.thrombus
     gap = depths(wall.points[wall.lumen].mean(1))[1]
     notes.append(f"Filled {(volume - calcium) / 1e3:.3g} ml of thrombus with {len(cells):,} cells.")
     thrombus = replace(
-        filled.thrombus,
-        thickness=np.where(gap > THINNEST, gap, 0),
-        volume=volume - calcium,
-        calcified=calcium,
-        inset=inset,
+        filled.thrombus, thickness=np.where(gap > THINNEST, gap, 0), volume=volume - calcium, inset=inset
     )
     return replace(filled, thrombus=thrombus)

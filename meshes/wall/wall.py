@@ -16,6 +16,7 @@ from nnmat.meshes import cells as topology
 from nnmat.meshes.cells import length, unit
 from nnmat.meshes.coordinates.centreline import Centreline, centreline
 from nnmat.meshes.coordinates.chart import Coordinates, coordinates
+from nnmat.meshes.coordinates.landmarks import Landmarks, landmarks
 from nnmat.meshes.io.source import OWN, TAG_FIELDS
 from nnmat.meshes.surface.triangles import Surface, flow_potential
 
@@ -75,7 +76,9 @@ class Wall:
     """What was done to the input."""
     thrombus: Thrombus | None = None
     """With thrombus, `lumen` is the wall's inner surface. The cells inside it are in no column, and are marked in the
-    fields "thrombus" and "calcification"; "solid_share" is the part of each that is not blood."""
+    field "thrombus". "solid_share" is the part of each that is not blood, and "calcification" the part that is that."""
+    grown: bool = False
+    """Whether nnmat chose its cells."""
     inlet: Sequence[float] | None = None
     """A point near the end from which distances count. By default that is the widest end."""
 
@@ -107,10 +110,20 @@ class Wall:
         """The centreline of the main vessel, with the lumen's cross-sections."""
         return centreline(self._surface, self.inlet)
 
+    @cached_property
+    def landmarks(self) -> Landmarks:
+        """The arch and the bifurcation."""
+        return landmarks(self._surface, self.centreline)
+
+    @property
+    def inset(self) -> float:
+        """How much wider the surface that was segmented is than the wall's inner one."""
+        return 2 * self.thrombus.inset if self.thrombus else 0.0
+
     @property
     def outer_diameter(self) -> np.ndarray:
         """At each station, that of the surface which was segmented around blood and thrombus."""
-        return self.centreline.diameter + (2 * self.thrombus.inset if self.thrombus else 0.0)
+        return self.centreline.diameter + self.inset
 
     @cached_property
     def end_numbers(self) -> np.ndarray:
@@ -166,7 +179,7 @@ class Wall:
         """Each cell's number: the input's tag, or else 1 in the wall, 2 in thrombus and 3 in calcification."""
         tags = next((self.fields[name] for name in TAG_FIELDS if name in self.fields), None)
         if tags is None:
-            tags = 2 - self.in_wall + self.fields.get("calcification", 0)
+            tags = 2 - self.in_wall + (self.fields.get("calcification", 0) >= 0.5)
         return tags.astype(np.int32)
 
     @property

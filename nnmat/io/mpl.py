@@ -56,7 +56,7 @@ def _draw(panel: Panel, axes: Axes) -> None:
     if scale := panel.scale:
         ramp = colors.LinearSegmentedColormap.from_list("", scale.colours)
         colours = cm.ScalarMappable(colors.Normalize(*scale.ticks[[0, -1]]), ramp)
-        axes.figure.colorbar(colours, ax=axes, label=scale.label, ticks=scale.ticks)
+        axes.figure.colorbar(colours, ax=axes, label=scale.label).set_ticks(scale.ticks, labels=scale.labels)
 
 
 def drawn(plot: Plot) -> Figure:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#777777")
 RISING = ("#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c", "#28ae80", "#5ec962", "#addc30", "#fde725")
 DIVERGING = ("#053061", "#4393c3", "#f7f7f7", "#e08214", "#7f3b08")
-RING = "#d6008f"
+RING, GREY = "#d6008f", 200
 PIXELS_PER_INCH = 96  # sizes are in CSS pixels
 DOTS_PER_PIXEL = 3.2  # a picture inside a figure then has over 300 dots an inch
 
@@ -28,17 +28,24 @@ def round_ticks(low: float, high: float, most: int = 6) -> np.ndarray:
 
 
 class Scale(NamedTuple):
-    """A colour scale from its first tick to its last."""
+    """A colour scale from its first tick to its last. It is `clipped` if some values lie above that."""
 
     label: str
     ticks: np.ndarray
     colours: Sequence[str] = RISING
+    clipped: bool = False
+
+    @property
+    def labels(self) -> list[str]:
+        """Of the ticks."""
+        *lower, top = (f"{tick:.6g}" for tick in self.ticks)
+        return [*lower, f"\N{GREATER-THAN OR EQUAL TO}{top}" if self.clipped else top]
 
     def rgb(self, values: np.ndarray) -> np.ndarray:
-        """The colours (n, 3), from 0 to 255. Values beyond the scale get the colour of its end."""
+        """The colours (n, 3), from 0 to 255. Values beyond the scale get the colour of its end, and NaN is grey."""
         anchors = np.array([list(bytes.fromhex(colour[1:])) for colour in self.colours])
         levels = np.linspace(self.ticks[0], self.ticks[-1], len(anchors))
-        return np.stack([np.interp(values, levels, channel) for channel in anchors.T], axis=-1)
+        return np.nan_to_num(np.stack([np.interp(values, levels, channel) for channel in anchors.T], -1), nan=GREY)
 
 
 class Line(NamedTuple):

@@ -63,8 +63,8 @@ def _scale(scale: Scale, x: float, top: float, bottom: float) -> Iterator[str]:
     stops = "".join(f'<stop offset="{i / last}" stop-color="{colour}"/>' for i, colour in enumerate(scale.colours))
     yield f'<linearGradient id="{name}" x1="0" y1="1" x2="0" y2="0">{stops}</linearGradient>'
     yield f'<rect x="{x}" y="{top}" width="12" height="{bottom - top}" fill="url(#{name})"/>'
-    for tick, y in zip(scale.ticks, np.linspace(bottom, top, len(scale.ticks))):
-        yield _text(x + 16, y, f"{tick:.6g}", "start")
+    for words, y in zip(scale.labels, np.linspace(bottom, top, len(scale.ticks))):
+        yield _text(x + 16, y, words, "start")
     yield _text(x + 58, (top + bottom) / 2, scale.label, more=" rotate(-90)")
 
 

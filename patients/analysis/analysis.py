@@ -1,48 +1,103 @@
 """The whole analysis in one call: geometry and material in, wall stress out."""
 
+import copy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
+import numpy as np
 from mpi4py import MPI
 
-from nnmat.errors import InputError, SolveError
+from nnmat import progress
+from nnmat.errors import InputError, SolveError, place
 from nnmat.fem_plugin.model.case import Case, assign
-from nnmat.fem_plugin.prestress.inflation import Solution, inflate
+from nnmat.fem_plugin.prestress.inflation import inflate
+from nnmat.fem_plugin.prestress.solution import Solution
 from nnmat.fem_plugin.prestress.unloaded import unload
 from nnmat.fem_plugin.solver.libraries import check_libraries
 from nnmat.fem_plugin.solver.ranks import on_root, together
-from nnmat.materials.files import ABDOMINAL_MATERIAL, load_material
+from nnmat.meshes.coordinates.aneurysms import Aneurysm, found_in, stated
 from nnmat.meshes.coordinates.segments import between, labelled
 from nnmat.meshes.options import MeshOptions
+from nnmat.meshes.surface.lumen import Finer
 from nnmat.meshes.wall.layers import with_interfaces
 from nnmat.meshes.wall.mesher import meshed
+from nnmat.meshes.wall.subdivision import subdivided
 from nnmat.meshes.wall.wall import Wall
 from nnmat.options import Settings, declared, documented
 from nnmat.patients.analysis.result import Result
 from nnmat.patients.analysis.sampling import intervals
 from nnmat.patients.analysis.settings import stress_settings
 from nnmat.patients.analysis.sweep import curve, figures, pressures
+from nnmat.patients.analysis.tissue import default_part
 from nnmat.patients.options import Materials, StressOptions
 from nnmat.patients.results.recovery import Recovery
 
+RESOLVED, UNRESOLVED = (
+    0.02,
+    0.05,
+)  # equilibrium errors: cells shrink until the first, and beyond the second is no result
+REFINEMENTS = 3
+MOST_SUBDIVIDED = 100_000  # cells: eight times as many would take minutes and many GB
 
-def case_of(wall: Wall, settings: Settings) -> Case:
-    """With the default material that thrombus or an age brings."""
+
+def case_of(wall: Wall, settings: Settings) -> tuple[Case, list[Aneurysm]]:
+    """A wall with its materials, and its aneurysms."""
     if settings.porous_thrombus and not wall.thrombus:
         raise InputError("--porous-thrombus needs thrombus; give it with --thrombus or --outer")
     wall, tissues = with_interfaces(wall, settings.interfaces), settings.tissues
     if settings.inlet:
         wall.end_near(settings.inlet, "--inlet")
         wall = replace(wall, inlet=settings.inlet)
-    if wall.thrombus and settings.by_default:
-        note = "--age does not enter: no published stiffness of abdominal aneurysms by age was found."
-        tissues = [(1.0, replace(load_material(ABDOMINAL_MATERIAL), notes=[note] if settings.age else []))]
-    elif settings.age:
+    if settings.age:
         from nnmat.patients.analysis.calibration import at_age  # SciPy's optimisers are slow to load
 
         tissues = [(1.0, at_age(settings.age))]
-    return Case(wall, assign(wall, tissues, settings.regions, settings.vary, settings.inclusions), settings)
+    found = found_in(wall, settings.site)
+    graded = partial(default_part, wall, aneurysms=found if settings.by_default else [])
+    case = Case(wall, assign(wall, tissues, settings.regions, settings.vary, settings.inclusions, graded), settings)
+    return case, [stated(wall, settings.aneurysm, found, settings.site)] if settings.aneurysm else found
+
+
+def _solved(wall: Wall, settings: Settings, comm: MPI.Comm) -> tuple[Recovery, dict[float, Any]]:
+    """A wall's fields, and the figures at each pressure of its sweep."""
+    (case, aneurysms), swept = case_of(wall, settings), {}
+    segments = labelled(case.wall, settings.segment_labels, settings.scale) if settings.segment_labels else {}
+    segments |= {name: between(case.wall, pair, f'segment "{name}"') for name, pair in settings.segments.items()}
+
+    def visit(pressure: float, solution: Solution) -> None:
+        swept[pressure] = figures(Recovery(case, solution, aneurysms))
+
+    try:
+        return Recovery(case, inflate(case, comm, sweep=pressures(settings), visit=visit), aneurysms, segments), swept
+    except SolveError as error:
+        raise SolveError(f"{wall.source}: {error}") from error
+
+
+def _resolved(geometry: str | Path | Wall, settings: Settings, comm: MPI.Comm) -> tuple[Recovery, dict[float, Any]]:
+    """Solve, and again with smaller cells where the stress misses equilibrium.
+
+    A wall that came meshed keeps its cells unless they give no result.
+    """
+    wall = geometry if isinstance(geometry, Wall) else on_root(comm, lambda: meshed(Path(geometry), settings))
+    grown = wall.grown and not isinstance(geometry, Wall)
+    for left in range(REFINEMENTS, -1, -1):
+        recovery, swept = _solved(wall, settings, comm)
+        errors, centres, radius = comm.bcast(recovery.imbalance)
+        worst = max(errors, default=0.0)
+        if worst <= (RESOLVED if grown and left else UNRESOLVED):
+            return recovery, swept
+        if not left or (not grown and len(wall.cells) > MOST_SUBDIVIDED):
+            break
+        progress.step("Refining, as the stress misses equilibrium by %.1f%%", 100 * worst)
+        # The error falls about as the cells' size to the power 1.5. Aim well below the bound, so as to refine once.
+        factors = np.clip((0.6 * RESOLVED / np.array(errors)) ** (2 / 3), 0.4, 1)
+        finer = [[Finer(at, radius, factor) for at, factor in zip(centres, factors) if factor < 0.9]]
+        settings = copy.replace(settings, finer=settings.finer + finer)
+        wall = on_root(comm, partial(meshed, Path(str(geometry)), settings) if grown else partial(subdivided, wall))
+    where = place(centres[int(np.argmax(errors))].round() + 0)
+    raise SolveError(f"{wall.source}: the stress misses equilibrium by {worst:.0%} near {where} mm; use smaller cells")
 
 
 def analyse(geometry: str | Path | Wall, settings: Settings, comm: MPI.Comm) -> Result:
@@ -51,23 +106,11 @@ def analyse(geometry: str | Path | Wall, settings: Settings, comm: MPI.Comm) -> 
     if isinstance(geometry, Wall) and (extra := [name for name in settings.given if name in declared(MeshOptions)]):
         raise InputError(f"{extra[0]} is no option for a wall that is already meshed")
     with together(comm):
-        wall = geometry if isinstance(geometry, Wall) else on_root(comm, lambda: meshed(Path(geometry), settings))
-        case, swept = case_of(wall, settings), {}
-        segments = labelled(case.wall, settings.segment_labels, settings.scale) if settings.segment_labels else {}
-        segments |= {name: between(case.wall, pair, f'segment "{name}"') for name, pair in settings.segments.items()}
-
-        def visit(pressure: float, solution: Solution) -> None:
-            swept[pressure] = figures(Recovery(case, solution))
-
-        try:
-            solution = inflate(case, comm, sweep=pressures(settings), visit=visit)
-        except SolveError as error:
-            raise SolveError(f"{wall.source}: {error}") from error
-        recovery = Recovery(case, solution, segments)
+        recovery, swept = _resolved(geometry, settings, comm)
         uncertainty = intervals(recovery, comm) if settings.samples else None
         result = Result(recovery, uncertainty, curve(swept, pressures(settings)), None, comm)
         try:
-            return replace(result, unloaded=unload(case, comm)) if settings.unloaded else result
+            return replace(result, unloaded=unload(recovery.case, comm)) if settings.unloaded else result
         except SolveError as error:
             return replace(result, unloaded=str(error))
 
@@ -83,8 +126,8 @@ def wall_stress(
     """The wall stress at `pressure` of a vessel that was imaged under `imaged_at`. Under MPI, call it on every rank.
 
     `material` is one material, or (share of the thickness, material) for each layer from the lumen outward. By
-    default it is human-aorta-synthetic or, with thrombus, abdominal-aneurysm-synthetic. It may also be an exported
-    module, or any function (F, circumferential, axial) that gives a UFL energy. A thickness or a varying parameter
-    may be a function of points (n, 3).
+    default it is human-aorta-synthetic or, with an aneurysm below the arch, abdominal-aneurysm-synthetic. It may
+    also be an exported module, or any function (F, circumferential, axial) that gives a UFL energy. A thickness or a
+    varying parameter may be a function of points (n, 3).
     """
     return analyse(geometry, stress_settings(material, options), comm)

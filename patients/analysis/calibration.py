@@ -20,9 +20,10 @@ from nnmat.materials.files import DEFAULT_MATERIAL, load_model
 from nnmat.materials.material import BULK_MODULUS, Material, Model, Uncertainty
 from nnmat.mechanics.sheet import Sheet, rising_root, stretched, stretches_at
 from nnmat.mechanics.tube import Tube
-from nnmat.meshes.coordinates.centreline import centreline
+from nnmat.meshes.cells import length
 from nnmat.meshes.coordinates.widening import widening
 from nnmat.meshes.options import MeshOptions, mesh_settings
+from nnmat.meshes.surface.triangles import Surface
 from nnmat.meshes.wall.wall import Wall
 from nnmat.units import Quantity
 
@@ -34,9 +35,13 @@ LARGEST_WIDENING = 0.4  # of ln(diameter): twice what a young aorta does
 MISS = 2.0
 STATED_ERROR = 0.05  # of a distensibility that the user states
 BLOOD_DENSITY = 1060.0  # kg/m^3
-# The ascending aorta by MRI: 6.2e-3 per mmHg at 32 years, and 1.8e-3 less a decade. A straight line would reach zero
-# at 66, so the fall is taken as exponential, with that slope at first. The spread within an age is our own choice.
-DISTENSIBILITY_AT_32, STIFFENING, AGE_SPREAD = 6.2e-3, 0.18 / 6.2, 0.4
+# The ascending aorta's distensibility by MRI, in 1e-3 per mmHg: at 32 years by Teixido-Tura and others 2014, and at 60
+# and 70 in MESA. The first slope is the published 1.8 a decade. Both slopes go on to the youngest and the oldest.
+AGES, DISTENSIBILITIES = (20, 32, 60, 70, 95), (8.3, 6.2, 1.33, 1.26, 1.09)
+AGE_SPREAD = 0.4  # among people of one age; it is our own choice
+# mm by which the root's end lies elsewhere in the second scan. Less is within the scans' error, and more is a cut
+# at another place, as the annulus descends by only 12.
+DESCENT = (1.0, 16.0)
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ class _Rings:
     thickness: np.ndarray
     widening: np.ndarray
     solved: Callable[[Material], np.ndarray] | None = None
+    descent: float = 0.0
 
 
 def _tube(law: Law, weights: np.ndarray, rings: _Rings, low: float, high: float) -> np.ndarray:
@@ -69,15 +75,23 @@ def _tube(law: Law, weights: np.ndarray, rings: _Rings, low: float, high: float)
     return np.exp(np.nan_to_num(gain)) + dilation / 2
 
 
+def _root_motion(first: Wall, second: Surface) -> np.ndarray | None:
+    """How the root's end has moved between two scans whose other main end has not."""
+    ends = np.array([centre for centre, *_ in second.rings])
+    root, other = (first.lumen_surface().rings[i][0] for i in first.centreline.ends[:: 1 - 2 * first.landmarks.root])
+    moved, stayed = (ends[length(ends - at).argmin()] - at for at in (root, other))
+    return moved if DESCENT[0] < length(moved) < DESCENT[1] and length(stayed) < DESCENT[0] else None
+
+
 def _from_scans(diastole: Any, systole: Any, low: float, high: float, mesh_options: MeshOptions) -> _Rings:
     wall_stress = nnmat.wall_stress  # without dolfinx, fail before the meshing
     first, second = (
         scan if isinstance(scan, Wall) else nnmat.mesh(scan, **mesh_options) for scan in (diastole, systole)
     )
     lumen = first.lumen_surface()
-    line = centreline(lumen)
+    line, motion = first.centreline, _root_motion(first, second.lumen_surface())
     station = line.stations(first.points[first.lumen].mean(1))
-    measured = widening(lumen, line, second.lumen_surface())
+    measured = widening(lumen, line, second.lumen_surface(), align=motion is None)
     usable = np.setdiff1d(np.flatnonzero(np.isfinite(measured)), station[~first.interior])
     usable = np.intersect1d(usable, station)
     if len(usable) < RINGS:
@@ -88,13 +102,17 @@ def _from_scans(diastole: Any, systole: Any, low: float, high: float, mesh_optio
         return np.array([np.nanmean(values[ring]) for ring in rings])
 
     def solved(material: Material) -> np.ndarray:
-        recovery = wall_stress(first, material, pressure=high, imaged_at=low).recovery
-        if recovery.solution.shape_kept:
-            return means(np.log(recovery.loaded_diameter / line.diameter))
-        return means(widening(lumen, line, first.lumen_surface(recovery.solution.displacement)))
+        result = wall_stress(
+            first, material, pressure=high, imaged_at=low, end_motion=None if motion is None else motion.tolist()
+        )
+        return means(
+            widening(lumen, line, result.wall.lumen_surface(result.solution.displacement), align=motion is None)
+        )
 
     thickness = np.array([np.median(first.thickness[np.isin(station, ring)]) for ring in rings])
-    return _Rings(means(line.diameter), thickness, means(measured), solved)
+    return _Rings(
+        means(line.diameter), thickness, means(measured), solved, 0.0 if motion is None else float(length(motion))
+    )
 
 
 def _diameter(value: Any) -> float | None:
@@ -137,7 +155,7 @@ def _with_own_range(material: Material, typical: Material) -> Material:
 
 def at_age(age: float) -> Material:
     """The default material with the published distensibility of an age, and with the spread among people of it."""
-    per_mmHg = DISTENSIBILITY_AT_32 * np.exp(-STIFFENING * (age - 32))
+    per_mmHg = 1e-3 * np.interp(age, AGES, DISTENSIBILITIES)
     change = 30 * (np.sqrt(1 + 40 * per_mmHg) - 1)
     centre, spread = (
         calibrate(30.0, 30 + change, DEFAULT_MATERIAL, pressures=("80 mmHg", "120 mmHg"), diameter_sd=share * change)
@@ -214,7 +232,7 @@ def calibrate(
     )
     change = float(np.mean(rings.diameter * np.expm1(rings.widening)))
     mean = rings.widening.mean()
-    if mean < 1e-3:
+    if mean < 1e-3 and not rings.descent:
         raise InputError(
             f"the lumen is no wider at the higher pressure ({change:+.2f} mm); are the two in the right order?"
         )
@@ -229,7 +247,7 @@ def calibrate(
     )
     root = cohort.root
     q = np.zeros(len(cohort.mean))
-    correction = np.ones(len(rings.diameter))
+    correction = np.zeros(len(rings.diameter))
 
     def subject(q: np.ndarray) -> Material:
         return cohort.material(**dict(zip(cohort.network.names, cohort.coloured(q).tolist())))
@@ -237,13 +255,13 @@ def calibrate(
     def residuals(q: np.ndarray) -> np.ndarray:
         weights = cohort.law.from_raw(cohort.network.raw(cohort.coloured(q)))
         return np.append(
-            np.linalg.solve(noise, correction * _tube(cohort.law, weights, rings, low, high) - rings.widening), q
+            np.linalg.solve(noise, correction + _tube(cohort.law, weights, rings, low, high) - rings.widening), q
         )
 
     found = least_squares(residuals, q, bounds=(-8, 8), xtol=1e-4)
-    for _ in range(2):
+    for _ in range(2 + bool(rings.descent)):
         if rings.solved:
-            correction = rings.solved(subject(found.x)) / _tube(cohort.law, subject(found.x).weights, rings, low, high)
+            correction = rings.solved(subject(found.x)) - _tube(cohort.law, subject(found.x).weights, rings, low, high)
             found = least_squares(residuals, found.x, bounds=(-8, 8), xtol=1e-4)
     reached = rings.widening + noise @ found.fun[: len(noise)]
     own_change = float(np.mean(rings.diameter * np.expm1(reached)))
@@ -266,6 +284,10 @@ def calibrate(
         *_directions(cohort, covariance),
         "Calibration is verified on synthetic patients only.",
     ]
+    if rings.descent:
+        notes.append(
+            f"The root's end lies {rings.descent:.1f} mm away in the second scan, which was solved as its descent."
+        )
     uncertainty = Uncertainty(root @ covariance @ root.T, spread)
     return replace(
         material, provenance=replace(material.provenance, source=source), uncertainty=uncertainty, notes=notes

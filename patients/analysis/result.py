@@ -130,6 +130,7 @@ class Result(Summary):
             "distance_mm": wall.coordinates.distance[foot],
             "angle_deg": wall.coordinates.angle[foot],
             "branch": wall.coordinates.branch[foot],
+            "aneurysm": self.fields.aneurysms[foot],
             "needs_support": recovery.needs_support[foot].astype(np.uint8),
             "counted": (recovery.counted[foot] & wall.in_wall).astype(np.uint8),
             "beyond_data": None if recovery.beyond_data is None else recovery.beyond_data.astype(np.uint8),

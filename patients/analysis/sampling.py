@@ -39,12 +39,15 @@ def outputs(recovery: Recovery) -> dict[str, float]:
     fields = {"p99_stress_kPa": recovery.stress["principal"], "p99_strain": recovery.strain["strain"]}
     fields |= {f"p99_{name}": values for name, values in recovery.criteria.items()}
     figures = {name: recovery.statistics(values)["p99"] for name, values in fields.items()}
+    for one in recovery.aneurysms[:1]:
+        own = {name: v for name, v in fields.items() if name != "p99_strain" and np.isfinite(v[one.faces]).any()}
+        figures = {f"aneurysm_{name}": recovery.statistics(v, one.faces)["p99"] for name, v in own.items()} | figures
     return figures | {"diameter_change_mm": float(np.mean(recovery.loaded_diameter - recovery.centreline.diameter))}
 
 
 def solved(recovery: Recovery, case: Case, comm: Any) -> dict[str, float]:
     """The outputs of another case on the same lumen, over the same faces."""
-    solution = inflate(case, comm, keep_shape=recovery.solution.shape_kept)
+    solution = inflate(case, comm)
     return outputs(replace(recovery, case=replace(case, wall=recovery.case.wall), solution=solution))
 
 
@@ -131,7 +134,7 @@ def _membrane(recovery: Recovery, inputs: Inputs, normals: np.ndarray) -> dict[s
         strains.append((now.max(-1) ** 2 - 1) / 2)
         widenings.append(np.log(now[..., 0] / imaged[..., 0]))
     strain, widening = np.hstack(strains).mean(1), np.hstack(widenings).mean(1)
-    stress = load * (1 if solution.shape_kept else np.exp(2 * widening))  # a wall that widens also thins
+    stress = load * np.exp(2 * widening)  # a wall that widens also thins
     return defaultdict(lambda: stress, p99_strain=strain, diameter_change_mm=widening)
 
 
@@ -191,7 +194,7 @@ def intervals(recovery: Recovery, comm: Any) -> dict[str, Any]:
     )
     normals = draw(samples, inputs.count + len(factors))
     for name, (joint, *alone) in sampled(recovery, inputs, normals[:, : inputs.count], comm).items():
-        spreads = [spread * (key == "method" or name == "p99_rupture_index") for key, spread in factors.items()]
+        spreads = [spread * (key == "method" or name.endswith("rupture_index")) for key, spread in factors.items()]
         errors, names = np.exp(normals[:, inputs.count :] * spreads).T, [*inputs.names, *factors]
         joint, variances = joint * errors.prod(0), np.var([*alone, *(np.median(joint) * errors)], axis=1)
         found[name] = {

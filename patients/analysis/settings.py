@@ -13,7 +13,7 @@ from nnmat.meshes.coordinates.chart import CURVES
 from nnmat.meshes.options import mesh_settings
 from nnmat.meshes.wall.layers import IN_PLACE
 from nnmat.options import Settings
-from nnmat.patients.options import Materials, StressOptions, tissue
+from nnmat.patients.options import PROTOCOLS, Materials, StressOptions, tissue
 
 MAX_SAMPLES, MAX_PRESSURES = 10_000, 100
 ROUNDED = 0.015  # by which shares may miss their sum, as three of 0.33 do
@@ -68,7 +68,13 @@ def stress_settings(material: Materials | None, options: Mapping[str, Any]) -> S
     `tissues` are the wall's (share, material) pairs, with `interfaces` between them, and `by_default` says that they
     were left to nnmat. `inclusions` are the materials of thrombus and calcification.
     """
-    s = mesh_settings(options, StressOptions)
+    stated = {name: value for name, value in options.items() if value is not None}
+    protocol = dict(PROTOCOLS.get(stated.get("protocol", ""), {}))
+    material = own if (own := protocol.pop("material", None)) and material is None else material
+    s = mesh_settings(dict(options) | protocol | stated, StressOptions)
+    s.given = [name for name in s.given if name in stated]
+    if s.protocol == "bioparr" and "imaged_at" not in stated:
+        s.imaged_at = s.pressure
     if s.age and material not in (None, DEFAULT_MATERIAL):
         raise InputError(f"--age moves {DEFAULT_MATERIAL}; another material has a stiffness of its own")
     given: Any = material if isinstance(material, list | tuple) else [(1.0, material or DEFAULT_MATERIAL)]

@@ -22,13 +22,15 @@ def pressures(settings: Settings) -> list[float]:
 
 
 def figures(recovery: Recovery) -> dict[str, Any]:
-    """One point of the sweep. The diameter is that of the section which is widest in the image."""
-    line, stress = recovery.centreline, recovery.statistics(recovery.stress["principal"])
+    """One point of the sweep. The diameter is that of the aneurysm's widest section, or else of the vessel's."""
+    line, stress = recovery.centreline, recovery.statistics(principal := recovery.stress["principal"])
+    sac = next(iter(recovery.aneurysms), None)
+    widest = sac.widest if sac and not sac.branch else (line.diameter * (line.closed + 1e-6)).argmax()
     return {
-        "diameter_mm": float(recovery.loaded_diameter[(line.diameter * (line.closed + 1e-6)).argmax()]),
+        "diameter_mm": float(recovery.loaded_diameter[widest]),
+        "aneurysm_p99_stress_kPa": sac and recovery.statistics(principal, sac.faces)["p99"],
         "p99_stress_kPa": stress["p99"],
         "peak_stress_kPa": stress["peak"],
-        "shape_kept": recovery.solution.shape_kept,
         "criteria": {name: recovery.statistics(values) for name, values in recovery.criteria.items()},
     }
 
@@ -53,7 +55,7 @@ def curve(points: dict[float, dict[str, Any]], asked: Sequence[float]) -> dict[s
         "pressure_mmHg": mmHg.round(9).tolist(),
         **{
             key: [row[key] for row in rows]
-            for key in ("diameter_mm", "p99_stress_kPa", "peak_stress_kPa", "shape_kept")
+            for key in ("diameter_mm", "p99_stress_kPa", "peak_stress_kPa", "aneurysm_p99_stress_kPa")
         },
         "criteria": criteria,
         "failure_pressure_mmHg": {

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nnmat.errors import sentences
 from nnmat.fem_plugin.model.case import Part
 from nnmat.io.plots import COLOURS, Band, Line, Note, Panel, Patches, Plot, Scale, in_rows
 from nnmat.materials.material import Material
@@ -24,13 +25,30 @@ EYES = {f"{MINUS}y": (0, -1, 0), "+x": (1, 0, 0), "+y": (0, 1, 0), f"{MINUS}x": 
 SIDES = ("Front", "Left", "Back", "Right")
 ANGLES = {-180.0: "inner", -90.0: f"{MINUS}90\u00b0", 0.0: "outer", 90.0: "90\u00b0", 180.0: "inner"}
 DISTANCE = "Distance from the inlet (mm)"
+MARKED = (255, 59, 31)
 VARIED = 0.1  # of the median: a wall whose thickness varies less gets no map of it
 
 
 def painted(fields: WallFields, scale: Scale, values: np.ndarray) -> np.ndarray:
-    """Each face's colour, pale where it is not counted."""
+    """Each face's colour: pale where it is not counted, and red at the edge of what needs support from outside."""
     rgb = scale.rgb(values)
-    return np.where(fields.counted[:, None], rgb, 0.4 * rgb + 140)
+    rgb = np.where(fields.counted[:, None], rgb, 0.4 * rgb + 140)
+    outside = np.isin(fields.faces, fields.faces[~fields.needs_support]).any(1)
+    return np.where((fields.needs_support & outside)[:, None], MARKED, rgb)
+
+
+def _legend(fields: WallFields) -> str:
+    ring = "A ring marks the " + ("aneurysm's peak." if fields.aneurysms.any() else "peak.")
+    return sentences(ring, fields.needs_support.any() and "Red surrounds what needs support from outside.")
+
+
+def _apart(places: np.ndarray, gap: float) -> np.ndarray:
+    """Labels' places (n, 2), pushed away from each other until they are legible."""
+    places = places + 1e-3 * gap * np.arange(len(places))[:, None]
+    for _ in range(20):
+        arms = places[:, None] - places
+        places = places + (topology.unit(arms) * np.maximum(gap - topology.length(arms), 0)[..., None]).sum(1) / 2
+    return places
 
 
 def seen(fields: WallFields, rgb: np.ndarray, eye: np.ndarray) -> tuple[Patches, np.ndarray]:
@@ -45,12 +63,13 @@ def seen(fields: WallFields, rgb: np.ndarray, eye: np.ndarray) -> tuple[Patches,
 def views(fields: WallFields, name: str = "principal") -> Plot:
     """The vessel from four sides. A segmentation states its anatomical axes, and a surface does not."""
     scale, file = fields.scale(name), fields.source.lower()
-    rgb, peak = painted(fields, scale, fields[name]), fields.points[fields.faces[fields.peak]].mean(0)
-    normal, panels = topology.area_vectors(fields.points, fields.faces[fields.peak]), []
+    rgb, peak = painted(fields, scale, fields[name]), fields.points[fields.faces[fields.peak(name)]].mean(0)
+    normal, panels = topology.area_vectors(fields.points, fields.faces[fields.peak(name)]), []
+    gap = max(np.ptp(fields.points[:, 2]) / 16, np.ptp(fields.points[:, :2], axis=0).max() / 10)
     for side, (axis, way) in zip(SIDES, EYES.items()):
         eye = np.array(way) * (-1 if file.endswith((".nii", ".nii.gz")) else 1)
         patches, frame = seen(fields, rgb, eye)
-        notes = [Note(x, y, str(i)) for i, (x, y) in enumerate((fields.ends @ frame).tolist(), 1)]
+        notes = [Note(x, y, str(i)) for i, (x, y) in enumerate(_apart(fields.ends @ frame, gap).tolist(), 1)]
         if normal @ eye > 0:
             notes.append(Note(float(frame[:, 0] @ peak), float(peak[2]), "peak", ring=True))
         panels.append(Panel([patches, *notes], title=side if file.endswith(MASKS) else f"From {axis}", bare=True))
@@ -58,25 +77,30 @@ def views(fields: WallFields, name: str = "principal") -> Plot:
     half = np.ptp(fields.points[:, :2], axis=0).max() / 2
     panels = [replace(p, x_limits=((middle := sum(p.axis(0)[:2]) / 2) - half, middle + half)) for p in panels]
     caption = (
-        f"{FIELDS[name].title}, with z upward. Numbers mark the ends, and a ring the peak stress where its wall faces "
-        "you. Pale zones next to the ends are not counted."
+        f"{FIELDS[name].title}, with z upward. Numbers mark the ends, and the pale zones next to them are not counted. "
+        + _legend(fields)
     )
     return Plot(in_rows(panels, 4, scale), caption, 250, footnote=fields.footnote)
 
 
-def map_panel(fields: WallFields, rgb: np.ndarray, scale: Scale) -> Panel:
+def map_panel(fields: WallFields, rgb: np.ndarray, scale: Scale, peak: int) -> Panel:
     """The main vessel, slit along the inner curve. A face that lies across the slit is drawn on both sides."""
     where, main = fields.coordinates, fields.branch == 0
     polygons, rgb = where.corners[main], rgb[main]
     across = np.abs(polygons[..., 1]).max(1) > 180
     twins = polygons[across] - np.sign(polygons[across, :1, 1:]) * (0, 360)
-    marks: list[Note | Patches] = [Patches(np.concatenate([polygons, twins]), np.concatenate([rgb, rgb[across]]))]
+    marks: list[Note | Patches | Line] = [
+        Patches(np.concatenate([polygons, twins]), np.concatenate([rgb, rgb[across]]))
+    ]
     rim = np.isin(fields.faces, fields.faces[main]) & ~main[:, None]
     for end in np.unique(where.branch[rim.any(1)]):
         distance, angle = where.corners[rim & (where.branch == end)[:, None]].T
         marks.append(Note(distance.mean(), np.angle(np.exp(1j * np.radians(angle)).sum(), deg=True), str(end)))
-    if main[fields.peak]:
-        marks.append(Note(where.distance[fields.peak], float(wrapped(where.angle[fields.peak])), "peak", ring=True))
+    for number in np.unique(fields.aneurysms[main & (fields.aneurysms > 0)]):
+        own = where.distance[main & (fields.aneurysms == number)]
+        marks += [Line(edge, [-180, 180], colour="#ffffff", style="--") for edge in (own.min(), own.max())]
+    if main[peak]:
+        marks.append(Note(where.distance[peak], float(wrapped(where.angle[peak])), "peak", ring=True))
     limits = polygons[..., 0].min(), polygons[..., 0].max()
     return Panel(marks, DISTANCE, "Angle from the outer curve", "", limits, (-180, 180), y_ticks=ANGLES, scale=scale)
 
@@ -84,10 +108,12 @@ def map_panel(fields: WallFields, rgb: np.ndarray, scale: Scale) -> Panel:
 def unrolled(fields: WallFields, name: str = "principal") -> Plot:
     """The map of a field."""
     scale = fields.scale(name)
-    caption = f"{FIELDS[name].title} on the main vessel, slit along its inner curve and laid flat."
+    caption = f"{FIELDS[name].title} on the main vessel, slit along its inner curve and laid flat. {_legend(fields)}"
+    if fields.aneurysms.any():
+        caption += " Dashed lines bound each aneurysm."
     if fields.branch.any():
         caption += " White holes are the mouths of branches, with the numbers of their ends."
-    panel = map_panel(fields, painted(fields, scale, fields[name]), scale)
+    panel = map_panel(fields, painted(fields, scale, fields[name]), scale, fields.peak(name))
     return Plot([[panel]], caption, 220, footnote=fields.footnote)
 
 
@@ -128,17 +154,14 @@ def profile(fields: WallFields, name: str = "principal") -> Plot:
 
 def _sweep(found: dict[str, Any]) -> Plot:
     x = found["pressure_mmHg"]
-    kept = np.where(found["shape_kept"], found["diameter_mm"], np.nan)
     widths = [Line(found["diameter_mm"], x), Line(found["diameter_mm"], x, style="o")]
-    if any(found["shape_kept"]):
-        widths.append(Line(kept, x, "imaged shape kept", COLOURS[1], "o"))
     lines = [
         Line(x, index["p99"], CRITERIA[name], colour)
         for (name, index), colour in zip(found["criteria"].items(), COLOURS)
     ]
     right = [*lines, Line(x, np.ones(len(x)), "", COLOURS[7], "--")] if lines else [Line(x, found["p99_stress_kPa"])]
     panels = [
-        Panel(widths, "Diameter of the widest section (mm)", "Pressure (mmHg)"),
+        Panel(widths, "Diameter of the sac or widest section (mm)", "Pressure (mmHg)"),
         Panel(
             right,
             "Pressure (mmHg)",

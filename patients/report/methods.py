@@ -5,10 +5,21 @@ from importlib.metadata import version
 import numpy as np
 
 from nnmat.errors import place, sentences
+from nnmat.fem_plugin.model.building import DRAINED_POISSON
 from nnmat.options import declared
 from nnmat.patients.options import StressOptions
+from nnmat.patients.results.rupture import FLOOR
 from nnmat.patients.results.summary import Summary
 from nnmat.units import MMHG
+
+
+def _patient(s: Summary) -> str:
+    assert s.strength_inputs
+    sex, history, normal = s.strength_inputs.values()
+    history = "unknown" if history is None else "yes" if history else "no"
+    return (
+        f"sex {sex or 'unknown'}, family history {history}, normal diameter {normal:.3g} mm, at least {FLOOR:.0f} kPa"
+    )
 
 
 def assumptions(s: Summary) -> dict[str, str]:
@@ -24,6 +35,7 @@ def assumptions(s: Summary) -> dict[str, str]:
         rows[f"Material of the {part.name}"] = (
             f"{part.law_name}, {part.material.provenance.source}: {values} (kPa, degrees)"
         )
+    rows |= {"Strength": _patient(s)} if s.strength_inputs else {}
     others = []
     for name, option in declared(StressOptions).items():
         if option.title:
@@ -49,21 +61,36 @@ def methods(s: Summary) -> str:
     return sentences(
         f"Wall stress was computed by the finite-element method with nnmat {version('nnmat')}, on {mesh['cells']:,} "
         f"{mesh['cell_type']} with a median wall thickness of {mesh['median_thickness_mm']:.3g} mm.",
-        f"Tissue was hyperelastic, with a bulk modulus of {settings.bulk_modulus / 1e3:.4g} MPa ({tissues}).",
-        settings.porous_thrombus and "The thrombus was porous and compressible, so the pressure acted on the wall.",
+        f"Tissue was hyperelastic ({tissues}), with a bulk modulus of {settings.bulk_modulus / 1e3:.4g} MPa"
+        + (" in the wall." if settings.porous_thrombus else "."),
+        settings.porous_thrombus
+        and f"The thrombus was porous, with a Poisson's ratio of {DRAINED_POISSON}, so the pressure acted on the wall.",
+        settings.protocol and f"The defaults were those of the protocol {settings.protocol}.",
         f"The imaged shape was prestressed to {settings.imaged_at / MMHG:.4g} mmHg,"
         if settings.imaged_at
         else "The geometry was taken as free of pressure,",
-        settings.prestretch != 1 and f"at an axial prestretch of {settings.prestretch:g},",
         f"and then loaded to {settings.pressure / MMHG:.4g} mmHg.",
-        s.solution.shape_kept and "It kept its imaged shape, as a bare wall would have buckled.",
+        settings.prestretch != 1
+        and f"The wall was given an axial prestretch of {settings.prestretch:g}, of which a median of "
+        f"{s.imaged_axial_stretch:.3g} remained in equilibrium.",
+        s.solution.held
+        and "As a bare wall would have neared buckling, springs held its shape, and the stress was then found on that "
+        "shape without them.",
         f"Its {mesh['ends']} ends were {settings.ends}.",
         moved and f"End {moved['end']} moved by {place(np.round(moved['displacement_mm'], 2) + 0)} mm.",
+        s.recovery.case.is_tethered and "Springs tethered the vessel beyond the top of the arch against that motion.",
         settings.support and f"Tissue support of {settings.support:.3g} kPa/mm was anchored at the image.",
         s.recovery.case.is_custom and "Further loads or conditions were added by the user.",
         "Stress is the largest principal value of the Cauchy stress averaged through the wall. Percentiles are by "
         f"area, over the {s.share_counted:.0%} of the wall that lies away from the ends.",
+        f"The peak is the highest mean over a patch {2 * s.recovery.patch_radius:.2g} mm wide.",
+        s.aneurysms
+        and (
+            "The aneurysm was marked by the user."
+            if settings.aneurysm
+            else "An aneurysm reaches as far as its diameter exceeds its neck's by 5% of its greatest excess."
+        ),
         settings.strength and f"Strength was {' and '.join(f'{x:.4g}' for x in settings.strength)} kPa.",
-        "strength" in s.statistics and "Strength followed the regression of Vande Geest and others (2006).",
+        s.strength_inputs and f"Strength followed the regression of Vande Geest and others (2006): {_patient(s)}.",
         s.uncertainty and f"Intervals come from {s.uncertainty['samples']} samples.",
     )

@@ -1,5 +1,6 @@
 """The report of a wall stress analysis."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from nnmat.io.plots import RISING
 from nnmat.meshes import cells as topology
 from nnmat.meshes.coordinates.chart import CURVE, CURVES
 from nnmat.patients.report.methods import assumptions, methods
-from nnmat.patients.report.remarks import reached, warnings
+from nnmat.patients.report.remarks import NONE_FOUND, named, reached, warnings
 from nnmat.patients.report.sac_report import sac_section
 from nnmat.patients.results.fields import WallFields
 from nnmat.patients.results.registry import CRITERIA, FIELDS
@@ -26,6 +27,7 @@ SAMPLED = {
     **{f"p99_{name}": f"{title}, 99th percentile" for name, title in CRITERIA.items()},
     "diameter_change_mm": "Mean change in diameter (mm)",
 }
+SAMPLED |= {f"aneurysm_{name}": f"{title}, in the aneurysm" for name, title in SAMPLED.items()}
 
 
 def _pressure(kPa: float) -> str:
@@ -33,35 +35,46 @@ def _pressure(kPa: float) -> str:
 
 
 def _answer(s: Summary) -> list[page.Block]:
-    intervals = (s.uncertainty or {"intervals": {}})["intervals"]
+    """The first aneurysm's figures or, with none, the whole vessel's."""
+    intervals, sac = (s.uncertainty or {"intervals": {}})["intervals"], next(iter(s.aneurysms), None)
+    whose, faces = ("Aneurysm's", s.recovery.aneurysms[0].faces) if sac else ("Whole vessel's", None)
 
     def tile(key: str, figure: str, words: str, style: str) -> tuple[str, str]:
-        found = intervals.get(key)
+        found = intervals.get(f"aneurysm_{key}" if sac else key)
         return figure, words + (f"; 90% within {found['low']:{style}} to {found['high']:{style}}" if found else "")
 
+    stress = s.recovery.statistics(s.recovery.stress["principal"], faces)
+    caliper = f"; {sac['caliper_diameter_mm']:.1f} mm by caliper" if sac else ""
     tiles = [
-        tile("p99_stress_kPa", f"{s.p99_stress_kPa:.0f} kPa", "Wall stress, 99th percentile", ".0f"),
-        (f"{s.peak_stress_kPa:.0f} kPa", "Peak wall stress"),
-        (
-            f"{s.max_outer_diameter_mm:.3g} mm",
-            "Largest diameter, " + ("with thrombus" if s.wall.thrombus else "of the lumen"),
-        ),
+        tile("p99_stress_kPa", f"{stress['p99']:.0f} kPa", f"{whose} wall stress, 99th percentile", ".0f"),
+        (f"{stress['peak']:.0f} kPa", f"{whose} peak wall stress"),
+        (f"{sac['max_diameter_mm'] if sac else s.max_outer_diameter_mm:.1f} mm", f"Largest diameter, by area{caliper}"),
     ]
-    for name in s.recovery.criteria:
-        tiles.append(
-            tile(f"p99_{name}", f"{s.statistics[name]['p99']:.2f}", f"{CRITERIA[name]}, 99th percentile", ".2f")
-        )
+    for name, values in s.recovery.criteria.items():
+        if np.isfinite(values[s.recovery.chosen(faces)]).any():
+            index = s.recovery.statistics(values, faces)["p99"]
+            tiles.append(tile(f"p99_{name}", f"{index:.2f}", f"{CRITERIA[name]}, 99th percentile", ".2f"))
     if s.sweep and (failures := s.sweep["failure_pressure_mmHg"]):
         first = min((found["p99"] for found in failures.values() if found["p99"] is not None), default=None)
         tiles.append((reached(first, s.sweep), "Pressure at which 1% of the wall reaches its strength"))
     distance, angle, branch = s.peak_coordinates.values()
     side = "the outer curve" if abs(angle) <= CURVE else "the inner curve" if abs(angle) >= 180 - CURVE else "the side"
-    words = (
-        f"The stress peaks {distance:.0f} mm from the inlet (end {s.mesh['inlet']}), on "
-        f"{f'the branch to end {branch}' if branch else side}. The 99th percentile is exceeded on only 1% of the wall, "
-        "and is the better figure for comparing patients."
+    words = sentences(
+        f"{named(sac)} (end {s.mesh['inlet']})." if sac else NONE_FOUND,
+        sac and f"In the whole vessel the 99th percentile is {s.p99_stress_kPa:.0f} kPa.",
+        f"The whole vessel's peak, {s.peak_stress_kPa:.0f} kPa, lies {distance:.0f} mm from the inlet, on "
+        f"{f'the branch to end {branch}' if branch else side}.",
+        s.recovery.patient and CAUTION,
     )
-    return [page.Block("tiles", tiles), page.text(sentences(words, s.recovery.patient and CAUTION))]
+    return [page.Block("tiles", tiles), page.text(words)]
+
+
+def _aneurysms(s: Summary) -> list[page.Block]:
+    lengths = {"from_mm": "From", "to_mm": "To", "max_diameter_mm": "Diameter", "caliper_diameter_mm": "Caliper"}
+    columns = {key: f"{title} (mm)" for key, title in (lengths | {"neck_diameter_mm": "Neck"}).items()}
+    columns |= {"volume_ml": "Volume (ml)", "p99_stress_kPa": "99th percentile (kPa)", "peak_stress_kPa": "Peak (kPa)"}
+    rows = [[one["site"], *map(one.get, columns)] for one in s.aneurysms]
+    return [page.table(["Aneurysm", *columns.values()], rows, ".1f")] if rows else []
 
 
 def _segments(found: dict[str, dict[str, Any]]) -> page.Block:
@@ -73,7 +86,7 @@ def _segments(found: dict[str, dict[str, Any]]) -> page.Block:
             round(one["from_mm"]),
             round(one["to_mm"]),
             *(round(one["principal_kPa"][level]) for level in ("median", "p99", "peak")),
-            *(one[criterion]["p99"] for criterion in criteria),
+            *(one[name]["p99"] if name in one else None for name in criteria),
         ]
         for name, one in found.items()
     ]
@@ -107,14 +120,14 @@ def _viewer(fields: WallFields) -> page.Block:
     for name, values in fields.values.items():
         ticks = fields.scale(name).ticks
         step = 10.0 ** np.floor(np.log10(np.ptp(ticks)) - 3)  # whole numbers of it are short, and quick to write
-        whole = (values / step).round().astype(int).tolist()
+        whole = [None if math.isnan(x) else round(x) for x in (values / step).tolist()]
         title, unit, *_ = FIELDS[name]
-        shown.append({"name": title, "unit": unit, "step": step, "values": whole, "ticks": ticks.round(9).tolist()})
+        shown.append({"name": title, "unit": unit, "step": step, "values": whole, "peak": fields.peak(name)})
+        shown[-1] |= {"limits": ticks[[0, -1]].tolist(), "labels": fields.scale(name).labels}
     return page.Block(
         "viewer",
         {
             "points": (1e4 * turned / (turned.max(0)[:2] / (1.45, 1)).max()).round().astype(int).tolist(),
-            "peak": fields.peak,
             "faces": fields.faces.tolist(),
             "counted": fields.counted.astype(int).tolist(),
             "distance": where.distance.round().astype(int).tolist(),
@@ -200,10 +213,9 @@ def write_report(
         return [block for name, block in figures.items() if name.startswith(prefix)]
 
     regions = s.segments
-    named = [*s.recovery.segments, *CURVES]
-    first = {name: regions[name] for name in named[:PRINTED_SEGMENTS] if name in regions}
+    first = {name: regions[name] for name in [*s.recovery.segments, *CURVES][:PRINTED_SEGMENTS] if name in regions}
     printed = {
-        "": [*_answer(s), *page.warnings(*warnings(s))],
+        "": [*_answer(s), *_aneurysms(s), *page.warnings(*warnings(s))],
         "Where the stress is": [figures["views"], figures["map"], _segments(first)],
         "Along the vessel": [figures["profile"]],
         "Assumptions": [page.table(["Assumption", "Value"], list(assumptions(s).items()))],

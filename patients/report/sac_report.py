@@ -1,4 +1,4 @@
-"""The report's section on an abdominal aneurysm: its sizes, a cut through it, and its rupture index."""
+"""The report's section on thrombus: its sizes, its stress, and a cut through it."""
 
 import numpy as np
 
@@ -6,7 +6,6 @@ from nnmat.io import page
 from nnmat.io.plots import Panel, Patches, Plot, Scale, round_ticks
 from nnmat.meshes import cells as topology
 from nnmat.patients.results.recovery import Recovery, measures
-from nnmat.patients.results.rupture import FLOOR
 from nnmat.patients.results.summary import Summary
 
 THROMBUS_COLOUR, CALCIUM_COLOUR = (0.72, 0.66, 0.6), (0.1, 0.1, 0.1)
@@ -19,18 +18,16 @@ def cuts(recovery: Recovery) -> Plot:
     wall, line = recovery.case.wall, recovery.centreline
     grid = pyvista.UnstructuredGrid({12 if wall.cells.shape[1] == 8 else 10: wall.cells}, wall.points)
     grid.cell_data["cell"] = np.arange(len(wall.cells))
-    widest = int(np.where(line.closed, line.diameter, 0).argmax())
+    sacs = [one.widest for one in recovery.aneurysms if not one.branch]
+    widest = [*sacs, int(np.where(line.closed, line.diameter, 0).argmax())][0]
     centre, along = line.outlines[widest].mean(0), topology.unit(np.gradient(line.points, axis=0)[widest])
     thickest = wall.points[wall.lumen[wall.thrombus.thickness.argmax() if wall.thrombus else 0]].mean(0)
     across = topology.unit(np.cross(along, thickest - centre))
     stress = measures(recovery.solution.cauchy, recovery.solution.F)["principal"]
     scale = Scale("Principal stress in the wall (kPa)", round_ticks(0, np.quantile(stress[wall.in_wall], 0.995)))
     shares = wall.fields.get("solid_share", np.ones(len(stress)))[:, None]
-    fill = np.where(
-        wall.fields.get("calcification", 0 * stress)[:, None],
-        CALCIUM_COLOUR,
-        1 - shares * np.subtract(1, THROMBUS_COLOUR),
-    )
+    hard = wall.fields.get("calcification", 0 * stress)[:, None]
+    fill = 1 - (shares - hard) * np.subtract(1, THROMBUS_COLOUR) - hard * np.subtract(1, CALCIUM_COLOUR)
     rgb, panels = np.where(wall.in_wall[:, None], scale.rgb(stress), 255 * fill), list[Panel]()
     for normal, title in (along, "Across the widest place"), (across, "Along the sac"):
         cut = grid.slice(normal, origin=centre, generate_triangles=True)
@@ -41,8 +38,8 @@ def cuts(recovery: Recovery) -> Plot:
 
 
 def sac_section(s: Summary, cut: page.Block | None) -> list[page.Block]:
-    """Nothing, unless the vessel is an abdominal aneurysm."""
-    if not (s.recovery.patient and s.rupture_index):
+    """Nothing, unless the vessel has thrombus."""
+    if not s.wall.thrombus:
         return []
     sizes = [
         ("Largest outer diameter, as segmented", f"{s.max_outer_diameter_mm:.3g} mm"),
@@ -51,15 +48,12 @@ def sac_section(s: Summary, cut: page.Block | None) -> list[page.Block]:
         ("Volume of thrombus", f"{s.thrombus_volume_ml:.3g} ml"),
         ("Thickest thrombus", f"{s.max_thrombus_thickness_mm:.3g} mm"),
     ]
-    rows = [["Rupture index", *s.rupture_index.values()]]
-    rows += [
+    rows = [
         [f"Principal stress in the cells of the {name} (kPa)", *found.values()]
         for name, found in (s.region_stress_kPa or {}).items()
     ]
-    strength = f"The strength is that of Vande Geest and others 2006, and at least {FLOOR:.0f} kPa."
     return [
         *([cut] if cut else []),
         page.table(["Size", "Value"], sizes),
         page.table(["Quantity", "Median", "99th percentile", "Peak"], rows, ".3g"),
-        *([page.text(strength)] if "strength" in s.statistics else []),
     ]

@@ -32,7 +32,11 @@ class WallFields:
     diameter: np.ndarray
     loaded_diameter: np.ndarray
     lumen_diameter: np.ndarray
-    peak: int
+    aneurysms: np.ndarray
+    """For each face, the number of its aneurysm, from 1, or 0."""
+    peaks: np.ndarray
+    """For each of `values`, the face where it peaks: in the first aneurysm, if there is one."""
+    inset: float
     source: str
     synthetic: bool
     values: dict[str, np.ndarray]
@@ -51,15 +55,25 @@ class WallFields:
         return Coordinates(self.corners, self.branch)
 
     @property
+    def areas(self) -> np.ndarray:
+        """Each face's."""
+        return topology.length(topology.area_vectors(self.points, self.faces))
+
+    @property
     def footnote(self) -> str:
         """What a figure must say when it stands alone."""
         return "The material rests on synthetic data." if self.synthetic else ""
 
     def scale(self, name: str) -> Scale:
         """A colour scale that takes in zero, and all but the extremes of the counted wall."""
-        areas = topology.length(topology.area_vectors(self.points, self.faces))[self.counted]
-        low, high = (quantile(self[name][self.counted], areas, share) for share in (0.005, 0.995))
-        return Scale(FIELDS[name].label, round_ticks(low if low < -0.05 * high else 0, max(high, 0), 7))
+        known = own if (own := self.counted & np.isfinite(self[name])).any() else np.isfinite(self[name])
+        low, high = (quantile(self[name][known], self.areas[known], share) for share in (0.005, 0.995))
+        ticks = round_ticks(low if low < -0.05 * high else 0, max(high, 0), 7)
+        return Scale(FIELDS[name].label, ticks, clipped=bool(np.nanmax(self[name]) > ticks[-1]))
+
+    def peak(self, name: str) -> int:
+        """The face where a field peaks."""
+        return int(self.peaks[list(self.values).index(name)])
 
     def save(self, path: Path) -> None:
         """Write a NumPy archive, which holds no code."""
@@ -79,6 +93,7 @@ def fields_of(recovery: Recovery) -> WallFields:
     """Those of a solved case."""
     wall, line = recovery.case.wall, recovery.centreline
     points, faces = topology.compact(wall.points, wall.lumen)
+    sac = recovery.aneurysms[0].faces if recovery.aneurysms else None
     return WallFields(
         points,
         faces,
@@ -91,7 +106,9 @@ def fields_of(recovery: Recovery) -> WallFields:
         line.diameter,
         recovery.loaded_diameter,
         recovery.lumen_diameter,
-        recovery.peak,
+        sum((i * one.faces for i, one in enumerate(recovery.aneurysms, 1)), np.zeros(len(faces), int)),
+        np.array([recovery.peak(values, sac) for values in recovery.fields.values()]),
+        wall.inset,
         wall.source,
         recovery.synthetic,
         recovery.fields,

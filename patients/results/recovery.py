@@ -1,5 +1,6 @@
 """From a solution to what is reported: wall means, percentiles, diameters."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,16 +9,20 @@ import numpy as np
 
 from nnmat.fem_plugin.model.case import Case
 from nnmat.fem_plugin.prestress.dents import Patch, compressed_patches
-from nnmat.fem_plugin.prestress.inflation import Solution
+from nnmat.fem_plugin.prestress.solution import Solution
 from nnmat.materials.material import orthonormal_axes
 from nnmat.meshes import cells as topology
+from nnmat.meshes.coordinates.aneurysms import Aneurysm
 from nnmat.meshes.coordinates.centreline import Centreline, equivalent_diameter
+from nnmat.meshes.coordinates.landmarks import DIAPHRAGM
 from nnmat.meshes.wall.wall import Wall
+from nnmat.patients.results.equilibrium import Imbalance, imbalance
 from nnmat.patients.results.registry import CRITERIA, FIELDS
 from nnmat.patients.results.rupture import NORMAL_DIAMETER, Patient
 from nnmat.patients.results.sac import lumen_diameters
-from nnmat.patients.results.statistics import Statistics, statistics
+from nnmat.patients.results.statistics import Patches, Statistics, statistics
 
+PATCH = 2.5  # wall thicknesses, the radius of the patch whose mean is the peak: stress evens out over less than that
 STRETCH_MARGIN = 0.05  # of the tested strain: so little extrapolation is within a fit's own scatter
 
 
@@ -42,6 +47,7 @@ class Recovery:
 
     case: Case
     solution: Solution
+    aneurysms: Sequence[Aneurysm] = ()
     segments: dict[str, np.ndarray] = field(default_factory=dict)
     """The lumen faces of each segment that the user has named."""
 
@@ -65,11 +71,15 @@ class Recovery:
 
     @cached_property
     def patient(self) -> Patient | None:
-        """Given for an abdominal aneurysm, whose strength then follows from its shape."""
-        s = self.case.loading
-        if not (self.wall.thrombus or s.sex or s.family_history is not None or s.normal_diameter):
+        """Given for an abdominal aneurysm, whose strength then follows from its shape.
+
+        A vessel with neither an aneurysm nor an arch counts as one if it has thrombus, or if the user says so.
+        """
+        s, necks = self.case.loading, [one.neck + self.wall.inset for one in self.aneurysms if one.site == "abdominal"]
+        told = self.wall.thrombus or s.sex or s.family_history is not None or s.normal_diameter
+        if not (necks or (told and not self.aneurysms and not self.wall.landmarks.arch)):
             return None
-        return Patient(s.sex and s.sex == "male", s.family_history, s.normal_diameter or NORMAL_DIAMETER)
+        return Patient(s.sex and s.sex == "male", s.family_history, s.normal_diameter or [*necks, NORMAL_DIAMETER][0])
 
     @cached_property
     def fields(self) -> dict[str, np.ndarray]:
@@ -136,13 +146,17 @@ class Recovery:
 
     @cached_property
     def local_strength(self) -> np.ndarray | None:
-        """The strength of an abdominal aneurysm at each face, in kPa. A branch counts as of normal width."""
+        """The strength at each face, in kPa. It is NaN where the regression for abdominal aneurysms does not hold."""
         if self.patient is None or self.strength:
             return None
-        wall, line = self.wall, self.centreline
-        station = line.stations(wall.points[wall.lumen].mean(1))
-        diameters = np.where(station < 0, 0, wall.outer_diameter[station])
-        return self.patient.strength(wall.thrombus.thickness if wall.thrombus else 0 * diameters, diameters)
+        wall, where = self.wall, self.wall.coordinates
+        widths = np.interp(where.distance, self.centreline.distance, wall.outer_diameter) * (where.branch == 0)
+        ratios = np.where(wall.landmarks.past_arch(where.distance) > DIAPHRAGM, widths, np.nan)
+        ratios /= self.patient.normal_diameter
+        for one in self.aneurysms:
+            neck = self.case.loading.normal_diameter or one.neck + wall.inset
+            ratios[one.faces] = widths[one.faces] / neck if one.site == "abdominal" else np.nan
+        return self.patient.strength(wall.thrombus.thickness if wall.thrombus else 0 * widths, ratios)
 
     @cached_property
     def rupture_index(self) -> np.ndarray | None:
@@ -163,26 +177,48 @@ class Recovery:
 
     @cached_property
     def unheld(self) -> list[Patch]:
-        """What something outside the model must hold: dents and, if the wall buckles, all that is in compression."""
+        """What something outside the model must hold: dents and, if the wall would buckle, all in compression."""
         patches = compressed_patches(self.wall, self.solution.imaged_cauchy) if self.case.loading.imaged_at else []
-        return [patch for patch in patches if patch.dent or self.solution.shape_kept]
+        return [patch for patch in patches if patch.dent or self.solution.held]
 
     @cached_property
     def needs_support(self) -> np.ndarray:
         """The lumen faces of those patches, and of the zones that they disturb."""
         return np.any([np.zeros_like(self.counted), *(patch.faces for patch in self.unheld)], axis=0)
 
-    def statistics(self, values: np.ndarray) -> Statistics:
-        """Of a field of lumen faces, by area. NaN is left out, unless there is nothing else."""
-        counted = self.counted & np.isfinite(values)
-        return statistics(
-            np.nan_to_num(values[chosen := counted if counted.any() else self.counted]), self.wall.areas[chosen]
-        )
+    @cached_property
+    def imbalance(self) -> Imbalance:
+        """How far the stresses are from balancing the loads."""
+        return imbalance(self.case, self.solution)
+
+    @cached_property
+    def patch_radius(self) -> float:
+        """In mm."""
+        return PATCH * float(np.median(self.wall.thickness))
+
+    @cached_property
+    def _patches(self) -> Patches:
+        return Patches(topology.centres(self.wall.points, self.wall.lumen), self.wall.areas, self.patch_radius)
+
+    def chosen(self, faces: np.ndarray | None) -> np.ndarray:
+        """Of some lumen faces, those that are counted, unless none is."""
+        return self.counted if faces is None else faces & self.counted if (faces & self.counted).any() else faces
+
+    def statistics(self, values: np.ndarray, faces: np.ndarray | None = None) -> Statistics:
+        """Of a field on some lumen faces, by area. NaN is left out, unless there is nothing else."""
+        chosen = self.chosen(faces)
+        chosen = known if (known := chosen & np.isfinite(values)).any() else chosen
+        found = statistics((values := np.nan_to_num(values))[chosen], self.wall.areas[chosen])
+        return {**found, "peak": max(found["p99"], self._patches.highest(values, chosen)[0])}
+
+    def peak(self, values: np.ndarray, faces: np.ndarray | None = None) -> int:
+        """The face at the centre of the patch where a field peaks."""
+        chosen = self.chosen(faces)
+        return self._patches.highest(values, known if (known := chosen & np.isfinite(values)).any() else chosen)[1]
 
     def regional(self, faces: np.ndarray) -> dict[str, Any]:
-        """The figures of some lumen faces. Those in the zones at the ends are left out, unless there is no other."""
-        wall, line = self.wall, self.centreline
-        chosen = faces & self.counted if (faces & self.counted).any() else faces
+        """The figures of some lumen faces, for each field that has a value there."""
+        wall, line, chosen = self.wall, self.centreline, self.chosen(faces)
         fields = {FIELDS[name].key(name): values for name, values in self.fields.items()}
         distance, main = wall.coordinates.distance[faces], (wall.coordinates.branch[faces] == 0).any()
         within = line.closed & (line.distance >= distance.min()) & (line.distance <= distance.max()) & main
@@ -194,10 +230,11 @@ class Recovery:
             "max_diameter_mm": float(line.diameter[within].max()) if within.any() else None,
             **{
                 name: {
-                    **statistics(values[chosen], wall.areas[chosen]),
-                    "mean": float(np.average(values[chosen], weights=wall.areas[chosen])),
+                    **self.statistics(values, faces),
+                    "mean": float(np.average(values[own], weights=wall.areas[own])),
                 }
                 for name, values in fields.items()
+                if (own := chosen & np.isfinite(values)).any()
             },
         }
 
@@ -207,21 +244,9 @@ class Recovery:
         return self.wall.centreline
 
     @cached_property
-    def peak(self) -> int:
-        """The counted face with the largest principal stress."""
-        return int(np.where(self.counted, self.stress["principal"], -np.inf).argmax())
-
-    @cached_property
     def loaded_diameter(self) -> np.ndarray:
-        """The diameter of each imaged cross-section, at the case's pressure.
-
-        Where the shape is kept, it follows from the rise in circumferential strain.
-        """
+        """The diameter of each imaged cross-section, at the case's pressure."""
         wall, outlines = self.wall, self.centreline.outlines
         lumen, points = wall.lumen_surface(), outlines.reshape(-1, 3)
-        if self.solution.shape_kept:
-            gain = self.through_wall(self.stretches[:, 0] / topology.length(self.solution.imaged_F[..., 0]))
-            around = gain[lumen.closest(points)[0] % len(gain)].reshape(len(outlines), -1)
-            return self.centreline.diameter * np.median(around, axis=1)
         moved = lumen.interpolate(self.solution.displacement[np.unique(wall.lumen)], points)
         return equivalent_diameter(outlines + moved.reshape(outlines.shape))

@@ -25,11 +25,11 @@ class Patient:
     family_history: bool | None = None
     normal_diameter: float = NORMAL_DIAMETER
 
-    def strength(self, thrombus: np.ndarray, diameter: np.ndarray) -> np.ndarray:
-        """In kPa, under thrombus of some thickness, where the sac has some diameter, both in mm."""
+    def strength(self, thrombus: np.ndarray, dilation: np.ndarray) -> np.ndarray:
+        """In kPa, under thrombus of some thickness in mm, where the sac is so many normal diameters wide."""
         male, history = (0.0 if fact is None else fact - 0.5 for fact in (self.male, self.family_history))
         under = 379 * (np.sqrt(np.minimum(thrombus, THICKEST) / 10) - 0.81)
-        wide = 156 * (np.clip(diameter / self.normal_diameter, 1, WIDEST) - 2.46)
+        wide = 156 * (np.clip(dilation, 1, WIDEST) - 2.46)
         return np.maximum(719 - under - wide - 213 * history + 193 * male, FLOOR)
 
 

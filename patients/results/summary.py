@@ -7,12 +7,12 @@ from typing import Any, TypedDict
 import numpy as np
 
 from nnmat import units
-from nnmat.fem_plugin.prestress.inflation import Solution
+from nnmat.fem_plugin.prestress.solution import Solution
 from nnmat.meshes import cells as topology
 from nnmat.meshes.coordinates.chart import CURVES
 from nnmat.meshes.wall.wall import Wall
 from nnmat.options import Settings
-from nnmat.patients.results.equilibrium import equilibrium_error
+from nnmat.patients.results.aneurysms import AneurysmFigures, figures_of
 from nnmat.patients.results.recovery import Recovery
 from nnmat.patients.results.statistics import Statistics, statistics
 
@@ -63,6 +63,15 @@ class Summary:
         closed = self.wall.centreline.closed
         return closed if closed.any() else ~closed
 
+    @cached_property
+    def _peak(self) -> int:
+        return self.recovery.peak(self.recovery.stress["principal"])
+
+    @entry
+    def aneurysms(self) -> list[AneurysmFigures]:
+        """The most dilated first; none in a normal vessel."""
+        return [figures_of(one, self.recovery) for one in self.recovery.aneurysms]
+
     @entry
     def statistics(self) -> dict[str, Statistics]:
         """Of each field, by area."""
@@ -75,7 +84,7 @@ class Summary:
 
     @entry
     def peak_stress_kPa(self) -> float:
-        """The highest stress."""
+        """The highest mean over a patch."""
         return self.statistics["principal"]["peak"]
 
     @entry
@@ -86,12 +95,12 @@ class Summary:
     @entry
     def peak_location_mm(self) -> list[float]:
         """In the file's axes."""
-        return self.wall.points[self.wall.lumen[self.recovery.peak]].mean(0).tolist()
+        return self.wall.points[self.wall.lumen[self._peak]].mean(0).tolist()
 
     @entry
     def peak_coordinates(self) -> dict[str, float]:
         """In the wall's coordinates."""
-        where, peak = self.wall.coordinates, self.recovery.peak
+        where, peak = self.wall.coordinates, self._peak
         return {
             "distance_mm": float(where.distance[peak]),
             "angle_deg": float(where.angle[peak]),
@@ -106,16 +115,16 @@ class Summary:
     @entry
     def equilibrium_error(self) -> float | None:
         """None if no patch could be checked."""
-        return equilibrium_error(self.recovery.case, self.solution)
+        return self.recovery.imbalance.worst
 
     @entry
     def outside_support(self) -> dict[str, Any] | None:
         """The wall that something outside the model must hold."""
         recovery, stress = self.recovery, self.recovery.stress["principal"]
-        if not (recovery.unheld or self.solution.shape_kept):
+        if not (recovery.unheld or self.solution.held):
             return None
         return {
-            "shape_kept": self.solution.shape_kept,
+            "held": self.solution.held,
             "share": float(np.average(recovery.needs_support, weights=self.wall.areas)),
             "places": [
                 {"kind": "dent" if p.dent else "compression", "location_mm": p.location.tolist(), "area_mm2": p.area}
@@ -209,10 +218,14 @@ class Summary:
         return self.wall.thrombus.volume / 1e3 if self.wall.thrombus else 0.0
 
     @entry
+    def calcification_volume_ml(self) -> float:
+        """Inside the wall."""
+        return self.wall.thrombus.calcified / 1e3 if self.wall.thrombus else 0.0
+
+    @entry
     def lumen_volume_ml(self) -> float:
         """Of the blood."""
-        calcified = self.wall.thrombus.calcified / 1e3 if self.wall.thrombus else 0.0
-        return self.sac_volume_ml - self.thrombus_volume_ml - calcified
+        return self.sac_volume_ml - self.thrombus_volume_ml - self.calcification_volume_ml
 
     @entry
     def max_thrombus_thickness_mm(self) -> float:
@@ -224,7 +237,7 @@ class Summary:
         """The median relative change of the area inside the wall, over the change of pressure."""
         rise = (self.settings.pressure - self.settings.imaged_at) / units.MMHG
         widening = np.median((self.recovery.loaded_diameter / self.wall.centreline.diameter)[self._sound] ** 2 - 1)
-        return float(widening / rise) if rise and not self.solution.shape_kept else None
+        return float(widening / rise) if rise else None
 
     @entry
     def centreline(self) -> dict[str, list[float]]:
@@ -234,6 +247,18 @@ class Summary:
             "imaged_diameter_mm": self.wall.centreline.diameter.round(4).tolist(),
             "lumen_diameter_mm": self.recovery.lumen_diameter.round(4).tolist(),
             "loaded_diameter_mm": self.recovery.loaded_diameter.round(4).tolist(),
+        }
+
+    @entry
+    def strength_inputs(self) -> dict[str, Any] | None:
+        """What the regression of strength was given."""
+        patient, settings = self.recovery.patient, self.settings
+        if not patient or settings.strength:
+            return None
+        return {
+            "sex": settings.sex,
+            "family_history": patient.family_history,
+            "normal_diameter_mm": patient.normal_diameter,
         }
 
     @entry

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -16,6 +16,7 @@ from nnmat.patients.analysis.result import Result
 from nnmat.patients.report.figures import map_panel, painted
 from nnmat.patients.results.fields import WallFields
 from nnmat.patients.results.registry import FIELDS
+from nnmat.patients.results.statistics import quantile
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -78,11 +79,33 @@ def _shared(scans: Sequence[WallFields]) -> tuple[float, float]:
     return max(scan.stations[0] for scan in scans), min(scan.stations[-1] for scan in scans)
 
 
-def shared_volumes(scans: Sequence[WallFields]) -> list[float]:
-    """The volume inside the wall, in ml, of the stretch of the main vessel that all of some aligned scans cover."""
-    distance = np.linspace(*_shared(scans), 400)
-    areas = [np.pi / 4 * np.interp(distance, scan.stations, scan.diameter) ** 2 for scan in scans]
-    return [float(np.trapezoid(area, distance)) / 1e3 for area in areas]
+def followed_figures(scans: Sequence[WallFields], summaries: Sequence[dict[str, Any]]) -> tuple[str, np.ndarray]:
+    """What is followed through some aligned scans, and its diameter, volume and stress in each (scans, 3).
+
+    That is the first aneurysm of the last scan that has one, or else the vessel that all scans cover. In a scan where
+    that aneurysm was not found, the same stretch is measured.
+    """
+    last = next((scan for scan in reversed(scans) if scan.aneurysms.any()), None)
+    low, high = _shared(scans)
+    if last:
+        extent, aside = last.coordinates.distance[last.aneurysms == 1], last.branch[last.aneurysms == 1].all()
+        low, high = max(low, extent.min()), min(high, extent.max())
+    rows = []
+    for scan, summary in zip(scans, summaries):
+        distance, along = scan.coordinates.distance, np.linspace(low, high, 400)
+        widths = np.interp(along, scan.stations, scan.diameter)
+        within = (distance >= low) & (distance <= high) & ((scan.branch > 0) == bool(last and aside))
+        volume, counts = np.trapezoid(np.pi / 4 * widths**2, along) / 1e3, np.bincount(scan.aneurysms[within], None, 2)
+        if last and counts[1:].any():
+            own = summary["aneurysms"][counts[1:].argmax()]
+            rows.append([own["max_diameter_mm"], own["volume_ml"] if aside else volume, own["p99_stress_kPa"]])
+        elif last and not aside and (within := within & scan.counted).any():
+            rows.append(
+                [widths.max() + scan.inset, volume, quantile(scan["principal"][within], scan.areas[within], 0.99)]
+            )
+        else:
+            rows.append([np.nan] * 3 if last else [summary["max_outer_diameter_mm"], volume, summary["p99_stress_kPa"]])
+    return "aneurysm" if last else "whole vessel", np.array(rows)
 
 
 def on_one_map(scans: Sequence[WallFields], titles: Sequence[str], name: str = "principal") -> Plot:
@@ -90,7 +113,7 @@ def on_one_map(scans: Sequence[WallFields], titles: Sequence[str], name: str = "
     first, last = scans[0], scans[-1]
     ends = np.concatenate([scan.scale(name).ticks for scan in scans])
     scale = Scale(FIELDS[name].label, round_ticks(ends.min(), ends.max(), 7))
-    panels = [map_panel(scan, painted(scan, scale, scan[name]), scale) for scan in scans]
+    panels = [map_panel(scan, painted(scan, scale, scan[name]), scale, scan.peak(name)) for scan in scans]
     where, (low, high) = first.coordinates, _shared([first, last])
     twin = _nearest(last, where.distance, where.angle)
     both = (where.distance >= low) & (where.distance <= high) & first.counted & last.counted[twin]
@@ -98,7 +121,7 @@ def on_one_map(scans: Sequence[WallFields], titles: Sequence[str], name: str = "
     reach = round_ticks(0, np.quantile(np.abs(change), 0.99), 3)
     signed = Scale("Change", np.append(-reach[:0:-1], reach), DIVERGING)
     rgb = np.where(both[:, None], signed.rgb(change), 200)
-    panels.append(map_panel(first, rgb, signed))
+    panels.append(map_panel(first, rgb, signed, 0))
     panels[-1] = replace(panels[-1], marks=panels[-1].marks[:1])
     limits = np.array([panel.axis(0)[:2] for panel in panels])
     span = limits.min(), limits.max()

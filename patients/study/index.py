@@ -20,7 +20,7 @@ from nnmat.materials.material import SYNTHETIC
 from nnmat.patients.report.figures import painted, seen
 from nnmat.patients.results.fields import WallFields
 from nnmat.patients.results.registry import CRITERIA, FIELDS
-from nnmat.patients.study.follow_up import GROWTH, aligned, on_one_map, shared_volumes
+from nnmat.patients.study.follow_up import GROWTH, aligned, followed_figures, on_one_map
 from nnmat.patients.study.rows import Outcome, table_rows
 
 if TYPE_CHECKING:
@@ -29,10 +29,14 @@ if TYPE_CHECKING:
 FILES = ("table.csv", "groups.csv", "growth.csv", "index.html")
 # What the index shows and compares.
 SHOWN = {
-    "p99_stress_kPa": "99th-percentile stress (kPa)",
-    "max_outer_diameter_mm": "Largest diameter (mm)",
-    "peak_stress_kPa": "Peak stress (kPa)",
-    **{f"p99_{name}": title for name, title in CRITERIA.items()},
+    "aneurysm_p99_stress_kPa": "Aneurysm's stress, 99th percentile (kPa)",
+    "aneurysm_max_diameter_mm": "Aneurysm's diameter (mm)",
+    "aneurysm_peak_stress_kPa": "Aneurysm's peak stress (kPa)",
+    "aneurysm_p99_rupture_index": "Aneurysm's rupture index",
+    "p99_stress_kPa": "Whole vessel's stress, 99th percentile (kPa)",
+    "max_outer_diameter_mm": "Whole vessel's diameter (mm)",
+    "peak_stress_kPa": "Whole vessel's peak stress (kPa)",
+    **{f"p99_{name}": f"Whole vessel's {title[0].lower()}{title[1:]}" for name, title in CRITERIA.items()},
     "thrombus_volume_ml": "Thrombus (ml)",
 }
 RATES = dict(zip(GROWTH, ("Diameter (mm a year)", "Volume (ml a year)", "Stress (kPa a year)")))
@@ -65,25 +69,18 @@ def _followed(series: list[Outcome], figures: Path) -> tuple[dict[str, Any], pag
         f"{one.scan.patient}, {one.scan.cells.get('date') or fields.source}" for one, fields in zip(series, scans)
     ]
     (block,) = page.write_plots(figures, {f"scans_{series[0].folder.name}": on_one_map(scans, titles)}).values()
-    dated = [
-        (
-            one.scan.date.toordinal() / 365.25,
-            one.summary["max_outer_diameter_mm"],
-            volume,
-            one.summary["p99_stress_kPa"],
-        )
-        for one, volume in zip(series, shared_volumes(scans))
-        if one.scan.date and one.summary
-    ]
-    if len({row[0] for row in dated}) < 2:
+    what, values = followed_figures(scans, [one.summary or {} for one in series])
+    years = np.array([one.scan.date.toordinal() / 365.25 if one.scan.date else np.nan for one in series])
+    dated = np.flatnonzero(np.isfinite(years + values.sum(1)))
+    if len(set(years := years[dated])) < 2:
         return {}, block
-    years, values = np.array(dated)[:, 0] - dated[0][0], np.array(dated)[:, 1:]
-    slopes = np.polyfit(years, values, 1)[0].tolist()
+    slopes = np.polyfit(years - years[0], values[dated], 1)[0].tolist()
     return {
         "patient": series[0].scan.patient,
         "scans": len(dated),
         "years": np.ptp(years),
         **dict(zip(GROWTH, slopes)),
+        "of": what,
     }, block
 
 
@@ -113,7 +110,7 @@ def _table(outcomes: Sequence[Outcome], rows: list[dict[str, Any]], group: str |
     lines = []
     for one, row in zip(outcomes, rows):
         warnings = len(one.summary["warnings"]) if one.summary else 0
-        remark = "failed" if not one.summary else "shape kept" if row["shape_kept"] else f"{warnings} note(s)"
+        remark = "failed" if not one.summary else f"{warnings} note(s)"
         cells = [*(cell(one, row, name) for name in shown), (remark, remark)]
         link = quote(os.fsencode(one.folder.name)) + "/report.html"
         lines.append((link, _thumbnail(one.fields, scale), cells) if one.summary else ("", "", cells))
@@ -122,12 +119,16 @@ def _table(outcomes: Sequence[Outcome], rows: list[dict[str, Any]], group: str |
 
 
 def _against_diameter(rows: list[dict[str, Any]], groups: dict[str, list[int]], series: list[list[int]]) -> Panel:
-    x, y = (np.array([row[name] for row in rows], dtype=float) for name in ("max_outer_diameter_mm", "p99_stress_kPa"))
+    sacs = any(row.get("aneurysms") for row in rows)
+    names = (
+        ("aneurysm_max_diameter_mm", "aneurysm_p99_stress_kPa") if sacs else ("max_outer_diameter_mm", "p99_stress_kPa")
+    )
+    x, y = (np.array([row.get(name) for row in rows], dtype=float) for name in names)
     rest = sorted(set(range(len(rows))).difference(*groups.values()))
     marks = [Line(x[scans], y[scans], colour="#bbbbbb") for scans in series]
     for i, (name, members) in enumerate([*groups.items(), ("no group" if groups and rest else "", rest)]):
         marks.append(Line(x[members], y[members], name, COLOURS[i % len(COLOURS)], "o"))
-    return Panel(marks, SHOWN["max_outer_diameter_mm"], SHOWN["p99_stress_kPa"], y_limits=(0, None))
+    return Panel(marks, SHOWN[names[0]], SHOWN[names[1]], y_limits=(0, None))
 
 
 def summarised(outcomes: Sequence[Outcome], folder: Path, title: str, group: str | None, kept: str) -> Study:
@@ -179,7 +180,7 @@ def summarised(outcomes: Sequence[Outcome], folder: Path, title: str, group: str
         "Groups": group_section(figures.get("groups"), comparison, titles),
         "Growth": [
             *page.warnings(undated),
-            *([page.table(["Patient", "Scans", "Years", *RATES.values()], rates, "z.2f")] if rates else []),
+            *([page.table(["Patient", "Scans", "Years", *RATES.values(), "Of"], rates, "z.2f")] if rates else []),
             *(block for _, block in followed),
         ],
     }

@@ -27,6 +27,18 @@ HEADLINES = (
 )
 
 
+OF_THE_ANEURYSM = (
+    "site",
+    "p99_stress_kPa",
+    "peak_stress_kPa",
+    "max_diameter_mm",
+    "caliper_diameter_mm",
+    "neck_diameter_mm",
+    "length_mm",
+    "volume_ml",
+)
+
+
 class Outcome(NamedTuple):
     """A scan's summary, or None if it failed. It was `kept` if an earlier run solved it."""
 
@@ -43,8 +55,12 @@ class Outcome(NamedTuple):
 
 
 def _results(summary: dict[str, Any]) -> dict[str, Any]:
-    """The inputs as they were used, and the results."""
+    """The first aneurysm's figures, the inputs as they were used, and the whole vessel's figures."""
+    sac: dict[str, Any] = next(iter(summary["aneurysms"]), {})
     row = {
+        "aneurysms": len(summary["aneurysms"]),
+        **{f"aneurysm_{name}": sac.get(name) for name in OF_THE_ANEURYSM},
+        "aneurysm_p99_rupture_index": (sac.get("rupture_index") or {}).get("p99"),
         "used_pressure_mmHg": summary["pressure_kPa"] / MMHG,
         "used_imaged_at_mmHg": summary["imaged_at_kPa"] / MMHG,
         "used_thickness_mm": summary["mesh"]["median_thickness_mm"],
@@ -53,9 +69,10 @@ def _results(summary: dict[str, Any]) -> dict[str, Any]:
         **{name: summary[name] for name in HEADLINES},
         "p99_strain": summary["strain"]["p99"],
         **{f"peak_{name}": value for name, value in summary["peak_coordinates"].items()},
-        "shape_kept": bool(summary["outside_support"] and summary["outside_support"]["shape_kept"]),
     }
-    row |= {f"{level}_{name}": summary[name][level] for name in CRITERIA if summary[name] for level in ("p99", "peak")}
+    row |= {
+        f"{level}_{name}": summary[name][level] for name in CRITERIA if summary.get(name) for level in ("p99", "peak")
+    }
     for name, found in (summary["uncertainty"] or {"intervals": {}})["intervals"].items():
         row |= {f"{name}_{side}": found[side] for side in ("low", "high")}
     for name, found in (summary["sweep"] or {"failure_pressure_mmHg": {}})["failure_pressure_mmHg"].items():

@@ -108,7 +108,10 @@ def _run(
         outcomes[i] = Outcome(
             scans[i], folders[i], summary, failure or " ".join((summary or {}).get("warnings", ())), kept
         )
-        found = f"99th-percentile stress {summary['p99_stress_kPa']:.4g} kPa" if summary else f"failed: {failure}"
+        found = f"failed: {failure}"
+        if summary:
+            whose, lead = ("aneurysm", summary["aneurysms"][0]) if summary["aneurysms"] else ("whole vessel", summary)
+            found = f"99th-percentile stress {lead['p99_stress_kPa']:.4g} kPa in the {whose}"
         log(f"[{len(outcomes)}/{len(scans)}] {folders[i].name}: {found}{', unchanged' if kept else ''}")
 
     for i in range(len(scans)) if comm.rank == 0 else ():

@@ -42,11 +42,14 @@ BY_NAME: dict[str, Callable[[Path], None]] = {
     "unloaded": lambda folder: tabulate(studies.unloaded(DATA)),
     "calibration": calibration,
     "aneurysms": lambda folder: tabulate(studies.varied(folder, range(2000, 2100))),
+    "normal": lambda folder: tabulate(studies.normal(folder)),
+    "invariance": lambda folder: tabulate(studies.invariance(DATA, folder)),
+    "protocols": lambda folder: tabulate(studies.protocols(folder)),
     "thrombus": lambda folder: tabulate(studies.varied(folder, range(3000, 3050), thrombus=True)),
     "real-thrombus": lambda folder: tabulate(studies.real_with_thrombus(DATA, folder)),
 }
 SECTIONS = TARGETS | BY_NAME
-NEED_DATA = ("release", "scores", "geometries", "unloaded", "real-thrombus")
+NEED_DATA = ("release", "scores", "geometries", "unloaded", "invariance", "real-thrombus")
 
 if __name__ == "__main__":
     for section in sys.argv[1:] or TARGETS:

@@ -1,17 +1,21 @@
 """Studies on public data, which give the manual's tables. Each yields the lines of its table."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyvista
 
 import nnmat
 from nnmat.materials.files import DEFAULT_MATERIAL
+from nnmat.meshes.coordinates.aneurysms import found_in
+from nnmat.patients.analysis.analysis import RESOLVED
+from nnmat.patients.options import PROTOCOLS
 from nnmat.verification.cases.vessels import REFERENCE_HGO
-from nnmat.verification.references.aneurysms import Aneurysm, aneurysm
+from nnmat.verification.references.aneurysms import Aneurysm, aneurysm, normal_aorta
 from nnmat.verification.references.sacs import drawn_into, filled_sac
 from nnmat.workers import side_by_side
 
@@ -69,11 +73,13 @@ def _judged(label: str, path: Path, options: dict[str, Any], truth: Aneurysm, sl
     except nnmat.NNMatError as error:
         return "refused", f"{label}: refused, {error}"
     s = result.summary
-    faults = truth.faults(result.wall, s["max_outer_diameter_mm"], slices)
+    faults = truth.faults(result.wall, s["aneurysms"], slices)
+    faults += ["unresolved"] if (result.equilibrium_error or 0) > RESOLVED else []
     words = (
         f"p99 {s['p99_stress_kPa']:.0f} kPa, diameter {s['max_outer_diameter_mm'] / truth.diameter - 1:+.1%}, "
         f"{s['thrombus_volume_ml']:.1f} ml of thrombus, equilibrium error {s['equilibrium_error']:.1%}, "
-        f"{time.perf_counter() - start:.0f} s"
+        f"extent off by {max((truth.miss(result.wall, one) for one in s['aneurysms']), default=np.nan):.1f} mm, "
+        f"held {result.solution.held:.1f}, {time.perf_counter() - start:.0f} s"
     )
     outcome = "wrong" if faults else "right"
     return outcome, f"{label}: {outcome}, {'; '.join([words, *faults])}"
@@ -102,6 +108,43 @@ def varied(folder: Path, seeds: Sequence[int], *, thrombus: bool = False) -> Ite
         outcomes.append(done.result()[0])
         yield done.result()[1]
     yield ", ".join(f"{outcomes.count(word)} {word}" for word in ("right", "refused", "wrong"))
+
+
+def normal(folder: Path) -> Iterator[str]:
+    """Twenty aortas with no aneurysm."""
+    walls = (nnmat.mesh(normal_aorta(seed, folder / "normal.stl"), size=3.0) for seed in range(20))
+    yield f"{sum(bool(found_in(wall)) for wall in walls)} of 20 normal aortas get an aneurysm"
+
+
+def _changed(path: Path, folder: Path) -> dict[str, tuple[Path, dict[str, Any]]]:
+    """A real surface in metres as it is, with cells of half the size, turned, and cut shortly above its aneurysm."""
+    wall, scan = nnmat.mesh(path, unit="m"), pyvista.read(path).scale(1e3)
+    scan.rotate_vector((1, 2, 3), 70).save(folder / "turned.stl")
+    line, half = wall.centreline, np.sqrt(np.quantile(wall.areas, 0.75)) / 2
+    cut = int(np.searchsorted(line.distance, found_in(wall)[0].start - 30))
+    level = (scan.points - line.points[cut]) @ (line.points[cut + 1] - line.points[cut])
+    scan["level"] = level
+    scan.clip_scalar(scalars="level", invert=False).extract_largest().save(folder / "cut.stl")
+    changed = {name: (folder / f"{name}.stl", {"largest_piece": True}) for name in ("turned", "cut")}
+    return {"as it is": (path, {"unit": "m"}), "half the size": (path, {"unit": "m", "size": half}), **changed}
+
+
+def invariance(data: Path, folder: Path) -> Iterator[str]:
+    """How the real aneurysms' figures move with what should not move them."""
+    names = "p99_stress_kPa", "peak_stress_kPa", "max_diameter_mm", "caliper_diameter_mm", "neck_diameter_mm"
+    for path in sorted((data / "aneurysms").iterdir()):
+        for change, (file, options) in _changed(path, folder).items():
+            figures: Mapping[str, Any] = nnmat.wall_stress(file, **options).aneurysms[0]
+            yield f"{path.name}, {change}: " + ", ".join(f"{name} {figures[name]:.4g}" for name in names)
+
+
+def protocols(folder: Path) -> Iterator[str]:
+    """The rupture index of a generated sac with thrombus, under each protocol and with single changes."""
+    path, reading, _ = filled_sac(3000)[0].save(folder, "labels", 1.0)
+    changes: list[dict[str, Any]] = [{}, {"thickness": 1.5}, {"porous_thrombus": True}, {"sex": "female"}]
+    for options in changes + [{"protocol": name} for name in PROTOCOLS]:
+        (sac,) = nnmat.wall_stress(path, **reading, **options).aneurysms
+        yield f"{options}: {sac['max_diameter_mm']:.0f} mm, {sac['p99_stress_kPa']:.0f} kPa, {sac['rupture_index']}"
 
 
 def real_with_thrombus(data: Path, folder: Path) -> Iterator[str]:

@@ -13,7 +13,7 @@ from nnmat.fem_plugin.model.building import region_of
 from nnmat.fem_plugin.model.case import Part
 from nnmat.fem_plugin.model.partition import Partition
 from nnmat.fem_plugin.model.terms import Pressure
-from nnmat.fem_plugin.prestress.inflation import solver_for
+from nnmat.fem_plugin.prestress.solution import solver_for
 from nnmat.fem_plugin.solver.newton import Solver
 from nnmat.io.plots import COLOURS, Line, Panel
 from nnmat.materials.material import Material

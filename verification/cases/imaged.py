@@ -8,7 +8,7 @@ import numpy as np
 from mpi4py import MPI
 
 import nnmat
-from nnmat.materials.files import MaterialLike
+from nnmat.materials.files import DEFAULT_MATERIAL, MaterialLike
 from nnmat.materials.material import Material, orthonormal_axes
 from nnmat.mechanics.sheet import Sheet
 from nnmat.meshes.wall.shapes import aneurysm, tube
@@ -54,6 +54,22 @@ def known_truth(name: str, wall: Wall, layers: Layers, top: float = 120 * MMHG, 
         yield compared(
             f"known truth, {name}: 99th-percentile stress at {at} (kPa)", "the forward solve", expected, result, 0.02
         )
+
+
+def bowing(around: int = 32) -> Iterator[Check]:
+    """A long tube with a sac, which bows when bare. Its truth lies on a bed that carries under 1% of the pressure."""
+    wall, soft = (
+        aneurysm(radius=12, bulge=14, width=0.08, length=260, bend=0, around=around, along=4 * around),
+        DEFAULT_MATERIAL,
+    )
+    image, truth = (_solve(wall, [(1, soft)], mmHg * MMHG, 0, support=0.02) for mmHg in (80, 120))
+    found, name = _solve(_scanned(image), [(1, soft)], 120 * MMHG, 80 * MMHG), "known truth, a tube that bows when bare"
+    yield Check(
+        f"{name}: the bed's share of the load", "the bound", 0.01, truth.support_share, truth.support_share, 0.01
+    )
+    yield compared(f"{name}: the springs that held it", "all", 1.0, found.solution.held, 0.0)
+    expected = found.recovery.statistics(truth.recovery.stress["principal"])["p99"]
+    yield compared(f"{name}: 99th-percentile stress (kPa)", "the forward solve", expected, found.p99_stress_kPa, 0.02)
 
 
 def two_layers(around: int = 48) -> Iterator[Check]:

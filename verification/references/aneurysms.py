@@ -1,9 +1,10 @@
 """Varied synthetic aneurysms whose anatomy is known, saved as users' files, and a judge of what nnmat makes of them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyvista
@@ -12,12 +13,13 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from nnmat.meshes.cells import length, unit
+from nnmat.meshes.coordinates.chart import projected
 from nnmat.meshes.wall.wall import Wall
 
 KINDS = ("fusiform", "saccular", "dented", "tortuous", "stenosed", "branched")
 STEP = 0.25  # mm, between the stations of the trunk's axis
 BLEND = 1.5  # mm, over which a sac or a branch merges with the trunk
-DIAMETER_TOLERANCE = 0.03
+DIAMETER_TOLERANCE, EXTENT_TOLERANCE = 0.03, 10.0  # relative, and in mm
 GAP = 1.5  # mm: no part of the true lumen may lie farther from the mesh than this and half a slice
 
 
@@ -106,6 +108,14 @@ class Aneurysm:
         counts = [(self.trunk(self.axis[i] + places @ self.frames[i, :, :2].T) < 0).sum() for i in planes]
         return float(2 * 0.4 * np.sqrt(max(counts) / np.pi))
 
+    @cached_property
+    def extent(self) -> np.ndarray:
+        """The points of the axis between which the sac rises above the trunk by a tenth of its greatest height."""
+        if self.sac is None:
+            return self.axis[np.flatnonzero(self.bulge > 0.1 * self.bulge.max())[[0, -1]]]
+        along = self.sac[1][:, 2]
+        return self.axis[length(self.axis - self.sac[0]).argmin()] + np.array([-along, along])
+
     def sampled(self, spacing: tuple[float, ...]) -> pyvista.ImageData:
         """`level` on a grid around the whole vessel."""
         reach = self.radius + 2 * self.bulge + 3
@@ -125,8 +135,8 @@ class Aneurysm:
         grid = self.sampled((0.8, 0.8, slices))
         return saved_mask(grid, grid["level"] < 0, path.with_suffix(".nrrd"))
 
-    def faults(self, wall: Wall, diameter: float, slices: float) -> list[str]:
-        """How a wall and its reported diameter depart from this anatomy."""
+    def faults(self, wall: Wall, sacs: Sequence[Mapping[str, Any]], slices: float) -> list[str]:
+        """How a wall and its reported aneurysms depart from this anatomy."""
         found = np.array([wall.points[end].mean(0) for end in wall.ends])
         faults = [f"{len(found)} ends for {len(self.ends)}"] if len(found) != len(self.ends) else []
         if any(length(found - centre).min() > radius + slices for centre, radius in self.ends):
@@ -135,9 +145,34 @@ class Aneurysm:
         true = true[np.all([length(true - centre) > 1.6 * radius + slices + 1 for centre, radius in self.ends], 0)]
         if (gap := length(wall.lumen_surface().closest(true)[1] - true).max()) > GAP + slices / 2:
             faults.append(f"part of the lumen is {gap:.1f} mm from the mesh")
-        if abs(diameter / self.diameter - 1) > DIAMETER_TOLERANCE:
+        if len(sacs) != 1:
+            return [*faults, f"{len(sacs)} aneurysms"]
+        if abs((diameter := sacs[0]["max_diameter_mm"]) / self.diameter - 1) > DIAMETER_TOLERANCE:
             faults.append(f"diameter {diameter:.1f} for {self.diameter:.1f} mm")
+        if (miss := self.miss(wall, sacs[0])) > EXTENT_TOLERANCE:
+            faults.append(f"its extent is {miss:.0f} mm off")
         return faults
+
+    def miss(self, wall: Wall, sac: Mapping[str, Any]) -> float:
+        """How far the worse of a reported aneurysm's two ends lies from the true one, in mm."""
+        true = np.sort(projected(wall.centreline, self.extent)[:, 0])
+        return float(np.abs(true - (sac["from_mm"], sac["to_mm"])).max())
+
+
+def normal_aorta(seed: int, path: Path) -> Path:
+    """Save a random aorta with no aneurysm: an arch, a taper, a gentle sway, and perhaps a root's sinuses."""
+    uniform = np.random.default_rng([seed, 2]).uniform
+    rise, arch, s = uniform(35, 70), uniform(28, 42), np.arange(0, uniform(280, 480), 2.0)
+    turn = np.clip((s - rise) / arch, 0, uniform(2.8, 3.4))
+    sway = uniform(0, 0.3) * np.sin(s / uniform(30, 60))
+    tangents = unit(np.column_stack([np.sin(turn), sway, np.cos(turn)]))
+    radius = np.interp(s, (0, rise, rise + 110, 420), np.array([1, 1, 0.76, 0.58]) * uniform(14, 18.5))
+    radius += uniform(0, 1.5) * (np.exp(-(((s - 14) / 8) ** 2)) - 2 * np.exp(-((s / 6) ** 2)))
+    across, angle = unit(np.cross((0, 1, 0), tangents)), np.linspace(0, 2 * np.pi, 49)[:, None, None]
+    rings = np.cos(angle) * across + np.sin(angle) * np.cross(tangents, across)
+    points = 2 * np.cumsum(tangents, axis=0) + radius[:, None] * rings
+    pyvista.StructuredGrid(*points.T).extract_surface(algorithm=None).triangulate().save(path)
+    return path
 
 
 def aneurysm(seed: int) -> tuple[Aneurysm, float]:

@@ -20,7 +20,7 @@ function project([x, y, z]) {
 
 function drawScale(field) {
   document.getElementById("scale").style.background = `linear-gradient(to right, ${surface.colours})`;
-  const labels = field.ticks.map(tick => Object.assign(document.createElement("span"), {textContent: tick}));
+  const labels = field.labels.map(tick => Object.assign(document.createElement("span"), {textContent: tick}));
   document.getElementById("ticks").replaceChildren(...labels);
 }
 
@@ -32,13 +32,13 @@ function read(event) {
     return a[1] > y != b[1] > y && x < a[0] + (b[0] - a[0]) * (y - a[1]) / (b[1] - a[1]);
   }).length % 2);
   const field = surface.fields[menu.value];
-  document.getElementById("reading").value = f === undefined ? "" :
+  document.getElementById("reading").value = f === undefined || field.values[f] === null ? "" :
     `${Number((field.values[f] * field.step).toPrecision(3))} ${field.unit} at ${surface.distance[f]} mm, ${surface.angle[f]}°`;
 }
 
 function draw() {
   queued = false;
-  const field = surface.fields[menu.value], [low, high] = [field.ticks[0], field.ticks.at(-1)];
+  const field = surface.fields[menu.value], [low, high] = field.limits;
   points = surface.points.map(project);
   const depth = surface.faces.map(face => face.reduce((sum, i) => sum + points[i][2], 0));
   pen.clearRect(0, 0, canvas.width, canvas.height);
@@ -50,7 +50,7 @@ function draw() {
     const [a, b] = [[2, 0], [corners.length - 1, 1]].map(([i, j]) => corners[i].map((x, k) => x - corners[j][k]));
     const normal = [0, 1, 2].map(k => a[(k + 1) % 3] * b[(k + 2) % 3] - a[(k + 2) % 3] * b[(k + 1) % 3]);
     const light = (0.55 + 0.45 * Math.abs(normal[2]) / (Math.hypot(...normal) || 1)) * (normal[2] > 0 ? 0.7 : 1);
-    const rgb = colour((field.values[f] * field.step - low) / (high - low));
+    const rgb = field.values[f] === null ? [200, 200, 200] : colour((field.values[f] * field.step - low) / (high - low));
     pen.fillStyle = pen.strokeStyle = `rgb(${rgb.map(c => Math.round(light * (surface.counted[f] ? c : 0.4 * c + 125)))})`;
     pen.beginPath();
     corners.forEach(([x, y]) => pen.lineTo(x, y));
@@ -65,7 +65,7 @@ function draw() {
       pen.lineWidth = 1;
     }
   }
-  const [x, y] = points[surface.faces[surface.peak][0]];
+  const [x, y] = points[surface.faces[field.peak][0]];
   pen.beginPath();
   pen.arc(x, y, 14, 0, 2 * Math.PI);
   [pen.strokeStyle, pen.lineWidth] = ["#d6008f", 4];
