@@ -48,9 +48,9 @@ def place(point: Iterable[float]) -> str:
 
 
 @contextmanager
-def reading(path: Path, expected: str) -> Iterator[None]:
+def reading(path: Path, expected: str, *, folder: bool = False) -> Iterator[None]:
     """Name the file in any error raised while a library parses it. Parsers raise errors of every type."""
-    if not path.is_file():
+    if not (path.is_file() or (folder and path.is_dir())):
         raise InputError(f"{path}: no such file")
     try:
         yield

@@ -23,7 +23,7 @@ type Materials = Tissue | Sequence[tuple[Quantity, Tissue]]
 type Bound = Quantity | Sequence[float]
 """A distance along the centreline, or a point in mm."""
 
-RESULT_FILES = ("wall.vtu", "surface.npz", "report.html", "summary.json")  # which every result has
+RESULT_FILES = ("wall.vtu", "wall_surface.vtk", "surface.npz", "report.html", "summary.json")  # which every result has
 STRENGTH = Measure(units.STRESS, "kPa", usual=(100, 5000), limits=(10, 1e5))  # aortas tear at 300 to 3000 kPa
 NORMAL = Measure(units.LENGTH, "mm", usual=(14, 32), limits=(8, 50))  # an infrarenal aorta is about 20 mm wide
 AGE = Measure({"": 1.0}, "", limits=(20, 95), cure="published values reach from 20 to 95 years")

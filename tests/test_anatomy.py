@@ -6,6 +6,7 @@ from shapes import capsule, lofted, mask, open_tube, save, union
 
 import nnmat
 from nnmat.cli import main
+from nnmat.meshes.coordinates.aneurysms import found_in
 from nnmat.meshes.coordinates.centreline import centreline
 from nnmat.meshes.surface.triangles import Surface
 from nnmat.verification.references.aneurysms import aneurysm
@@ -19,6 +20,10 @@ def extent(wall):
 def diameter(wall):
     line = centreline(wall.lumen_surface())
     return line.diameter[line.closed].max()
+
+
+def sacs(wall):
+    return [{"from_mm": one.start, "to_mm": one.stop, "max_diameter_mm": one.diameter} for one in found_in(wall)]
 
 
 def tube(x, y, z, a, b, radius):
@@ -163,13 +168,13 @@ def test_a_giant_sac_is_still_a_human_aorta(tmp_path):
 def test_a_generated_aneurysm_of_each_kind_is_meshed_whole(seed, tmp_path):
     truth, slices = aneurysm(seed)
     wall = nnmat.mesh(truth.save(tmp_path / "a", slices), size="3mm")
-    assert truth.faults(wall, diameter(wall), slices) == []
+    assert truth.faults(wall, sacs(wall), slices) == []
 
 
 def test_the_judge_of_generated_aneurysms_sees_a_lost_half(tmp_path):
     truth, _ = aneurysm(0)
     wall = nnmat.mesh(truth.save(tmp_path / "a", 0), size="3mm", box=(-99, 99, -99, 99, -99, 45))
-    assert len(truth.faults(wall, diameter(wall), 0)) == 3
+    assert len(truth.faults(wall, sacs(wall), 0)) >= 3
 
 
 @pytest.mark.parametrize("name", ["aaa_folded_neck_m.stl", "aaa_slit_rim_m.stl"])

@@ -22,10 +22,11 @@ TURN = Rotation.from_rotvec([1.0, -2.0, 0.7]).as_matrix()
 def compiled(material, folder, suffix="f", columns=72, **options):
     """The UMAT as a function of F and PROPS, and the PROPS of its sample blocks."""
     nnmat.export(material, source := folder / f"umat.{suffix}", to="umat", **options)
+    (folder / "aba_param.inc").write_text("      implicit real*8(a-h,o-z)\n      parameter (nprecd=2)\n")
     flags = ["-shared", "-fPIC", "-fcheck=bounds", "-finit-real=nan", "-Werror=line-truncation"]
     flags += [f"-ffixed-line-length-{columns}"] * (suffix == "f")
     subprocess.run([program("gfortran"), *flags, source, "-o", folder / "umat.so"], check=True)
-    blocks = re.findall(r"CONSTANTS=\d+.*\n((?:! .*\n)+)", source.read_text())
+    blocks = re.findall(r"CONSTANTS=\d+.*\n((?:! [-\d].*\n)+)", source.read_text())
     library = ctypes.CDLL(str(folder / "umat.so"))
 
     def umat(F, props, ntens=6, strain=0, volume=None):

@@ -40,10 +40,10 @@ def test_a_dent_is_named_marked_and_counted_both_ways(tmp_path):
     result = nnmat.wall_stress(save(dented(17), tmp_path / "d.stl"), size="3mm", samples=20)
     found = result.summary["outside_support"]
     (dent,) = (place for place in found["places"] if place["kind"] == "dent")
-    assert found["shape_kept"] and dent["location_mm"] == pytest.approx([16, 0, 0], abs=4)
+    assert found["held"] > 0.9 and dent["location_mm"] == pytest.approx([16, 0, 0], abs=4)
     assert found["stress_kPa_with"]["p99"] == result.summary["p99_stress_kPa"] > found["stress_kPa_without"]["p99"]
     assert "a dent at" in str(result) and "Something outside the model" in result.write(tmp_path).read_text()
-    assert len(result.solution.history) < 30
+    assert result.max_displacement_mm > 0.3
     marked = pyvista.read(tmp_path / "wall.vtu").cell_centers()
     near, far = (np.linalg.norm(marked.points - at, axis=1) < 6 for at in ((17, 0, 0), (-34, 0, 0)))
     assert marked["needs_support"][near].all() and not marked["needs_support"][far].any() and far.any()

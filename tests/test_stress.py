@@ -19,7 +19,7 @@ from nnmat.cli import main
 from nnmat.io.writer import writing
 from nnmat.materials.files import record
 from nnmat.meshes.surface.triangles import Surface
-from nnmat.patients.results.equilibrium import equilibrium_error
+from nnmat.patients.results.equilibrium import imbalance
 from nnmat.verification.cases.check import tissue
 from nnmat.verification.references import closed_forms
 
@@ -105,8 +105,8 @@ def test_every_form_of_a_tube_gives_the_closed_form_stress(tmp_path):
 def test_the_equilibrium_error_sees_a_wrong_stress():
     result = nnmat.wall_stress(nnmat.aneurysm(around=32, along=48))
     case, solution = result.recovery.case, result.solution
-    assert equilibrium_error(case, solution) < 0.01
-    assert equilibrium_error(case, replace(solution, cauchy=1.05 * solution.cauchy)) > 0.045
+    assert imbalance(case, solution).worst < 0.01
+    assert imbalance(case, replace(solution, cauchy=1.05 * solution.cauchy)).worst > 0.045
 
 
 def test_the_unloaded_shape_is_the_one_that_was_inflated(tmp_path):

@@ -9,7 +9,17 @@ from nnmat.fem_plugin.forms.compiler import Kernel
 from nnmat.fem_plugin.forms.elements import CellTrace, condensed, entries, stiffness
 from nnmat.laws.law import Law
 from nnmat.laws.ops import Value
-from nnmat.mechanics.response import VOIGT, Matrix, full, inverse, product, response, strain_gain, transposed
+from nnmat.mechanics.response import (
+    VOIGT,
+    Matrix,
+    determinant,
+    full,
+    inverse,
+    product,
+    response,
+    strain_gain,
+    transposed,
+)
 from nnmat.mechanics.trace import unit_loop
 
 SQUARINGS = 5  # of a second-order series: the exponential is then within 0.002% up to a strain of 0.5
@@ -94,7 +104,8 @@ def imaged_kernel(law: Law, units: int, nodes: int, symmetric: bool) -> Kernel:
         if symmetric:
             tangent = [[(a + b) * 0.5 for a, b in zip(*pair)] for pair in zip(tangent, columns)]
         tangent = [[entry * dV for entry in row] for row in tangent]
-        return [dV, *(entry * dV for row in g for entry in row), *stiffness(g, tangent, [0.0] * 6, places)]
+        dv = dV * determinant(moved)
+        return [dV, *(entry * dv for row in g for entry in row), *stiffness(g, tangent, [0.0] * 6, places)]
 
     volume, *sums = trace.integral(at_point)
     matrix = condensed(sums[size:], places, sums[:size], trace.element("bulk", 0) / volume)

@@ -34,9 +34,9 @@ SOFT, TURNS = 0.3, (15.0, 30.0)
 BED = 0.25
 BRACE = 2.0  # times the compression in the image: the tension that keeps a dent from popping out
 BALLOONING = 0.5  # of a further pressure: where such springs carry more, the bare wall is at the limit of what it can
-# In the unit of `BED`, the tissue that holds the arch and the descending aorta against the root's pull. It is our own
-# choice: the ascending aorta then takes nine tenths of the motion.
-TETHER = 1.5
+# In the unit of `BED`, the tissue and the branches that hold an arch against the root's pull, and the mm before the
+# arch's top at which the first of them leaves. Both are our own choice.
+TETHER, FIRST_BRANCH = 8.0, 30.0
 
 
 def load_to(solver: Solver, load: Load) -> None:
@@ -152,10 +152,10 @@ class _FromImage(_Unloaded):
                 raise SolveError("the whole wall balloons; it is too soft or too thin for this pressure")
 
     def _move_ends(self, pressure: float) -> list[Term]:
-        """If the root of an arch moves, the vessel beyond its top is tethered where the pressure left it."""
+        """If the root of an arch moves, the vessel from its branches on is tethered where the pressure left it."""
         wall, solver, tether = self.case.wall, self.solver, list[Term]()
         if self.case.is_tethered:
-            beyond = np.clip(wall.landmarks.past_arch(wall.coordinates.distance) / wall.lumen_surface().radius, 0, 1)
+            beyond = np.interp(wall.landmarks.past_arch(wall.coordinates.distance), (-FIRST_BRANCH, 0), (0, 1))
             tether.append(self._springs(TETHER * beyond, pressure, solver.state.u))
         solver.body = replace(solver.body, terms=[*solver.body.terms, *tether])
         try:

@@ -7,14 +7,33 @@ import numpy as np
 from nnmat.errors import InputError, listed
 from nnmat.materials.material import orthonormal_axes
 from nnmat.meshes.cells import length, unit
+from nnmat.meshes.io.source import ORIENTATION
 from nnmat.meshes.wall.wall import Wall
 from nnmat.options import Settings
 
 # How the names of vector fields begin that are no axes of a material.
+NOT_AXES = ("radial", "normal", "displacement", "velocity", "rgb", "orientation_")
 # The INP that nnmat writes has its axes in a distribution.
-NOT_AXES = ("radial", "normal", "displacement", "velocity", "rgb")
 OWN_NAMES = (("circumferential", "axial"), ("nnmat_axes_1", "nnmat_axes_2"))
 IN_WALL = 0.5  # the least part of a unit axis that lies in the wall's plane, on average: less is a radial field
+THROUGH_WALL = 0.8  # the mean cosine to the wall's normal of a radial axis; a fixed one in a tube has 0.64
+
+
+def _oriented(wall: Wall, local: np.ndarray, notes: list[str]) -> Wall:
+    """The wall with the axes (cells, 3, 3) of an Abaqus orientation, in the cells that have one.
+
+    Solvers number them in any order, so each takes the part of the vessel's axis that it follows best.
+    """
+    own = length(local[..., 0]) > 0
+    likeness = np.abs(wall.axes[own].mT @ local[own]).sum(0) / max(own.sum(), 1)
+    if likeness[2].max() < THROUGH_WALL:
+        notes.append("The file's orientation is not used, as none of its axes is radial; the axes follow the vessel.")
+        return wall
+    first, second = sorted({0, 1, 2} - {int(likeness[2].argmax())}, key=lambda i: -likeness[0, i])
+    notes.append(f"Took the wall's axes from the file's orientation: {first + 1} circumferential, {second + 1} axial.")
+    axes = wall.axes.copy()
+    axes[own] = orthonormal_axes(local[own, :, first], local[own, :, second])
+    return replace(wall, axes=axes)
 
 
 def with_file_axes(wall: Wall, vectors: dict[str, np.ndarray], settings: Settings, notes: list[str]) -> Wall:
@@ -43,6 +62,10 @@ def with_file_axes(wall: Wall, vectors: dict[str, np.ndarray], settings: Setting
     elif used:
         first = field(circumferential) if circumferential else np.cross(field(used[0]), radial)
         wall = replace(wall, axes=orthonormal_axes(first, field(axial) if axial else np.cross(radial, first)))
+    elif ORIENTATION[0] in known:
+        wall = _oriented(wall, np.stack([known[name] for name in ORIENTATION], axis=-1), notes)
+        used = [name for name in vectors if any(np.allclose(unit(vectors[name]), known[one]) for one in ORIENTATION)]
+        vectors, used = {name: v for name, v in vectors.items() if name not in used}, []
     if used:
         notes.append(f"Took the wall's axes from the file's {' and '.join(used)}.")
     if unused := [

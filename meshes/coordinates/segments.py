@@ -1,7 +1,6 @@
 """Stretches of the wall that the user names: between two distances or two points, or by the labels of a mask."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -11,6 +10,7 @@ from nnmat.meshes.cells import length
 from nnmat.meshes.coordinates.chart import projected
 from nnmat.meshes.io.geometry import read_labels
 from nnmat.meshes.wall.wall import Wall
+from nnmat.options import Settings
 
 LABEL_REACH = 2.0  # voxel diagonals: smoothing moves the lumen less far than this from its own voxels
 
@@ -29,13 +29,13 @@ def distances(wall: Wall, bounds: Sequence[float | tuple[float, ...]], name: str
     return sorted(_distance(wall, bound, name) for bound in bounds)
 
 
-def labelled(wall: Wall, path: Path, scale: float) -> dict[str, np.ndarray]:
+def labelled(wall: Wall, settings: Settings) -> dict[str, np.ndarray]:
     """Each face takes the label of the nearest voxel that has one, and any label that overlaps that one."""
-    labels, diagonal = read_labels(path)
-    centres = wall.points[wall.lumen].mean(1) / scale
-    gaps = {name: KDTree(voxels).query(centres)[0] for name, voxels in labels.items()}
+    labels, diagonal = read_labels(path := settings.segment_labels, settings, wall.frame)
+    centres = wall.points[wall.lumen].mean(1)
+    gaps = {name: KDTree(voxels, balanced_tree=False).query(centres)[0] for name, voxels in labels.items()}
     nearest = np.min(list(gaps.values()), axis=0)
-    near = nearest < LABEL_REACH * diagonal + (wall.thrombus.thickness / scale if wall.thrombus else 0)
+    near = nearest < LABEL_REACH * diagonal + (wall.thrombus.thickness if wall.thrombus else 0)
     found = {name: near & (gap <= nearest + 1e-6) for name, gap in gaps.items()}
     if not near.any():
         raise InputError(f"no label of {path} touches the wall; save it in the same axes and unit as the geometry")

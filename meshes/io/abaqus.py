@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from nnmat.errors import InputError
-from nnmat.meshes.io.source import Block, Content, Fields, rows_of
+from nnmat.meshes.cells import unit
+from nnmat.meshes.io.source import ORIENTATION, Block, Content, Fields, rows_of
 
 # The start of an element's type, up to its number of nodes. Letters after that change only how it is integrated.
 _ELEMENTS = {
@@ -49,12 +51,15 @@ class _Card(NamedTuple):
 
 @dataclass
 class _Part:
-    """Labelled nodes (n, 4), elements with their labels first, sets of those labels, and vectors by element."""
+    """Labelled nodes (n, 4), elements with their labels first, sets of those labels, and distributions."""
 
     nodes: list[np.ndarray] = field(default_factory=list)
     elements: list[tuple[str, np.ndarray]] = field(default_factory=list)
     sets: dict[str, list[np.ndarray]] = field(default_factory=dict)
     vectors: dict[str, np.ndarray] = field(default_factory=dict)
+    orientations: dict[str, _Card] = field(default_factory=dict)
+    sections: dict[str, str] = field(default_factory=dict)
+    """The orientation of each set."""
 
 
 def _lines(path: Path, depth: int = 0) -> Iterator[tuple[str, str]]:
@@ -147,7 +152,7 @@ def _placed(points: np.ndarray, instance: _Card) -> np.ndarray:
     return Rotation.from_rotvec(np.radians(rows[1, 6]) * axis / np.linalg.norm(axis)).apply(points - start) + start
 
 
-def _instances(cards: list[_Card], notes: list[str]) -> Iterator[tuple[str, _Part, _Card]]:
+def _instances(cards: list[_Card]) -> Iterator[tuple[str, _Part, _Card]]:
     """Each instance with its name and its placing. What lies outside all parts is one with no name."""
     scope = model = _Part()
     parts, instances, placings = dict[str, _Part](), dict[str, _Part](), dict[str, _Card]()
@@ -164,8 +169,7 @@ def _instances(cards: list[_Card], notes: list[str]) -> Iterator[tuple[str, _Par
                 scope = parts[name] = _Part()
             elif keyword == "INSTANCE":
                 part = parts[card.parameters["PART"].lower()]
-                sets = {key: list(members) for key, members in part.sets.items()}
-                scope = instances[name] = _Part(list(part.nodes), list(part.elements), sets, dict(part.vectors))
+                scope = instances[name] = deepcopy(part)
                 placings[name] = card
             elif keyword in ("ENDPART", "ENDINSTANCE"):
                 scope = model
@@ -177,14 +181,13 @@ def _instances(cards: list[_Card], notes: list[str]) -> Iterator[tuple[str, _Par
                     scope.sets.setdefault(card.parameters["ELSET"].lower(), []).append(scope.elements[-1][1][:, 0])
             elif keyword == "ELSET":
                 _add_set(card, scope, instances)
-            elif (
-                keyword == "DISTRIBUTION"
-                and {len(row) for row in card.rows()} == {7}
-                and all(row[0].isdigit() or not row[0] for row in card.rows())
-            ):
-                scope.vectors[name] = card.numbers(7)
-            elif keyword == "ORIENTATION" and "".join(card.lines[:1]).strip('", ').lower() not in scope.vectors:
-                notes.append(f'The file\'s orientation "{name}" is not used; the axes follow the vessel.')
+            elif keyword == "DISTRIBUTION" and all(row[0].isdigit() or not row[0] for row in card.rows()):
+                if (widths := {len(row) for row in card.rows()}) in ({2}, {7}):
+                    scope.vectors[name] = card.numbers(*widths)
+            elif keyword == "ORIENTATION":
+                scope.orientations[name] = card
+            elif keyword == "SOLIDSECTION" and "ORIENTATION" in card.parameters:
+                scope.sections[card.parameters["ELSET"].lower()] = card.parameters["ORIENTATION"].lower()
         except KeyError as error:
             raise InputError(f"{card.place}, *{keyword}: {error} is missing or not defined") from error
         except ValueError as error:
@@ -202,18 +205,59 @@ def _fields(part: _Part, labels: np.ndarray, instance: str, placing: _Card, sets
         fields |= {f"{instance}.{name}": fields[name]} if instance else {}
     for name in filter(re.compile(r"region_\d+").fullmatch, sets):  # as nnmat writes its numbered tags
         fields["region"] = np.where(fields.pop(name), int(name[7:]), fields.get("region", 0))
-    for name, table in part.vectors.items():
-        # A line with no label gives the default.
-        rows = rows_of(table[:, 0], np.where(np.isin(labels, table[:, 0]), labels, 0), f"in {name}, element")
-        for i, vectors in enumerate((table[rows, 1:4], table[rows, 4:]), 1):
-            fields[f"{name}_{i}"] = _placed(vectors, placing) - _placed(np.zeros(3), placing)
+    for name in part.vectors:
+        values = _distributed(part, name, labels)
+        if values.shape[1] == 1:
+            fields[name] = values[:, 0]
+        else:
+            fields |= {f"{name}_{i}": _turned(half, placing) for i, half in enumerate(np.hsplit(values, 2), 1)}
+    fields.pop("all_cells", None)
     return fields
+
+
+def _turned(vectors: np.ndarray, placing: _Card) -> np.ndarray:
+    return _placed(vectors, placing) - _placed(np.zeros(3), placing)
+
+
+def _distributed(part: _Part, name: str, labels: np.ndarray) -> np.ndarray:
+    """A line with no label gives the default."""
+    table = part.vectors[name]
+    return table[rows_of(table[:, 0], np.where(np.isin(labels, table[:, 0]), labels, 0), f"in {name}, element"), 1:]
+
+
+def _local_axes(part: _Part, card: _Card, labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """An orientation's axes (elements, 3, 3), as columns."""
+    system, first = card.parameters.get("SYSTEM", "RECTANGULAR").upper(), "".join(card.lines[:1]).strip('", ').lower()
+    if system not in ("RECTANGULAR", "CYLINDRICAL") or card.parameters.get("DEFINITION", "C")[0] not in "Cc":
+        return np.zeros((len(labels), 3, 3))
+    if first in part.vectors:
+        a, b = np.hsplit(_distributed(part, first, labels), 2)
+    else:
+        a, b, origin = np.hsplit(card._replace(lines=card.lines[:1]).numbers(9), 3)
+        a, b = (a, b) if system == "CYLINDRICAL" else (a - origin, b - origin)
+    third = unit(b - a if system == "CYLINDRICAL" else np.cross(a, b)) + 0 * centres
+    second = unit(np.cross(third, centres - a if system == "CYLINDRICAL" else a))
+    axes = np.stack([np.cross(second, third), second, third], axis=-1)
+    about, angle, *_ = [*"".join(card.lines[1:2]).lower().replace(" ", "").split(","), ""]
+    degrees = _distributed(part, angle, labels) if angle in part.vectors else float(angle or 0)
+    return axes @ Rotation.from_rotvec(np.radians(degrees) * np.eye(3)[int(about or 1) - 1]).as_matrix()
+
+
+def _orientation(part: _Part, labels: np.ndarray, centres: np.ndarray, placing: _Card) -> Fields:
+    """The axes that the sections give their elements, which are zero for the others. A sole orientation is for all."""
+    sole = {"": next(iter(part.orientations))} if len(part.orientations) == 1 else {}
+    axes = np.zeros((len(labels), 3, 3))
+    for members, name in (part.sections or sole).items():
+        own = np.isin(labels, np.concatenate([[], *part.sets.get(members, [labels])]))
+        if name in part.orientations:
+            axes[own] = _local_axes(part, part.orientations[name], labels[own], centres[own])
+    return {name: _turned(axes[..., i], placing) for i, name in enumerate(ORIENTATION)} if part.orientations else {}
 
 
 def read_abaqus(path: Path, notes: list[str]) -> Content:
     """The assembly, in place. Each set is a field, in small letters; so is each axis of a distribution, as NAME_1."""
     points, blocks = [np.zeros((0, 3))], []
-    instances = [instance for instance in _instances(_cards(path), notes) if instance[1].elements]
+    instances = [instance for instance in _instances(_cards(path)) if instance[1].elements]
     for name, part, placing in instances:
         nodes, start = np.vstack([np.zeros((0, 4)), *part.nodes]), sum(map(len, points))
         # Abaqus/CAE's own, internal sets begin with an underscore.
@@ -226,6 +270,8 @@ def read_abaqus(path: Path, notes: list[str]) -> Content:
             table = np.vstack([rows for own, rows in part.elements if (own, rows.shape[1]) == kind])
             fields = _fields(part, table[:, 0], name * (len(instances) > 1), placing, sets[:most])
             fields |= {name: np.ones(len(table), np.int8)} if name else {}
-            blocks.append(Block(kind[0], start + rows_of(nodes[:, 0], table[:, 1:], "node"), fields))
+            cells = rows_of(nodes[:, 0], table[:, 1:], "node")
+            fields |= _orientation(part, table[:, 0], nodes[cells, 1:].mean(1), placing)
+            blocks.append(Block(kind[0], start + cells, fields))
         points.append(_placed(nodes[:, 1:], placing))
     return Content(np.vstack(points), blocks, {})

@@ -21,8 +21,18 @@ def sides(wall: Wall, faces: np.ndarray, owners: np.ndarray) -> np.ndarray:
 
 
 def _listing(keyword: str, name: str, rows: np.ndarray) -> Iterator[str]:
-    yield f"*{keyword}, {keyword}={re.sub(r'[^A-Za-z0-9_-]', '_', name)[:80]}"
+    yield f"*{keyword}, {keyword}={name}"
     yield from (", ".join(map(str, rows[i : i + 16] + 1)) for i in range(0, len(rows), 16))
+
+
+def _sets(wall: Wall) -> dict[str, np.ndarray]:
+    """By names that Abaqus takes: they begin with a letter, and differ in more than case."""
+    sets = {"wall": wall.in_wall} | {f"region_{tag}": wall.cell_tags == tag for tag in np.unique(wall.cell_tags)}
+    for name, members in wall.sets.items():
+        name = re.sub(r"^(?![a-z])", "set_", re.sub(r"[^a-z0-9_-]", "_", name.lower()))[:70]
+        while not np.array_equal(sets.setdefault(name, members), members) or name == "all_cells":
+            name += "_"
+    return {name: members for name, members in sets.items() if name != "all_cells"}
 
 
 def model_lines(wall: Wall, element: str, *, oriented: bool = True) -> Iterator[str]:
@@ -31,13 +41,17 @@ def model_lines(wall: Wall, element: str, *, oriented: bool = True) -> Iterator[
     side = sides(wall, faces, owners)
     if element.startswith("C3D10"):
         points, cells, faces = topology.quadratic(points, cells, faces)
-    yield "** A wall in mm, from nnmat. Its local axes are 1 circumferential, 2 axial and 3 radial."
+    frame = f" SPACE={wall.frame}." if wall.frame else ""
+    yield f"** A wall in mm, from nnmat.{frame} Its local axes are 1 circumferential, 2 axial and 3 radial."
     yield from ("*NODE, NSET=nodes", *numbered(points))
-    yield from (f"*ELEMENT, TYPE={element}, ELSET=wall", *numbered(cells + 1))
-    for tag in np.unique(wall.cell_tags):
-        yield from _listing("ELSET", f"region_{tag}", np.flatnonzero(wall.cell_tags == tag))
-    for name, members in wall.sets.items():
+    yield from (f"*ELEMENT, TYPE={element}, ELSET=all_cells", *numbered(cells + 1))
+    for name, members in _sets(wall).items():
         yield from _listing("ELSET", name, np.flatnonzero(members))
+    if shares := [name for name in ("solid_share", "calcification") if name in wall.fields]:
+        yield "*DISTRIBUTION TABLE, NAME=nnmat_share\nRATIO"
+    for name in shares:
+        yield f"*DISTRIBUTION, NAME={name}, LOCATION=ELEMENT, TABLE=nnmat_share\n, 0"
+        yield from numbered(wall.fields[name][:, None])
     for name, tag in wall.face_tags.items():
         yield from _listing("NSET", name, np.unique(faces[tags == tag]))
         yield f"*SURFACE, NAME={name}, TYPE=ELEMENT"

@@ -1,82 +1,102 @@
-"""Segmentations: one label of an image, and where its voxels lie."""
+"""Segmentations: their segments, and where their voxels lie. No name of a patient is read."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
+from nnmat import units
 from nnmat.errors import InputError, listed
+from nnmat.meshes.io.source import Grid, words
 
 MAX_VOXELS = 1e9
+WHOLE = 1e-3  # a label that a slope has scaled lies this near to a whole number
+SAME_SIZE = 0.01  # within which a NIfTI's two statements of its voxels' size agree
 _NIFTI_UNITS = {"meter": 1e3, "micron": 1e-3}
 
 
-class _Segment(NamedTuple):
+class Segment(NamedTuple):
+    """`voxels` gives its indices (n, 3). They are found only when asked for, as a whole body has a hundred."""
+
     name: str
-    layer: int
     value: int
+    voxels: Callable[[], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """Labels (i, j, k, layers), the matrix (4, 4) from (i, j, k, 1) to space, and the segments that have names."""
+    """`frame` is LPS or RAS, if the file has an orientation. Its grid is in a `unit` of so many mm."""
 
-    voxels: np.ndarray
-    affine: np.ndarray
-    segments: list[_Segment]
+    grid: Grid
+    frame: str | None
+    segments: list[Segment]
+    unit: float = 1.0
 
-    @cached_property
-    def labels(self) -> list[_Segment]:
-        """The segments, or else the labels with their numbers as names."""
-        return self.segments or self._numbered()
-
-    def same_grid(self, other: Image) -> bool:
-        """Whether the voxels of two images coincide."""
-        return self.voxels.shape[:3] == other.voxels.shape[:3] and np.allclose(self.affine, other.affine, atol=1e-3)
-
-    def segment(self, word: str | None, besides: Sequence[_Segment] = ()) -> _Segment:
-        """A segment by its name or its number. With no word, the only one."""
-        left = [one for one in self.labels if one not in besides]
-        chosen = [one for one in left if word is None or one.name.casefold() == word.casefold()]
-        if len(chosen := chosen or [one for one in left if str(one.value) == word]) != 1:
-            known = f"{'segments' if self.segments else 'labels'} {listed([one.name for one in self.labels], 20)}"
-            raise InputError(
-                f"it has the {known}; "
-                + ("choose the lumen with --label" if word is None else f'"{word}" is not one of them')
-            )
-        return chosen[0]
-
-    def mask(self, words: Sequence[str]) -> np.ndarray:
-        """The voxels of some segments."""
-        mask = reduce(np.logical_or, (self.voxels[..., one.layer] == one.value for one in map(self.segment, words)))
-        if not mask.any():
-            raise InputError(f'the segment "{words[0]}" is empty')
-        return mask
-
-    def shells(self) -> dict[str, np.ndarray]:
-        """The centres, in space, of the outermost voxels of each segment that has any."""
-        found = {}
-        for one in self.labels:
-            mask = self.voxels[..., one.layer] == one.value
-            for box in ndimage.find_objects(mask.astype(np.uint8)):
-                voxels = np.argwhere(mask[box] & ~ndimage.binary_erosion(mask[box])) + [side.start for side in box]
-                found[one.name] = voxels @ self.affine[:3, :3].T + self.affine[:3, 3]
+    def named(self, labels: int | str | None) -> list[Segment]:
+        """Segments by their names or numbers, with commas between them unless a name holds one."""
+        found = []
+        whole = any(one.name.casefold() == str(labels).casefold() for one in self.segments)
+        for word in [str(labels)] if whole else words(labels):
+            chosen = [one for one in self.segments if one.name.casefold() == word.casefold()]
+            if len(chosen := chosen or [one for one in self.segments if str(one.value) == word]) != 1:
+                raise InputError(f'{self.contents}; "{word}" is not one of them')
+            found += chosen
         return found
 
-    def _numbered(self) -> list[_Segment]:
-        if self.voxels.shape[3] != 1:
-            raise InputError("not a 3D image with one label a voxel; export one label map")
-        labels = np.unique(self.voxels[self.voxels != 0])
-        if len(labels) > 256 or np.any(labels != np.round(labels)):
+    @property
+    def contents(self) -> str:
+        """For a message."""
+        names = [one.name for one in self.segments]
+        return f"it has the {'labels' if all(map(str.isdigit, names)) else 'segments'} {listed(names, 20)}"
+
+    def places(self, voxels: np.ndarray) -> np.ndarray:
+        """The centres of some voxels."""
+        return voxels @ self.grid.affine[:3, :3].T + self.grid.affine[:3, 3]
+
+
+def _indices(labels: np.ndarray, value: int, box: tuple[slice, ...] | None) -> np.ndarray:
+    if box is None:
+        return np.zeros((0, 3), dtype=int)
+    own = labels[box] == value
+    order: Literal["C", "F"] = "F" if own.flags.f_contiguous else "C"
+    flat = np.flatnonzero(own.ravel(order))
+    return np.column_stack(np.unravel_index(flat, own.shape, order)) + [side.start for side in box]
+
+
+def _labels(slices: np.ndarray) -> dict[int, Callable[[], np.ndarray]]:
+    """The voxels of each label of an array. Any other than whole numbers is converted slice by slice."""
+    labels = slices.T if (turned := slices.flags.f_contiguous) else slices
+    if labels.dtype.kind != "u":
+        values, labels = labels, np.empty(labels.shape, np.uint16)
+        for i, plane in enumerate(values):
+            if not ((np.abs(plane - (whole := np.rint(plane))) < WHOLE) & (whole >= 0) & (whole < 2**16)).all():
+                raise InputError("it holds grey values, not labels; segment the lumen first")
+            labels[i] = whole
+    filled = np.flatnonzero(labels.reshape(len(labels), -1).any(1))
+    boxes: dict[int, np.ndarray] = {}
+    for i in filled.tolist():
+        for value, box in enumerate(ndimage.find_objects(labels[i]), 1):
+            if box:
+                own = np.array([[-i, -box[0].start, -box[1].start], [i + 1, box[0].stop, box[1].stop]])
+                boxes[value] = np.maximum(boxes.get(value, own), own)
+        if len(boxes) > 256:
             raise InputError("it holds grey values, not labels; segment the lumen first")
-        if not len(labels):
-            raise InputError("the segmentation is empty")
-        return [_Segment(str(int(value)), 0, int(value)) for value in labels]
+    way = -1 if turned else 1
+    return {
+        value: partial(_indices, labels.T if turned else labels, value, tuple(map(slice, -box[0], box[1]))[::way])
+        for value, box in sorted(boxes.items())
+    }
+
+
+def _numbered(voxels: np.ndarray) -> list[Segment]:
+    if not (labels := _labels(voxels)):
+        raise InputError("the segmentation is empty")
+    return [Segment(str(value), value, found) for value, found in labels.items()]
 
 
 def _check_shape(shape: tuple[int, ...], layers: int = 1) -> None:
@@ -86,42 +106,125 @@ def _check_shape(shape: tuple[int, ...], layers: int = 1) -> None:
         raise InputError(f"more than {MAX_VOXELS:.0e} voxels; crop the image around the vessel")
 
 
-def _nifti(path: Path) -> Image:
+def _nifti(path: Path, segments: Callable[[np.ndarray], list[Segment]] | None) -> Image:
     """By nibabel, which keeps a sheared sform, as a tilted gantry gives."""
     import nibabel
 
     image = nibabel.load(path)
-    header = image.header
+    header, sizes = image.header, np.array(image.header.get_zooms()[:3], dtype=float)
     _check_shape(image.shape)
-    affine = (
-        image.affine.copy() if header["sform_code"] or header["qform_code"] else np.diag([*header.get_zooms()[:3], 1.0])
-    )
-    affine[:3] *= _NIFTI_UNITS.get(header.get_xyzt_units()[0], 1.0)
-    return Image(np.asanyarray(image.dataobj).reshape(*image.shape[:3], 1), affine, [])
+    oriented = bool(header["sform_code"] or header["qform_code"])
+    affine = image.affine.copy() if oriented else np.diag([*sizes, 1.0])
+    # Between tilted slices, a voxel's size may be stated along the table or across the slices.
+    along, across = np.linalg.norm(affine[:3, :3], axis=0), 1 / np.linalg.norm(np.linalg.inv(affine[:3, :3]), axis=1)
+    if (np.abs(np.array([along, across]) / sizes - 1) > SAME_SIZE).all(0).any() and (sizes != 1).any():
+        stated, own = (" x ".join(f"{x:.3g}" for x in one) for one in (sizes, along))
+        raise InputError(f"its sform has voxels of {own}, but its pixdim of {stated}; mend the one that is wrong")
+    found = []
+    if segments:
+        proxy = image.dataobj
+        raw = np.asarray(proxy.get_unscaled()).reshape(image.shape[:3], order="F")
+        scaled = (proxy.slope, proxy.inter) != (1, 0)
+        found = segments(raw * np.float32(proxy.slope) + np.float32(proxy.inter) if scaled else raw)
+    unit = _NIFTI_UNITS.get(header.get_xyzt_units()[0], 1.0)
+    return Image(Grid(image.shape[:3], affine, ".nii.gz"), "RAS" if oriented else None, found, unit)
 
 
-def _itk(path: Path) -> Image:
-    """NRRD, with 3D Slicer's segments, and MetaImage."""
+def _itk(path: Path, segments: Callable[[np.ndarray], list[Segment]] | None) -> Image:
+    """NRRD, with 3D Slicer's segments, and MetaImage. ITK turns any anatomical space into LPS."""
     import SimpleITK as sitk
 
-    reader = sitk.ImageFileReader()
-    reader.SetImageIO("NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
+    reader, nrrd = sitk.ImageFileReader(), path.suffix.lower() in (".nrrd", ".nhdr")
+    reader.SetImageIO("NrrdImageIO" if nrrd else "MetaImageIO")
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
-    _check_shape(reader.GetSize(), layers := reader.GetNumberOfComponents())
-    notes = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-    # Before version 4.11, Slicer gave each segment a layer of its own and stated neither.
-    segments = [
-        _Segment(name, int(notes.get(f"{found[1]}_Layer") or found[2]), int(notes.get(f"{found[1]}_LabelValue", 1)))
-        for key, name in notes.items()
-        if (found := re.fullmatch(r"(Segment(\d+))_Name", key))
-    ]
-    image, affine, size = reader.Execute(), np.eye(4), reader.GetDimension()
-    affine[:3, :3] = (np.reshape(image.GetDirection(), (size, size)) * image.GetSpacing())[:3, 2::-1]
-    affine[:3, 3] = image.GetOrigin()[:3]
-    return Image(sitk.GetArrayFromImage(image).reshape(*image.GetSize()[2::-1], layers), affine, segments)
+    _check_shape(size := reader.GetSize(), layers := reader.GetNumberOfComponents())
+    with path.open("rb") as file:
+        header = file.read(1 << 16).partition(b"\n\n")[0].decode("latin-1")
+    stated = set(re.findall(r'"(.+?)"', "".join(re.findall(r"(?m)^space units:.*", header))))
+    if len(stated) > 1:
+        raise InputError(f"its space units differ ({', '.join(sorted(stated))}); save it in mm")
+    affine = np.eye(4)
+    affine[:3, :3] = (np.reshape(reader.GetDirection(), (len(size), -1)) * reader.GetSpacing())[:3, 2::-1]
+    affine[:3, 3], notes = reader.GetOrigin()[:3], {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    found = []
+    if segments:
+        voxels = sitk.GetArrayFromImage(reader.Execute()).reshape(*size[2::-1], layers)
+        named = [key.removesuffix("_Name") for key in notes if re.fullmatch(r"Segment\d+_Name", key)]
+        if layers > 1 and not named:
+            raise InputError("not a 3D image with one label a voxel; export one label map")
+        labels = [_labels(np.ascontiguousarray(voxels[..., i])) for i in range(layers * bool(named))]
+        for key in named:
+            # Before version 4.11, Slicer gave each segment a layer of its own and stated neither.
+            layer, value = int(notes.get(f"{key}_Layer") or key[7:]), int(notes.get(f"{key}_LabelValue", 1))
+            found.append(
+                Segment(notes[f"{key}_Name"], value, labels[layer].get(value, partial(_indices, voxels, 0, None)))
+            )
+        found = found or segments(voxels[..., 0])
+    anatomical = re.search(r"(?mi)^space: *(left|right|LPS|RAS|LAS)|^AnatomicalOrientation *= *[A-Z]{3}", header)
+    unit = units.factor(stated.pop(), units.LENGTH, "its space units") if stated else 1.0
+    return Image(Grid(size[2::-1], affine, ".nrrd"), "LPS" if anatomical else None, found, unit)
 
 
-def read_image(path: Path) -> Image:
-    """A segmentation in the file's own axes: RAS for NIfTI, and LPS for the others."""
-    return _nifti(path) if path.name.lower().endswith((".nii", ".nii.gz")) else _itk(path)
+def _dicom(path: Path) -> Image:
+    """A DICOM-SEG object. Its grid spans the slices that it holds."""
+    import pydicom
+
+    file = pydicom.dcmread(path)
+    if file.get("Modality") != "SEG":
+        raise InputError("it is no DICOM segmentation (DICOM-SEG); segment the images first")
+
+    def each(name: str) -> list[Any]:
+        shared = file.SharedFunctionalGroupsSequence[0].get(name)
+        return [(frame.get(name) or shared)[0] for frame in file.PerFrameFunctionalGroupsSequence]
+
+    origins = np.array([one.ImagePositionPatient for one in each("PlanePositionSequence")], dtype=float)
+    plane = np.array(each("PlaneOrientationSequence")[0].ImageOrientationPatient, dtype=float).reshape(2, 3)
+    heights = origins @ np.cross(*plane)
+    gaps = np.diff(np.sort(heights))
+    slices = np.rint((heights - heights.min()) / gaps[gaps > WHOLE].min(initial=np.inf)).astype(int)
+    low, step = origins[slices.argmin()], (origins[slices.argmax()] - origins[slices.argmin()]) / max(slices.max(), 1)
+    if not np.abs(origins - low - slices[:, None] * step).max() < 0.1 * np.linalg.norm(step):
+        raise InputError("its slices do not lie on one even grid; export it as NRRD or NIfTI")
+    _check_shape(shape := (int(slices.max()) + 1, file.Rows, file.Columns))
+    pixel = plane[::-1].T * np.array(each("PixelMeasuresSequence")[0].PixelSpacing, dtype=float)
+    affine = np.vstack([np.column_stack([step, pixel, low]), np.eye(4)[3]])
+
+    def voxels(number: int) -> np.ndarray:
+        if mapped := file.SegmentationType == "LABELMAP":
+            frames = list(range(len(slices)))
+        else:
+            owners = each("SegmentIdentificationSequence")
+            frames = [i for i, one in enumerate(owners) if one.ReferencedSegmentNumber == number]
+        half, planes = file.get("MaximumFractionalValue", 1) / 2, pydicom.pixels.iter_pixels(file, indices=frames)
+        found = [
+            np.insert(np.argwhere(values == number if mapped else values > half), 0, slices[i], axis=1)
+            for i, values in zip(frames, planes)
+        ]
+        return np.vstack([np.zeros((0, 3), dtype=int), *found])
+
+    names = {one.SegmentNumber: str(one.SegmentLabel) for one in file.SegmentSequence if one.SegmentNumber}
+    return Image(
+        Grid(shape, affine, ".nrrd"), "LPS", [Segment(name, n, partial(voxels, n)) for n, name in names.items()]
+    )
+
+
+def read_image(path: Path, segments: Callable[[np.ndarray], list[Segment]] | None = _numbered) -> Image:
+    """A segmentation in the file's own axes: RAS for NIfTI, and LPS for the others. With no `segments`, its header."""
+    if path.suffix.lower() == ".dcm":
+        return _dicom(path)
+    return (_nifti if path.name.lower().endswith((".nii", ".nii.gz")) else _itk)(path, segments)
+
+
+def read_folder(files: dict[str, Path]) -> Image:
+    """A mask for each structure, by its name. They must share one grid."""
+    first = read_image(next(iter(files.values())), None)
+
+    def voxels(path: Path) -> np.ndarray:
+        own = read_image(path, lambda array: [Segment("", 1, found) for found in _labels(array).values()])
+        if own.grid.shape != first.grid.shape or not np.allclose(own.grid.affine, first.grid.affine, atol=1e-3):
+            raise InputError(f"{path.name} lies on another grid than the other masks; keep one scan's in a folder")
+        return np.vstack([np.zeros((0, 3), dtype=int), *(one.voxels() for one in own.segments)])
+
+    found = [Segment(name, 0, partial(voxels, path)) for name, path in files.items()]
+    return Image(first.grid, first.frame, found, first.unit)

@@ -1,6 +1,6 @@
 """What a geometry file holds, and how blocks of any cells become one surface or one solid."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -12,13 +12,12 @@ from nnmat.meshes import cells as topology
 from nnmat.meshes.surface.triangles import Surface, groups
 from nnmat.options import Settings
 
-MAX_CELLS = 5_000_000
+MAX_CELLS = 6_000_000
 COINCIDENT = 1e-7  # of the mesh's extent: the rounding of single precision
 TAG_FIELDS = ("region", "gmsh:physical", "cell_tags", "material")
-MARKS, OWN = (
-    ("thrombus", "calcification", "solid_share"),
-    "file_",
-)  # fields that make tissue, and a prefix for namesakes
+MARKS = ("thrombus", "calcification", "solid_share")  # fields that make tissue
+OWN = "file_"  # the prefix of their namesakes
+ORIENTATION = ("orientation_1", "orientation_2", "orientation_3")  # the local axes of an Abaqus section
 SURFACES = {"lumen", "outer", "end"}  # the marks of nodes in a wall that nnmat wrote
 # Each kind of cell: its dimension, its corners, and VTK's number for it.
 KINDS = {
@@ -49,13 +48,25 @@ class Content(NamedTuple):
     points: np.ndarray
     blocks: list[Block]
     point_data: Fields
+    frame: str | None = None
+
+
+class Grid(NamedTuple):
+    """An image's size, the matrix (4, 4) from its indices to space, and the suffix of its kind of file."""
+
+    shape: tuple[int, ...]
+    affine: np.ndarray
+    suffix: str
 
 
 class Sac(NamedTuple):
-    """What lies inside a surface that surrounds thrombus: the closed lumen, and a test of points for calcium, in mm."""
+    """What lies inside a surface that surrounds thrombus, in mm: the lumen, and the voxels that are calcified."""
 
     lumen: Surface
-    calcified: Callable[[np.ndarray], np.ndarray] | None = None
+    drawn: bool = False
+    """Whether the lumen is a mask's surface, which needs no cleaning."""
+    calcified: np.ndarray = np.zeros((0, 3))
+    voxel_volume: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +83,14 @@ class Source:
     voxel: float = 0.0
     filled: bool = False
     sac: Sac | None = None
+    frame: str | None = None
+    """LPS or RAS, if the file says which way the patient lies."""
+    grid: Grid | None = None
+
+
+def turned(frame: str | None, into: str | None) -> np.ndarray:
+    """The signs that take points from one frame into another. A file that states none is taken as it is."""
+    return np.array([-1.0, -1, 1] if frame and into and frame != into else [1.0, 1, 1])
 
 
 def words(labels: int | str | None) -> list[str]:
@@ -218,7 +237,7 @@ def assembled(content: Content, settings: Settings, notes: list[str]) -> Source:
             for cells in topology.triangulated(block.cells).reshape(-1, len(block.cells), 3)
         ]
         source = Source(points, np.vstack([block.cells for block in halves]), point_data, _joined(halves))
-    used = np.unique(source.cells)
+    used = np.bincount(source.cells.ravel(), minlength=len(points)) > 0
     points, cells = topology.compact(points, source.cells)
     return replace(source, points=points, cells=cells, point_data={name: v[used] for name, v in point_data.items()})
 

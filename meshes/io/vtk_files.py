@@ -28,8 +28,9 @@ _VOXEL = [0, 1, 3, 2, 4, 5, 7, 6]
 
 def _refuse_truncated_stl(path: Path) -> None:
     """VTK would return the triangles that are there, without a word."""
-    content = path.read_bytes()
-    if len(content) < 84 + 50 * int.from_bytes(content[80:84], "little") and b"endsolid" not in content[-1000:].lower():
+    content = np.memmap(path, mode="r")
+    ends = b"endsolid" in content[-1000:].tobytes().lower()
+    if len(content) < 84 + 50 * int.from_bytes(content[80:84].tobytes(), "little") and not ends:
         raise InputError("the file is truncated, or is no STL; copy or export it again")
 
 
@@ -57,6 +58,7 @@ def read_vtk(path: Path) -> Content:
     ):
         warnings.simplefilter("ignore")  # the error below says it once
         data = pyvista.read(path)
+    frame = next((str(word) for word in data.field_data.get("SPACE", []) if word in ("LPS", "RAS")), None)
     data = data.combine() if isinstance(data, pyvista.MultiBlock) else data
     # The legacy reader only warns of a file that ends early.
     if caught.error_events or (caught.events and path.suffix.lower() == ".vtk") or not data.n_cells:
@@ -65,16 +67,27 @@ def read_vtk(path: Path) -> Content:
         raise InputError("it is an image, not a mesh; save a segmentation as NRRD or NIfTI")
     if isinstance(data, pyvista.PolyData) and not data.is_all_triangles:
         data = data.triangulate(pass_verts=False, pass_lines=False)
+    if isinstance(data, pyvista.PolyData) and data.n_cells and "vtkGhostType" not in data.cell_data:
+        block = Block("triangle", np.array(data.regular_faces), {k: np.array(v) for k, v in data.cell_data.items()})
+        return Content(np.array(data.points), [block], {k: np.array(v) for k, v in data.point_data.items()}, frame)
     grid = data.cast_to_unstructured_grid()
     if "vtkGhostType" in grid.cell_data:
         grid = grid.extract_cells(grid.cell_data["vtkGhostType"] & 1 == 0)
-    return Content(np.array(grid.points), _blocks(grid), {name: np.array(v) for name, v in grid.point_data.items()})
+    return Content(
+        np.array(grid.points), _blocks(grid), {name: np.array(v) for name, v in grid.point_data.items()}, frame
+    )
 
 
 def read_ply(path: Path) -> Content:
-    """By meshio, because VTK's reader crashes on a truncated file."""
-    import meshio
+    """By trimesh, which takes any properties. VTK's reader crashes on a truncated file."""
+    from trimesh.exchange.ply import load_ply
+    from trimesh.geometry import triangulate_quads
 
-    mesh = meshio.ply.read(path)
-    fans = [block.data[:, [0, i, i + 1]] for block in mesh.cells for i in range(1, block.data.shape[1] - 1)]
-    return Content(mesh.points, [Block("triangle", cells, {}) for cells in fans], mesh.point_data)
+    with path.open("rb") as file:
+        mesh = load_ply(file, fix_texture=False, skip_materials=True)
+    raw, faces = mesh["metadata"]["_ply_raw"], triangulate_quads(mesh.get("faces", []))
+    if len(faces) < raw.get("face", {"length": 0})["length"]:
+        raise InputError("the file is truncated; copy or export it again")
+    own = [name for name in raw["vertex"]["properties"] if name not in ("x", "y", "z")]
+    fields = {name: np.ravel(raw["vertex"]["data"][name]) for name in own}
+    return Content(mesh["vertices"], [Block("triangle", faces.reshape(-1, 3), {})], fields)

@@ -35,6 +35,8 @@ def _vtu(path: Path, wall: Wall, point_data: Fields, cell_data: Fields) -> None:
     arrays = {name.translate(dict.fromkeys(b'<>&"', "_")): [values] for name, values in cell_data.items()}
     block = ("hexahedron" if wall.cells.shape[1] == 8 else "tetra", wall.cells)
     meshio.write(path, meshio.Mesh(wall.points, [block], point_data, arrays), "vtu", compression=None)
+    if wall.frame:
+        path.write_bytes(path.read_bytes().replace(b"<!--", f"<!--SPACE={wall.frame}. ".encode(), 1))
 
 
 def _xdmf(path: Path, wall: Wall, point_data: Fields, cell_data: Fields) -> None:
@@ -70,6 +72,8 @@ def _xdmf(path: Path, wall: Wall, point_data: Fields, cell_data: Fields) -> None
                 for key, values in fields.items():
                     shape = {3: "Vector", 9: "Tensor"}.get(values[0].size, "Scalar")
                     add(grid, "Attribute", values, Name=key, AttributeType=shape, Center=centre)
+    root.extend([ElementTree.Comment(f"SPACE={wall.frame}")] if wall.frame else [])
+    root[:] = root[::-1]
     ElementTree.indent(root)
     write_text(path, ElementTree.tostring(root, "unicode", xml_declaration=True) + "\n")
 

@@ -5,11 +5,10 @@ import numpy as np
 from nnmat.errors import InputError
 from nnmat.meshes import cells
 from nnmat.meshes.surface.ends import EndChoices
-from nnmat.meshes.surface.repair import cleaned, largest_piece
-from nnmat.meshes.surface.triangles import Surface, creases, groups, ring
+from nnmat.meshes.surface.repair import largest_piece, sheet
+from nnmat.meshes.surface.triangles import Surface, creases, groups
 
 CREASE = 30.0  # degrees
-IN_PLANE = 0.08  # of an opening's radius
 SLIVER = 0.15  # a triangle's height over its longest side
 
 
@@ -26,24 +25,6 @@ def _lies_along_a_tube(surface: Surface, own: np.ndarray, radius: float) -> bool
     far = ~np.isfinite(surface.distance_from(np.flatnonzero(own), limit=2 * radius))
     areas = np.bincount(groups(len(far), surface.edges[far[surface.edges].all(1)]), surface.vertex_areas * far)
     return bool(np.count_nonzero(areas > np.pi * radius**2) > 1)
-
-
-def without_cap_leftovers(surface: Surface, notes: list[str]) -> Surface:
-    """Remove what is left of a cap in an opening: triangles that adjoin it and lie in its plane."""
-    leftover = np.zeros(len(surface.triangles), dtype=bool)
-    for loop in surface.loops:
-        centre, normal, radius = ring(surface.points[loop])
-        level = np.abs((surface.points - centre) @ normal) < IN_PLANE * radius
-        flat = level[surface.triangles].all(1) & (np.abs(surface.area_vectors @ normal) >= 0.9 * surface.areas)
-        if surface.areas[flat & np.isin(surface.triangles, loop).any(1)].sum() / (np.pi * radius**2) > 0.02:
-            joined = surface.around(loop[level[loop].argmax()], level)
-            flat &= joined[surface.triangles].all(1)
-            # A wide, flat shelf around a small opening is wall.
-            leftover |= flat & (surface.areas[flat].sum() < 2 * np.pi * radius**2)
-    if not leftover.any():
-        return surface
-    notes.append("Removed the leftovers of a cap.")
-    return cleaned(largest_piece(surface.only(~leftover)), [], may_cross=False)
 
 
 def without_flat_caps(surface: Surface, face_ids: np.ndarray | None, choices: EndChoices, notes: list[str]) -> Surface:
@@ -76,16 +57,18 @@ def without_flat_caps(surface: Surface, face_ids: np.ndarray | None, choices: En
         beyond = np.isfinite(distance) & ~own
         if not ((centre - surface.points[beyond]) @ normal).sum() > 0.4 * distance[beyond].sum():
             continue
-        if len(rings) > 1 and rings[1][2] > 0.5 * radius:
+        # A wall's skin is a ring: by Euler's count, it has a handle. A terrace of thick slices has none.
+        if len(rings) > 1 and rings[1][2] > 0.5 * radius and 2 * len(surface.points) <= len(surface.triangles):
             raise InputError("this is the skin of a wall, inside and outside; give the lumen alone, or the volume mesh")
-        if radius < 0.4 * surface.radius and face_ids is None and _lies_along_a_tube(surface, own, radius):
+        if face_ids is None and _lies_along_a_tube(surface, own, radius):
             continue
-        if outline < 1.35 * 2 * np.pi * radius and not choices.rejects(centre, radius):
+        if len(rings) == 1 and outline < 1.35 * 2 * np.pi * radius and not choices.rejects(centre, radius):
             caps.append(label)
     if not caps:
         return surface
     if area[caps].sum() > 0.6 * area.sum():
         raise InputError("the surface is mostly flat, so it is not a vessel")
-    opened = cleaned(largest_piece(surface.only(~np.isin(patch, caps))), notes, may_cross=False)
+    if not (opened := sheet(largest_piece(surface.only(~np.isin(patch, caps))))):
+        return surface  # a ragged cap is cut off later, as any closed end is
     notes.append(f"Opened {len(opened.loops) - len(surface.loops)} flat cap(s).")
     return opened

@@ -7,7 +7,8 @@ from scipy.interpolate import PchipInterpolator
 
 from nnmat.errors import InputError, place
 from nnmat.meshes.io.source import Source
-from nnmat.meshes.surface.repair import STRAY
+from nnmat.meshes.surface.repair import STRAY, largest_piece
+from nnmat.meshes.surface.triangles import contour
 from nnmat.options import Settings
 
 # A twig is thinner than this radius in mm, than a tenth of the widest, or than a voxel. No wall of cells fits on it.
@@ -93,8 +94,6 @@ def _without_twigs(lumen: np.ndarray, spacing: np.ndarray, scale: float, notes: 
 
 def mask_surface(mask: np.ndarray, affine: np.ndarray, settings: Settings, notes: list[str]) -> Source:
     """The closed surface of some voxels, without its twigs. `affine` (4, 4) takes their indices to space."""
-    import pyvista
-
     affine = affine.copy()
     spans = [np.flatnonzero(mask.any(others)) for others in ((1, 2), (0, 2), (0, 1))]
     mask = np.pad(np.ascontiguousarray(mask[tuple(slice(span[0], span[-1] + 1) for span in spans)]), 3)
@@ -106,9 +105,6 @@ def mask_surface(mask: np.ndarray, affine: np.ndarray, settings: Settings, notes
     lumen = _one_piece(field > 0, affine, settings, notes)
     lumen = _without_twigs(lumen, spacing / factors, settings.scale, notes)
     field = np.where(lumen == (field > 0), field, np.where(lumen, 0.4, -0.4))
-    grid = pyvista.ImageData(dimensions=field.shape[::-1])
-    grid["inside"] = field.ravel()
-    contour = grid.contour([0.0], method="flying_edges")
-    points = np.array(contour.points, dtype=float)[:, ::-1] @ affine[:3, :3].T + affine[:3, 3]
+    drawn = largest_piece(contour(field.astype(np.float32), affine))
     step = max(min(spacing.max(), 1.25 * np.median(spacing)), 0.3 * spacing.max())
-    return Source(points, contour.regular_faces.astype(np.int64), voxel=float(step))
+    return Source(drawn.points, drawn.triangles, voxel=float(step))

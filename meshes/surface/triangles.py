@@ -115,6 +115,12 @@ class Surface:
         """The radius of the tube that has this volume and this area."""
         return 2 * abs(self.volume) / float(self.areas.sum())
 
+    @property
+    def rough_radius(self) -> float:
+        """About `radius`, for triangles that face outward but need not form a sheet."""
+        arms = self.points[self.triangles[:, 0]] - self.centre
+        return abs(2 * float(np.vdot(arms, self.area_vectors)) / 3 / float(self.areas.sum()))
+
     @cached_property
     def _tree(self) -> igl.AABB:
         tree = igl.AABB()
@@ -196,6 +202,25 @@ class Surface:
         ]
         centres = [self.points[loop].mean(0) for loop in loops]
         return Surface(np.vstack([self.points, *centres]), np.vstack([self.triangles, *fans]))
+
+
+def contour(field: np.ndarray, affine: np.ndarray) -> Surface:
+    """The surface around the positive voxels of a field, facing out. `affine` (4, 4) takes their indices to space."""
+    from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+    from vtkmodules.vtkCommonDataModel import vtkImageData
+    from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
+
+    grid = vtkImageData(dimensions=field.shape[::-1])
+    grid.GetPointData().SetScalars(numpy_to_vtk(field.ravel()))
+    cubes = vtkFlyingEdges3D(compute_normals=False, compute_scalars=False)
+    cubes.SetValue(0, 1e-4)
+    drawn = cubes(grid)
+    if not drawn.GetNumberOfCells():
+        return Surface(np.zeros((0, 3)), np.zeros((0, 3), dtype=int))
+    points = vtk_to_numpy(drawn.GetPoints().GetData())[:, ::-1] @ affine[:3, :3].T + affine[:3, 3]
+    triangles = vtk_to_numpy(drawn.GetPolys().GetConnectivityArray()).reshape(-1, 3).astype(np.int64)
+    inward = np.vdot(points[triangles[:, 0]] - points.mean(0), cells.area_vectors(points, triangles)) < 0
+    return Surface(points, np.ascontiguousarray(triangles[:, ::-1]) if inward else triangles)
 
 
 def solver(matrix: sparse.sparray) -> Callable[[np.ndarray], np.ndarray]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -15,7 +16,7 @@ from nnmat.meshes.io.geometry import files_of, read_source
 from nnmat.meshes.io.source import MARKS, OWN, SURFACES, Fields, Source, members, of_the_lumen
 from nnmat.meshes.options import FOR_LUMENS, MeshOptions, mesh_settings
 from nnmat.meshes.surface import lumen
-from nnmat.meshes.surface.caps import without_cap_leftovers, without_flat_caps
+from nnmat.meshes.surface.caps import without_flat_caps
 from nnmat.meshes.surface.ends import EndChoices
 from nnmat.meshes.surface.repair import cleaned
 from nnmat.meshes.surface.triangles import Surface
@@ -69,14 +70,15 @@ def _grown_wall(source: Source, settings: Settings, notes: list[str]) -> Wall:
     if isinstance(thickness, str) and thickness not in names:
         raise InputError(f'no scalar field "{thickness}" for the thickness; it has {", ".join(names) or "none"}')
     progress.step("Cleaning and smoothing the surface")
-    surface = Surface(source.points, source.cells)
-    surface = cleaned(surface, notes, may_cross=not source.voxel, largest_only=settings.largest_piece)
+    surface, drawn, check = Surface(source.points, source.cells), True, partial(_check_size, unit=settings.unit)
+    if not source.voxel:
+        surface, drawn = cleaned(surface, notes, check, settings.largest_piece)
     rings = surface.rings
     came_open = sum(radius > MAIN_END * surface.radius for *_, radius in rings) >= 2
     surface = surface.capped([loop for loop, (at, _, r) in zip(surface.loops, rings) if choices.rejects(at, r)])
-    if not source.voxel:
+    if not drawn:
         face_ids = sample("ModelFaceID", surface.points[surface.triangles].mean(1)) if "ModelFaceID" in names else None
-        surface = without_cap_leftovers(without_flat_caps(surface, face_ids, choices, notes), notes)
+        surface = without_flat_caps(surface, face_ids, choices, notes)
     _check_size(surface.radius, settings.unit)
     shape = lumen.smooth_lumen(surface, source.voxel, settings.box, choices, notes, came_open=came_open)
     # The steps of voxels add area, and so make the vessel seem narrower than it is.
@@ -99,10 +101,11 @@ def _grown_wall(source: Source, settings: Settings, notes: list[str]) -> Wall:
     sac, inset = source.sac, 0.0
     if sac:
         inside: list[str] = []
-        channel = cleaned(sac.lumen, inside, may_cross=False, largest_only=settings.largest_piece)
+        channel, drawn = (
+            cleaned(sac.lumen, inside, check, settings.largest_piece) if not sac.drawn else (sac.lumen, True)
+        )
+        channel = channel if drawn else without_flat_caps(channel, None, choices, [])
         notes += of_the_lumen(inside)
-        if not source.voxel:
-            channel = without_flat_caps(channel, None, choices, [])
         sac, outer = sac._replace(lumen=sealed(channel)), sealed(surface)
         check_nested(channel, outer)
         if settings.outer_includes_wall:
@@ -169,7 +172,9 @@ def _without_chance_marks(source: Source, notes: list[str]) -> Source:
     solid = source.cells.shape[1] > 3
     sets = [name for name in MARKS[:2] if solid and np.isin(source.cell_data.get(name, 2), (0, 1)).all()]
     notes += [f'Took the cells of the set "{name}" as {name}.' for name in sets if source.cell_data[name].any()]
-    honoured = MARKS if solid and set(source.point_data) >= SURFACES else sets  # nnmat wrote such a file
+    # nnmat wrote such a file.
+    ours = solid and (set(source.point_data) >= SURFACES or "nnmat_axes_1" in source.cell_data)
+    honoured = MARKS if ours else sets
 
     def renamed(fields: Fields, kept: Sequence[str]) -> Fields:
         chance = [name for name in MARKS if name in fields and name not in kept]
@@ -197,7 +202,7 @@ def wall_of(source: Source, settings: Settings, name: str, notes: list[str]) -> 
     except InputError as error:
         filled = "it has no lumen inside, so it was taken as the blood, but " if source.filled else ""
         raise InputError(f"{name}: {filled}{error}") from error
-    return replace(wall, source=readable(Path(name).name), notes=notes)
+    return replace(wall, source=readable(Path(name).absolute().name), notes=notes, frame=source.frame, grid=source.grid)
 
 
 def meshed(path: Path, settings: Settings) -> Wall:

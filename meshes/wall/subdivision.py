@@ -38,4 +38,12 @@ def subdivided(wall: Wall) -> Wall:
     finer = wall_of(source, mesh_settings({"unit": "mm"}), wall.source, [])
     note = "Cut each cell in eight, as the given ones were too large for the stress to be in equilibrium."
     kept = {name: finer.fields[name] for name in wall.fields}
-    return replace(finer, fields=kept, files=wall.files, inlet=wall.inlet, notes=[*wall.notes, note])
+    return replace(
+        finer,
+        fields=kept,
+        files=wall.files,
+        inlet=wall.inlet,
+        frame=wall.frame,
+        grid=wall.grid,
+        notes=[*wall.notes, note],
+    )

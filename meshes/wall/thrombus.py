@@ -10,6 +10,7 @@ from dataclasses import replace
 import igl
 import numpy as np
 from scipy import sparse
+from scipy.spatial import KDTree
 
 from nnmat.errors import InputError, place
 from nnmat.meshes import cells as topology
@@ -136,6 +137,16 @@ def with_cells(
     )
 
 
+def _deposited(points: np.ndarray, cells: np.ndarray, sac: Sac, reach: float) -> np.ndarray:
+    """The calcified share of each cell. Each voxel goes to the nearest, so a plaque keeps its volume, however thin."""
+    if not (len(sac.calcified) and len(cells)):
+        return np.zeros(len(cells))
+    samples = (_SAMPLES @ points[cells]).reshape(-1, 3)
+    nearest = KDTree(samples, balanced_tree=False).query(sac.calcified, distance_upper_bound=reach)[1] // len(_SAMPLES)
+    held = np.bincount(nearest, minlength=len(cells))[: len(cells)] * sac.voxel_volume
+    return np.minimum(held / topology.volumes(points, cells), 1)
+
+
 def with_thrombus(wall: Wall, sac: Sac, outer: Surface, inset: float, size: float, notes: list[str]) -> Wall:
     """Fill a grown wall between itself and the lumen. Its inner surface lies `inset` inside the closed `outer` one."""
 
@@ -149,14 +160,9 @@ def with_thrombus(wall: Wall, sac: Sac, outer: Surface, inset: float, size: floa
     level = np.minimum(distance, gap - THINNEST)
     shares = (level[cells] @ _SAMPLES.T > 0).mean(1)
     volume = float(shares @ topology.volumes(points, cells))
-
-    def calcified(cells: np.ndarray) -> np.ndarray:
-        samples = (_SAMPLES @ points[cells]).reshape(-1, 3)
-        return sac.calcified(samples).reshape(len(cells), -1).mean(1) if sac.calcified else np.zeros(len(cells))
-
-    cells = cells[
-        ((shares >= LEAST_SHARE) | (calcified(cells) > 0)) & (topology.quality(points, cells) > LEAST_QUALITY)
-    ]
+    usable = topology.quality(points, cells) > LEAST_QUALITY
+    hard = _deposited(points, cells[usable], sac, size) > 0
+    cells = cells[usable][(shares[usable] >= LEAST_SHARE) | hard]
     cells = cells[_attached(wall, cells)]
     # The nodes that stand in the blood are drawn toward the lumen's surface, for a smoother mesh.
     moving = np.isin(np.arange(len(points)), cells) & (distance < 0) & (np.arange(len(points)) >= len(wall.points))
@@ -164,8 +170,8 @@ def with_thrombus(wall: Wall, sac: Sac, outer: Surface, inset: float, size: floa
         points = points + _snapped(points, cells, moving, sac.lumen.closest(points[moving])[1])
         level[moving] = np.minimum(signed_distance(sac.lumen, points[moving]), level[moving].clip(0))
     fields = {"solid_share": np.maximum((level[cells] @ _SAMPLES.T > 0).mean(1), LEAST_SHARE)}
-    calcium = float((share := calcified(cells)) @ topology.volumes(points, cells))
-    if sac.calcified:
+    calcium = float((share := _deposited(points, cells, sac, size)) @ topology.volumes(points, cells))
+    if calcium:
         fields = {"solid_share": np.maximum(fields["solid_share"], share), "calcification": share}
         notes.append(f"Gave {calcium / 1e3:.2g} ml of calcification to {np.count_nonzero(share):,} cells, by shares.")
     filled = with_cells(wall, points, cells, fields, sac.lumen)

@@ -17,7 +17,7 @@ from nnmat.meshes.cells import length, unit
 from nnmat.meshes.coordinates.centreline import Centreline, centreline
 from nnmat.meshes.coordinates.chart import Coordinates, coordinates
 from nnmat.meshes.coordinates.landmarks import Landmarks, landmarks
-from nnmat.meshes.io.source import OWN, TAG_FIELDS
+from nnmat.meshes.io.source import OWN, TAG_FIELDS, Grid
 from nnmat.meshes.surface.triangles import Surface, flow_potential
 
 if TYPE_CHECKING:
@@ -77,6 +77,10 @@ class Wall:
     thrombus: Thrombus | None = None
     """With thrombus, `lumen` is the wall's inner surface. The cells inside it are in no column, and are marked in the
     field "thrombus". "solid_share" is the part of each that is not blood, and "calcification" the part that is that."""
+    frame: str | None = None
+    """LPS or RAS, if its file says which way the patient lies."""
+    grid: Grid | None = None
+    """That of the segmentation which it was made of."""
     grown: bool = False
     """Whether nnmat chose its cells."""
     inlet: Sequence[float] | None = None

@@ -73,6 +73,7 @@ def _umat(material: Material, unit: float) -> dict[str, Any]:
     return {
         "lines": trace.lines,
         "size": size,
+        "pressure": f"{16 / unit:g}",
         "names": list(material.parameters),
         "values": properties(material, unit),
     }

@@ -63,7 +63,7 @@ def case_of(wall: Wall, settings: Settings) -> tuple[Case, list[Aneurysm]]:
 def _solved(wall: Wall, settings: Settings, comm: MPI.Comm) -> tuple[Recovery, dict[float, Any]]:
     """A wall's fields, and the figures at each pressure of its sweep."""
     (case, aneurysms), swept = case_of(wall, settings), {}
-    segments = labelled(case.wall, settings.segment_labels, settings.scale) if settings.segment_labels else {}
+    segments = labelled(case.wall, settings) if settings.segment_labels else {}
     segments |= {name: between(case.wall, pair, f'segment "{name}"') for name, pair in settings.segments.items()}
 
     def visit(pressure: float, solution: Solution) -> None:

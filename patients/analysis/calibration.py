@@ -22,6 +22,7 @@ from nnmat.mechanics.sheet import Sheet, rising_root, stretched, stretches_at
 from nnmat.mechanics.tube import Tube
 from nnmat.meshes.cells import length
 from nnmat.meshes.coordinates.widening import widening
+from nnmat.meshes.io.source import turned
 from nnmat.meshes.options import MeshOptions, mesh_settings
 from nnmat.meshes.surface.triangles import Surface
 from nnmat.meshes.wall.wall import Wall
@@ -88,7 +89,7 @@ def _from_scans(diastole: Any, systole: Any, low: float, high: float, mesh_optio
     first, second = (
         scan if isinstance(scan, Wall) else nnmat.mesh(scan, **mesh_options) for scan in (diastole, systole)
     )
-    lumen = first.lumen_surface()
+    lumen, second = first.lumen_surface(), replace(second, points=second.points * turned(second.frame, first.frame))
     line, motion = first.centreline, _root_motion(first, second.lumen_surface())
     station = line.stations(first.points[first.lumen].mean(1))
     measured = widening(lumen, line, second.lumen_surface(), align=motion is None)
@@ -118,7 +119,7 @@ def _from_scans(diastole: Any, systole: Any, low: float, high: float, mesh_optio
 def _diameter(value: Any) -> float | None:
     """A lumen diameter in mm, or None for a geometry."""
     if isinstance(value, Wall | Path) or (
-        isinstance(value, str) and (Path(value).is_file() or Path(value).suffix[1:2].isalpha())
+        isinstance(value, str) and (Path(value).exists() or Path(value).suffix[1:2].isalpha())
     ):
         return None
     return units.parse(value, units.LENGTH, "the diameter")

@@ -93,5 +93,9 @@ def write_job(
         "*END STEP",
     ]
     with writing_file(path, wall.files) as aside:
-        export(material, aside.with_suffix(".f"), to="umat", stress_unit=stress_unit)
+        export(material, umat := aside.with_suffix(".f"), to="umat", stress_unit=stress_unit)
+        if not abaqus:
+            write_text(
+                umat, umat.read_text().replace("include 'aba_param.inc'", "implicit double precision (a-h, o-z)")
+            )
         write_text(aside, "\n".join(lines) + "\n")

@@ -28,6 +28,7 @@ from nnmat.patients.report.figures import plots_of, profile, unrolled, views
 from nnmat.patients.report.methods import assumptions, methods
 from nnmat.patients.report.report import write_report
 from nnmat.patients.results.fields import WallFields, fields_of
+from nnmat.patients.results.overlay import write_surface, write_volume
 from nnmat.patients.results.recovery import Recovery, measures
 from nnmat.patients.results.registry import FIELDS
 from nnmat.patients.results.summary import Summary, entry
@@ -105,6 +106,7 @@ class Result(Summary):
         """The content of summary.json."""
         return {
             "geometry": self.wall.source,
+            "frame": self.wall.frame,
             "synthetic_material": self.recovery.synthetic,
             "warnings": self.warnings,
             **{name: self.statistics.get(name) for name, field in FIELDS.items() if not field.unit},
@@ -151,6 +153,8 @@ class Result(Summary):
                 marks = {name: values for name, values in arrays.items() if name == "synthetic_material"}
                 replace(self.unloaded.wall, fields=own).write(aside / "unloaded.vtu", cell_data=marks)
             self.fields.save(aside / "surface.npz")
+            write_surface(aside / "wall_surface.vtk", self.fields)
+            write_volume(aside, self.wall, self.fields["principal"], self.settings.scale)
             figures = write_plots(aside, plots_of(self, self.fields))
             write_report(aside / "report.html", self, self.fields, figures, self.summary["unloaded"])
             write_json(aside / "summary.json", self.summary)

@@ -12,7 +12,6 @@ from nnmat.materials.material import Material
 from nnmat.mechanics.sheet import stretches_at
 from nnmat.meshes import cells as topology
 from nnmat.meshes.coordinates.chart import wrapped
-from nnmat.meshes.io.geometry import MASKS
 from nnmat.patients.report.sac_report import cuts
 from nnmat.patients.results.fields import WallFields
 from nnmat.patients.results.recovery import Recovery
@@ -61,18 +60,18 @@ def seen(fields: WallFields, rgb: np.ndarray, eye: np.ndarray) -> tuple[Patches,
 
 
 def views(fields: WallFields, name: str = "principal") -> Plot:
-    """The vessel from four sides. A segmentation states its anatomical axes, and a surface does not."""
-    scale, file = fields.scale(name), fields.source.lower()
+    """The vessel from four sides. They have anatomical names if the file has an orientation."""
+    scale = fields.scale(name)
     rgb, peak = painted(fields, scale, fields[name]), fields.points[fields.faces[fields.peak(name)]].mean(0)
     normal, panels = topology.area_vectors(fields.points, fields.faces[fields.peak(name)]), []
     gap = max(np.ptp(fields.points[:, 2]) / 16, np.ptp(fields.points[:, :2], axis=0).max() / 10)
     for side, (axis, way) in zip(SIDES, EYES.items()):
-        eye = np.array(way) * (-1 if file.endswith((".nii", ".nii.gz")) else 1)
+        eye = np.array(way) * (-1 if fields.frame == "RAS" else 1)
         patches, frame = seen(fields, rgb, eye)
         notes = [Note(x, y, str(i)) for i, (x, y) in enumerate(_apart(fields.ends @ frame, gap).tolist(), 1)]
         if normal @ eye > 0:
             notes.append(Note(float(frame[:, 0] @ peak), float(peak[2]), "peak", ring=True))
-        panels.append(Panel([patches, *notes], title=side if file.endswith(MASKS) else f"From {axis}", bare=True))
+        panels.append(Panel([patches, *notes], title=side if fields.frame else f"From {axis}", bare=True))
     # One magnification for all four.
     half = np.ptp(fields.points[:, :2], axis=0).max() / 2
     panels = [replace(p, x_limits=((middle := sum(p.axis(0)[:2]) / 2) - half, middle + half)) for p in panels]

@@ -28,6 +28,7 @@ def assumptions(s: Summary) -> dict[str, str]:
     low, middle, high = np.quantile(wall.thickness, [0.01, 0.5, 0.99])
     rows = {
         "Geometry": sentences(f"{wall.source}.", *wall.notes),
+        "Coordinates": f"{wall.frame}, in mm" if wall.frame else "the file's own, in mm; it states no orientation",
         "Thickness in the image": f"median {middle:.3g} mm; 98% from {low:.3g} to {high:.3g} mm",
     }
     for part in s.recovery.case.parts:
@@ -78,7 +79,7 @@ def methods(s: Summary) -> str:
         "shape without them.",
         f"Its {mesh['ends']} ends were {settings.ends}.",
         moved and f"End {moved['end']} moved by {place(np.round(moved['displacement_mm'], 2) + 0)} mm.",
-        s.recovery.case.is_tethered and "Springs tethered the vessel beyond the top of the arch against that motion.",
+        s.recovery.case.is_tethered and "Springs tethered the vessel from the arch on against that motion.",
         settings.support and f"Tissue support of {settings.support:.3g} kPa/mm was anchored at the image.",
         s.recovery.case.is_custom and "Further loads or conditions were added by the user.",
         "Stress is the largest principal value of the Cauchy stress averaged through the wall. Percentiles are by "

@@ -37,6 +37,7 @@ class WallFields:
     peaks: np.ndarray
     """For each of `values`, the face where it peaks: in the first aneurysm, if there is one."""
     inset: float
+    frame: str
     source: str
     synthetic: bool
     values: dict[str, np.ndarray]
@@ -109,6 +110,7 @@ def fields_of(recovery: Recovery) -> WallFields:
         sum((i * one.faces for i, one in enumerate(recovery.aneurysms, 1)), np.zeros(len(faces), int)),
         np.array([recovery.peak(values, sac) for values in recovery.fields.values()]),
         wall.inset,
+        wall.frame or "",
         wall.source,
         recovery.synthetic,
         recovery.fields,

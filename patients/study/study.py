@@ -17,7 +17,7 @@ from nnmat.fem_plugin.solver.ranks import on_root
 from nnmat.io.groups import MAX_GROUPS, grouped
 from nnmat.io.output import file_names
 from nnmat.io.writer import check, discard, writing
-from nnmat.meshes.io.geometry import SUFFIXES, files_of
+from nnmat.meshes.io.geometry import files_of, is_geometry
 from nnmat.options import Settings
 from nnmat.patients.analysis.analysis import analyse
 from nnmat.patients.analysis.settings import stress_settings
@@ -135,8 +135,8 @@ def _checked(table: Path, defaults: dict[str, Any], notes: list[str]) -> list[Sc
     for scan in scans:
         try:
             for path in filter(None, (scan.geometry, _settings(scan).outer)):
-                if not (path.is_file() and path.name.lower().endswith(SUFFIXES)):
-                    cause = "not a known kind of geometry" if path.is_file() else "no such file"
+                if not is_geometry(path):
+                    cause = "not a known kind of geometry" if path.exists() else "no such file"
                     raise InputError(f"{path}: {cause}; paths are relative to the table")
         except InputError as error:
             faults.append(f"{scan.place}: {error}")

@@ -1,0 +1,113 @@
+"""Any soup of triangles as a solid, by generalised winding numbers, and one clean surface drawn from that solid.
+
+The surface is drawn a little inside the solid, which parts vessels that just touch, and then laid back on the
+triangles. Where there are none to lay it on, the soup had a hole. A hole as wide as a branch is opened again.
+"""
+
+import igl
+import numpy as np
+from igl import embree
+from scipy import ndimage
+
+from nnmat.errors import InputError
+from nnmat.meshes import cells
+from nnmat.meshes.surface.remesh import cut
+from nnmat.meshes.surface.triangles import Surface, contour, groups
+
+VOXEL = (0.06, 0.7)  # of the vessel's radius, and at most so many mm: a branch 3 mm wide then stays whole
+MOST_VOXELS = 150e6
+COARSE = 3  # voxels, at which the grid is first sampled, to find the band around the triangles
+INSET = 0.7  # voxels: two sheets that touch then have a whole voxel between them
+WITNESSES, RAYS = 12, 16  # triangles of each patch, and rays from each side of those, that tell inside from outside
+SEEN = 0.08  # of its sky: a patch that sees less from either side is a leftover inside the lumen
+# Radii of the narrowest end, in voxels: where it lies across a tube, and where it is a hole in the wall's side.
+ACROSS, FLUSH = 1.8, 0.3 / VOXEL[0]
+
+
+def oriented(soup: Surface) -> Surface:
+    """The patches that can be seen from outside, each turned to face that way."""
+    triangles, patch = igl.bfs_orient(soup.triangles)
+    soup, patch = Surface(soup.points, triangles), patch.ravel()
+    chosen = np.flatnonzero(np.random.default_rng(0).random(len(patch)) * np.bincount(patch)[patch] < WITNESSES)
+    centred, normals = soup.points - soup.points.mean(0), cells.unit(soup.area_vectors[chosen])
+    centres, lift = cells.centres(centred, triangles[chosen]), 1e-4 * np.ptp(centred, axis=0).max()
+    front, back = (
+        np.bincount(
+            patch[chosen],
+            1 - embree.ambient_occlusion(centred, triangles, centres + lift * n, n, RAYS),
+            patch.max() + 1,
+        )
+        / np.maximum(np.bincount(patch[chosen], minlength=patch.max() + 1), 1)
+        for n in (normals, -normals)
+    )
+    triangles = np.where((back > front)[patch, None], triangles[:, ::-1], triangles)
+    return Surface(soup.points, triangles).only(np.maximum(front, back)[patch] > SEEN)
+
+
+def _inside(soup: Surface, points: np.ndarray) -> np.ndarray:
+    return igl.fast_winding_number(soup.points, soup.triangles, np.ascontiguousarray(points))
+
+
+def _walls(soup: Surface, depth: float) -> Surface:
+    """Without the triangles that lie inside another part, as where two solids were never united."""
+    centres, step = cells.centres(soup.points, soup.triangles), depth * cells.unit(soup.area_vectors)
+    ahead, behind = np.split(_inside(soup, np.vstack([centres + step, centres - step])), 2)
+    return soup.only((ahead < 0.6) | (behind < 1.5))
+
+
+def _drawn(soup: Surface, walls: Surface, voxel: float) -> Surface:
+    """The solid's surface, `INSET` inside the walls. The grid lies along the vessel."""
+    axes = np.linalg.eigh(np.cov(walls.points.T))[1]
+    low, high = (walls.points @ axes).min(0) - 2 * COARSE * voxel, (walls.points @ axes).max(0) + 2 * COARSE * voxel
+    shape = np.ceil((high - low) / (COARSE * voxel)).astype(int)
+    if shape.prod(dtype=float) * COARSE**3 > MOST_VOXELS:
+        raise InputError("the surface is far too long for its width to be an aorta, or a piece lies far off; crop it")
+    affine = np.block([[axes * voxel, axes @ low[:, None]], [np.eye(4)[3:]]])
+
+    def places(indices: np.ndarray) -> np.ndarray:
+        return indices @ affine[:3, :3].T + affine[:3, 3]
+
+    def depths(points: np.ndarray) -> np.ndarray:
+        return cells.length(walls.closest(points)[1] - points) / voxel
+
+    rough = (_inside(soup, places(COARSE * np.indices(shape).reshape(3, -1).T + 1.0)) > 0.5).reshape(shape)
+    band = ndimage.binary_dilation(rough, np.ones((3, 3, 3))) & ~ndimage.binary_erosion(rough, np.ones((3, 3, 3)))
+    # A contact between two vessels, or a branch finer than the coarse grid, has no change of sign.
+    corners = np.vstack([walls.points, cells.centres(walls.points, walls.triangles)])
+    band[*(((corners @ axes - low) / voxel + 0.5) // COARSE).astype(int).T] = True
+    field = np.where(rough, np.float32(2), np.float32(-2)).repeat(COARSE, 0).repeat(COARSE, 1).repeat(COARSE, 2)
+    voxels = (COARSE * np.argwhere(band)[:, None] + np.indices([COARSE] * 3).reshape(3, -1).T).reshape(-1, 3)
+    within = _inside(soup, places(voxels)) > 0.5
+    field[*voxels.T] = -INSET
+    field[*voxels[within].T] = np.minimum(depths(places(voxels[within])) - INSET, 2)
+    return contour(field, affine)
+
+
+def rebuilt(soup: Surface, notes: list[str]) -> Surface:
+    """One or more manifold pieces with outward normals, from an `oriented` soup."""
+    voxel = min(VOXEL[0] * soup.rough_radius, VOXEL[1])
+    surface = _drawn(soup, walls := _walls(soup, voxel), voxel)
+    if not len(surface.triangles):
+        raise InputError("the surface encloses no lumen, so it is not a vessel")
+    feet = walls.closest(surface.points)[1]
+    gaps = cells.length(feet - surface.points) / voxel
+    bare = gaps > INSET + 0.6
+    hole = groups(len(bare), surface.edges[bare[surface.edges].all(1)])
+    lids, ends = np.bincount(hole, surface.vertex_areas * bare), np.zeros(len(bare), dtype=bool)
+    for label in np.flatnonzero(lids > 0):
+        own = hole == label
+        radius = gaps[own].max()
+        distance = surface.distance_from(np.flatnonzero(own), limit=(2 * INSET + 3) * voxel)
+        around = np.isfinite(distance) & (distance > (2 * INSET + 1) * voxel)
+        facing = np.abs(surface.normals[around] @ cells.unit(surface.normals[own].sum(0))).mean()
+        ends |= own & (radius > (FLUSH if facing > 0.8 else ACROSS))
+    notes.append(f"Drew the surface anew, on voxels of {voxel:.2g} mm, as its triangles formed no clean sheet.")
+    # Beside a hole, the nearest triangle is only its rim. The surface moves out along its own normals there.
+    outward = np.column_stack([surface.averaged(part, 3) for part in surface.normals.T])
+    lift = surface.averaged(np.where(bare, INSET, np.minimum(gaps, 2 * INSET)), 1) * voxel
+    moved = Surface(surface.points + lift[:, None] * cells.unit(outward), surface.triangles)
+    if not ends.any():
+        return moved
+    level = np.minimum(surface.distance_from(np.flatnonzero(ends), limit=12 * voxel), 12 * voxel)
+    divided, keep = cut(moved, surface.averaged(level, 8) - 3.2 * voxel)
+    return divided.only(keep)
