@@ -16,6 +16,7 @@ from nnmat.meshes.surface.triangles import Surface, contour, groups
 
 VOXEL = (0.06, 0.7)  # of the vessel's radius, and at most so many mm: a branch 3 mm wide then stays whole
 MOST_VOXELS = 150e6
+FEWEST_STEPS = 12  # across a surface that is taken for a mask's; a drawn box has fewer
 COARSE = 3  # voxels, at which the grid is first sampled, to find the band around the triangles
 INSET = 0.7  # voxels: two sheets that touch then have a whole voxel between them
 WITNESSES, RAYS = 12, 16  # triangles of each patch, and rays from each side of those, that tell inside from outside
@@ -111,3 +112,24 @@ def rebuilt(soup: Surface, notes: list[str]) -> Surface:
     level = np.minimum(surface.distance_from(np.flatnonzero(ends), limit=12 * voxel), 12 * voxel)
     divided, keep = cut(moved, surface.averaged(level, 8) - 3.2 * voxel)
     return divided.only(keep)
+
+
+def voxels_of(surface: Surface) -> tuple[np.ndarray, np.ndarray] | None:
+    """The mask and its affine, if a surface is a mask's own steps, as marching cubes draws them."""
+    low, extent = surface.points.min(0), np.ptp(surface.points, axis=0)
+    gaps = np.diff(np.sort(surface.points, axis=0), axis=0)
+    counts = np.rint(extent / np.where(gaps > 1e-4 * extent.max(), gaps, np.inf).min(0))
+    if not (counts.min() >= FEWEST_STEPS and counts.prod() / 8 < MOST_VOXELS / 3):
+        return None
+    steps = (surface.points - low) / (half := extent / counts)
+    # Each vertex lies halfway between two voxels: on their lattice in two axes, and off it in one.
+    phases = np.indices((2, 2, 2)).reshape(3, -1).T
+    odd = np.rint(steps[:: 1 + len(steps) // 5000]) % 2
+    misfit = ((odd != phases[:, None]).sum(2) != 1).mean(1)
+    if np.abs(steps - np.rint(steps)).max() > 0.02 or misfit.min() > 0.01:
+        return None
+    first = low + half * phases[misfit.argmin()]
+    affine = np.vstack([np.column_stack([np.diag(2 * half), first]), np.eye(4)[3]])
+    centres = np.indices(shape := (counts // 2 + 1).astype(int)).reshape(3, -1).T * (2 * half) + first
+    winding = igl.fast_winding_number(surface.points, surface.triangles, np.ascontiguousarray(centres))
+    return (np.abs(winding) > 0.6).reshape(shape), affine

@@ -47,7 +47,7 @@ class Tip:
 
     `run` is the length of the even tube behind the ball. `opens` says that it then opens into something wider,
     `bulges` that it is wider than its own neck, `aside` that it sits at the side of a vessel, and `lateral`
-    that this vessel is about as wide as the tip itself.
+    that this vessel is about as wide as the tip itself. `course` is the axis farther back, clear of any corner.
     """
 
     vertex: int
@@ -60,6 +60,7 @@ class Tip:
     aside: bool
     lateral: bool
     face: Face | None
+    course: np.ndarray
 
     @property
     def is_end(self) -> bool:
@@ -155,7 +156,7 @@ def examined(surface: Surface, skeleton: Skeleton, vertex: int, goals: np.ndarra
     face = _face(surface, vertex, surface.calibre[vertex], rounding)
     if not paths:
         radius, normal = surface.calibre[vertex], surface.normals[vertex]
-        return Tip(vertex, point - radius * normal, radius, normal, 0.0, False, False, False, False, face)
+        return Tip(vertex, point - radius * normal, radius, normal, 0.0, False, False, False, False, face, normal)
     paths = [_past_the_corner(path) for path in paths]
     path = max(paths, key=lambda one: (_run(one)[0], len(one.radii)))
     (stop, opens), centre, radius = _run(path), path.centres[0], float(path.radii[0])
@@ -168,4 +169,7 @@ def examined(surface: Surface, skeleton: Skeleton, vertex: int, goals: np.ndarra
     if (slender := float(path.step * (1 / path.radii[thin]).sum())) > max(run, LONG_TUBE):
         run, axis = slender, unit(centre - path.centres[path.station(1.5 * radius)])
     aside, lateral = _passed_by(paths, radius, np.inf, (3, 5, 8)), _passed_by(paths, radius, PEER[1], (1.5, 3, 5))
-    return Tip(vertex, centre, radius, axis, run, opens, bool(bulges), aside, lateral, face)
+    course = unit(
+        path.centres[min(stop // 2, path.station(5 * radius))] - path.centres[min(stop, path.station(10 * radius))]
+    )
+    return Tip(vertex, centre, radius, axis, run, opens, bool(bulges), aside, lateral, face, course)

@@ -1,5 +1,6 @@
 """Any geometry that users bring, to a wall."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,6 +20,7 @@ from nnmat.meshes.surface import lumen
 from nnmat.meshes.surface.caps import without_flat_caps
 from nnmat.meshes.surface.ends import EndChoices
 from nnmat.meshes.surface.repair import cleaned
+from nnmat.meshes.surface.solid import voxels_of
 from nnmat.meshes.surface.triangles import Surface
 from nnmat.meshes.wall.extrusion import fitted, stacked
 from nnmat.meshes.wall.solids import solid_wall, upright
@@ -71,7 +73,15 @@ def _grown_wall(source: Source, settings: Settings, notes: list[str]) -> Wall:
         raise InputError(f'no scalar field "{thickness}" for the thickness; it has {", ".join(names) or "none"}')
     progress.step("Cleaning and smoothing the surface")
     surface, drawn, check = Surface(source.points, source.cells), True, partial(_check_size, unit=settings.unit)
-    if not source.voxel:
+    voxel = source.voxel
+    if not voxel and (voxels := voxels_of(surface)):
+        from nnmat.meshes.surface.masks import mask_surface  # ITK is slow to load
+
+        check(surface.rough_radius)
+        notes.append("The surface is the steps of a mask's voxels, so it was read as that mask.")
+        mask = mask_surface(*voxels, copy.replace(settings, scale=1.0), notes)
+        surface, voxel = Surface(mask.points, mask.cells), mask.voxel
+    elif not voxel:
         surface, drawn = cleaned(surface, notes, check, settings.largest_piece)
     rings = surface.rings
     came_open = sum(radius > MAIN_END * surface.radius for *_, radius in rings) >= 2
@@ -80,9 +90,9 @@ def _grown_wall(source: Source, settings: Settings, notes: list[str]) -> Wall:
         face_ids = sample("ModelFaceID", surface.points[surface.triangles].mean(1)) if "ModelFaceID" in names else None
         surface = without_flat_caps(surface, face_ids, choices, notes)
     _check_size(surface.radius, settings.unit)
-    shape = lumen.smooth_lumen(surface, source.voxel, settings.box, choices, notes, came_open=came_open)
+    shape = lumen.smooth_lumen(surface, voxel, settings.box, choices, notes, came_open=came_open)
     # The steps of voxels add area, and so make the vessel seem narrower than it is.
-    scale = lumen.relative_size(shape.radius if source.voxel else surface.radius)
+    scale = lumen.relative_size(shape.radius if voxel else surface.radius)
     size = settings.size or lumen.default_size(shape, scale)
     progress.step("Meshing the wall")
 

@@ -21,6 +21,7 @@ from nnmat.meshes.coordinates.aneurysms import Aneurysm, found_in, stated
 from nnmat.meshes.coordinates.segments import between, labelled
 from nnmat.meshes.options import MeshOptions
 from nnmat.meshes.surface.lumen import Finer
+from nnmat.meshes.wall.extrusion import layer_depths
 from nnmat.meshes.wall.layers import with_interfaces
 from nnmat.meshes.wall.mesher import meshed
 from nnmat.meshes.wall.subdivision import subdivided
@@ -34,11 +35,10 @@ from nnmat.patients.analysis.tissue import default_part
 from nnmat.patients.options import Materials, StressOptions
 from nnmat.patients.results.recovery import Recovery
 
-RESOLVED, UNRESOLVED = (
-    0.02,
-    0.05,
-)  # equilibrium errors: cells shrink until the first, and beyond the second is no result
-REFINEMENTS = 3
+# Equilibrium errors: cells shrink until the first, and beyond the second is no result.
+RESOLVED, UNRESOLVED = 0.02, 0.05
+REFINEMENTS = 2
+MOST_REFINED = 100_000  # unknowns: a result on more is kept with a warning, as the next solve would take minutes
 MOST_SUBDIVIDED = 100_000  # cells: eight times as many would take minutes and many GB
 
 
@@ -86,15 +86,18 @@ def _resolved(geometry: str | Path | Wall, settings: Settings, comm: MPI.Comm) -
         recovery, swept = _solved(wall, settings, comm)
         errors, centres, radius = comm.bcast(recovery.imbalance)
         worst = max(errors, default=0.0)
-        if worst <= (RESOLVED if grown and left else UNRESOLVED):
+        affordable = grown and left and recovery.solution.unknowns < MOST_REFINED
+        if worst <= (RESOLVED if affordable else UNRESOLVED):
             return recovery, swept
         if not left or (not grown and len(wall.cells) > MOST_SUBDIVIDED):
             break
         progress.step("Refining, as the stress misses equilibrium by %.1f%%", 100 * worst)
         # The error falls about as the cells' size to the power 1.5. Aim well below the bound, so as to refine once.
-        factors = np.clip((0.6 * RESOLVED / np.array(errors)) ** (2 / 3), 0.4, 1)
+        factors = np.clip((0.6 * RESOLVED / np.array(errors)) ** (2 / 3), 0.6, 1)
         finer = [[Finer(at, radius, factor) for at, factor in zip(centres, factors) if factor < 0.9]]
-        settings = copy.replace(settings, finer=settings.finer + finer)
+        # A wall that bends needs more cells through it too.
+        depths = settings.depths if "layers" in settings.given else layer_depths(len(settings.depths) + 1)
+        settings = copy.replace(settings, finer=settings.finer + finer, depths=depths)
         wall = on_root(comm, partial(meshed, Path(str(geometry)), settings) if grown else partial(subdivided, wall))
     where = place(centres[int(np.argmax(errors))].round() + 0)
     raise SolveError(f"{wall.source}: the stress misses equilibrium by {worst:.0%} near {where} mm; use smaller cells")
