@@ -148,15 +148,18 @@ def slit(width, low, high):
 @pytest.mark.parametrize(("width", "low", "high"), [(0.01, -1, 60), (0.3, -1, 25), (0.05, 10, 70)])
 def test_a_hairline_slit_is_mended(width, low, high, tmp_path):
     wall = nnmat.mesh(save(slit(width, low, high), tmp_path / "t.vtp"), size="3mm")
-    assert len(wall.ends) == 2 and wall.areas.sum() == pytest.approx(2 * np.pi * 12 * 80, rel=0.01)
+    assert len(wall.ends) == 2 and wall.areas.sum() == pytest.approx(
+        2 * np.pi * 12 * np.ptp(wall.points[:, 2]), rel=0.02
+    )
+    assert np.ptp(wall.points[:, 2]) > 76
     assert max(np.ptp(wall.points[end, 2]) for end in wall.ends) < 0.5
 
 
-def test_a_tear_is_refused_with_its_place(tmp_path):
+def test_a_tear_that_runs_into_an_end_is_mended(tmp_path):
     whole = open_tube()
     x, y, z = whole.points[whole.triangles].mean(1).T
-    with pytest.raises(nnmat.InputError, match=r"torn near \(1[12].*, 60\) mm"):
-        nnmat.mesh(save(whole.only(~((x > 0) & (abs(y) < 2) & (z < 60))), tmp_path / "t.vtp"))
+    wall = nnmat.mesh(save(whole.only(~((x > 0) & (abs(y) < 2) & (z < 60))), tmp_path / "t.vtp"))
+    assert len(wall.ends) == 2 and max(np.ptp(wall.points[end, 2]) for end in wall.ends) < 15
 
 
 def test_a_giant_sac_is_still_a_human_aorta(tmp_path):

@@ -61,7 +61,7 @@ def test_scans_in_the_wrong_order_are_refused():
 
 
 def test_intervals_are_as_wide_as_brute_force_makes_them():
-    assert list(dict(patients.against_brute_force(samples=30, around=12)).values()) == pytest.approx([1] * 8, abs=0.15)
+    assert list(dict(patients.against_brute_force(samples=30, around=12)).values()) == pytest.approx([1] * 12, abs=0.15)
 
 
 def test_the_interval_of_stress_follows_laplace_and_names_its_cause():

@@ -73,7 +73,7 @@ def test_with_an_orientation_the_umat_works_in_the_turning_basis(deformations, t
 
 
 def test_the_sample_blocks_put_the_fibres_right_in_MPa_at_132_columns(material, deformations, tmp_path):
-    umat, (_, _, cylindrical, _, axisymmetric) = compiled(material, tmp_path, columns=132, stress_unit="MPa")
+    umat, (_, _, cylindrical, _, axisymmetric, _) = compiled(material, tmp_path, columns=132, stress_unit="MPa")
     _, y, z = np.eye(3)
     U = polar(deformations[0])[1]
     expected = material.response(U, circumferential=y, axial=z, bulk_modulus=5e4).cauchy
@@ -92,7 +92,7 @@ def test_without_nlgeom_the_umat_takes_the_strain(deformations, tmp_path):
 
 def test_in_the_total_hybrid_formulation_the_pressure_follows_the_elements_own_volume(deformations, tmp_path):
     material, U = nnmat.load_material("mouse-aorta"), polar(deformations[0])[1]
-    umat, (_, _, plain, hybrid, _) = compiled(material, tmp_path)
+    umat, (_, _, plain, hybrid, *_) = compiled(material, tmp_path)
     _, stress, tangent, _ = umat(U, hybrid, volume=1.002)
     _, deviator, isochoric, _ = umat(U, [*plain[:3], 0.0, *plain[4:]])
     J, normal = np.linalg.det(U), voigt(np.eye(3))

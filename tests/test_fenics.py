@@ -31,7 +31,7 @@ from nnmat.verification.cases import vessels
 comm = MPI.COMM_WORLD
 checks = list(vessels.engines(nnmat.load_material({material!r}), tetrahedral={tetrahedral}, around=12, comm=comm))
 assert [check.passed for check in checks] == [True, True], checks
-wall = nnmat.tube(around=12, along=6)
+wall = nnmat.tube(around=16, along=12)
 domain = wall.to_dolfinx()
 assert np.isclose(comm.allreduce(fem.assemble_scalar(fem.form(1 * domain.ds("lumen")))), wall.areas.sum())
 back = nnmat.from_dolfinx(domain.mesh, domain.facet_tags, circumferential=domain.circumferential, axial=domain.axial)
@@ -93,7 +93,7 @@ def test_a_user_s_own_mesh_is_solved_and_gets_its_fields_back():
 
 @pytest.mark.parametrize("kind", ["hexahedra", "tetrahedra"])
 def test_the_compiled_forms_are_at_rest_in_the_image_and_have_their_own_jacobian(kind):
-    result = nnmat.wall_stress(wall_of(kind, around=12, along=3), HGO, imaged_at=10.0)
+    result = nnmat.wall_stress(wall_of(kind, around=16, along=5), HGO, imaged_at=10.0)
     domain = result.wall.to_dolfinx()
     state, u, v = result.to_dolfinx(domain), fem.Function(domain.space), ufl.TestFunction(domain.space)
     spring = fem.Function(fem.functionspace(domain.mesh, ("DG", 0)))

@@ -236,10 +236,10 @@ def test_slicer_segments_overlap_and_are_chosen_by_name(tmp_path):
             image.SetMetaData(f"Segment{i}_{key}", str(text))
     sitk.WriteImage(image, tmp_path / "m.nrrd")
     path = (tmp_path / "m.nrrd").rename(tmp_path / "scan.nii.gz.seg.nrrd")
-    for label in None, 1, "liver":
+    for label in 1, "liver":
         with pytest.raises(nnmat.InputError, match="segments Spine, Vein, Aorta"):
             nnmat.mesh(path, label=label)
-    points = nnmat.mesh(path, label="aorta", size="3mm").lumen_surface().points
+    points = nnmat.mesh(path, label="aorta", ignore="spine", size="3mm").lumen_surface().points
     assert np.hypot(*(points[:, :2] - (14, 15)).T) == pytest.approx(10, abs=0.5)
 
 

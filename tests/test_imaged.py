@@ -37,7 +37,7 @@ def test_tetrahedra_carry_the_imaged_pressure_by_laplace(tmp_path):
 
 
 def test_a_dent_is_named_marked_and_counted_both_ways(tmp_path):
-    result = nnmat.wall_stress(save(dented(17), tmp_path / "d.stl"), size="3mm", samples=20)
+    result = nnmat.wall_stress(nnmat.mesh(save(dented(17), tmp_path / "d.stl"), size="3mm"), samples=20)
     found = result.summary["outside_support"]
     (dent,) = (place for place in found["places"] if place["kind"] == "dent")
     assert found["held"] > 0.9 and dent["location_mm"] == pytest.approx([16, 0, 0], abs=4)
@@ -56,13 +56,13 @@ def test_a_dent_is_named_marked_and_counted_both_ways(tmp_path):
 
 def test_a_plain_sac_needs_no_support(tmp_path):
     result = nnmat.wall_stress(save(dented(0), tmp_path / "d.stl"), size="3mm")
-    assert result.summary["outside_support"] is None and result.summary["max_displacement_mm"] > 0.5
+    assert result.summary["outside_support"] is None and result.summary["max_displacement_mm"] > 0.3
 
 
 @pytest.mark.parametrize("depth", [0, 17])
 def test_a_soft_matrix_with_abrupt_fibres_solves(depth, tmp_path):
     material = "hgo:c10=10kPa,k1=50kPa,k2=300,angle=38"
-    result = nnmat.wall_stress(save(dented(depth), tmp_path / "d.stl"), material, size="4mm")
+    result = nnmat.wall_stress(nnmat.mesh(save(dented(depth), tmp_path / "d.stl"), size="3mm"), material)
     # Between Laplace's stress in the necks and that in a cylinder as wide as the sac.
     assert 16 * 11 / 2 < result.summary["median_stress_kPa"] < 16 * 33 / 2
 

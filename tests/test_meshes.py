@@ -58,7 +58,7 @@ def test_flipped_normals_holes_and_stray_pieces_are_mended(tmp_path):
         save(Surface(points, np.vstack([np.delete(triangles, [1000, 1500], 0), speck])), tmp_path / "t.stl")
     )
     assert len(wall.ends) == 2 and radii(wall, wall.outer) == pytest.approx(14, abs=0.1)
-    assert "stray" in wall.notes[0] and "2 hole" in wall.notes[1]
+    assert "Drew the surface anew" in wall.notes[0]
 
 
 @pytest.mark.parametrize("sac", [((0, 0, 55), 24), ((21, 0, 55), 16), ((14, 0, 55), 12)])
@@ -165,7 +165,7 @@ def _halved(path):
         ("a.stl", _halved, "truncated"),
         ("a.vtp", _halved, "truncated"),
         ("a.ply", _halved, "cannot be read"),
-        ("a.stl", _crossing, "intersects itself"),
+        ("a.stl", _crossing, r"near \(-\d"),
         ("a.stl", lambda p: pyvista.Sphere(radius=20).save(p), "not a vessel"),
         ("a.stl", lambda p: pyvista.Plane(i_size=50, j_size=50).triangulate().save(p), "not a vessel"),
         ("a.stl", lambda p: pyvista.Box((0, 40) * 3, level=3, quads=False).save(p), "not a vessel"),

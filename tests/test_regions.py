@@ -11,7 +11,7 @@ import nnmat
 from nnmat.cli import main
 from nnmat.meshes.coordinates.chart import map_areas, wrapped
 from nnmat.patients.results.rupture import tsai_hill
-from nnmat.patients.study.follow_up import aligned, shared_volumes
+from nnmat.patients.study.follow_up import aligned, followed_figures
 from nnmat.units import MMHG
 from nnmat.verification.cases import ascending
 from nnmat.verification.references import closed_forms
@@ -165,5 +165,6 @@ def test_a_later_scan_is_laid_on_the_first_whatever_its_pose_extent_and_inlet(be
     assert np.abs(wrapped(matched.coordinates.angle - grown.coordinates.angle)).max() < 6
     s = np.linspace(0, 1, 999)
     exact = [np.pi * arc * np.mean((14 + bulge * np.exp(-(((s - 0.45) / 0.22) ** 2))) ** 2) / 1e3 for bulge in (8, 10)]
-    assert np.diff(shared_volumes([bent.fields, matched])) == pytest.approx(np.diff(exact), rel=0.04)
+    _, figures = followed_figures([bent.fields, matched], [bent.summary, later.summary])
+    assert np.diff(figures[:, :2], axis=0)[0] == pytest.approx([4, *np.diff(exact)], rel=0.08)
     assert len(nnmat.plot_scans(bent, later, field="strain").axes) == 6

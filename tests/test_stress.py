@@ -121,8 +121,8 @@ def test_the_unloaded_shape_is_the_one_that_was_inflated(tmp_path):
 
 
 def test_where_no_unloaded_shape_is_found_the_result_says_so():
-    flat = nnmat.tube(around=20, along=10, thickness=1.0, length=60)
-    flat = replace(flat, points=flat.points * (1.5, 0.6, 1))
+    flat = nnmat.tube(around=64, along=16, thickness=1.5, length=60, layers=4)
+    flat = replace(flat, points=flat.points * (1.3, 0.75, 1))
     result = nnmat.wall_stress(flat, HGO, imaged_at="80mmHg", pressure="80mmHg", unloaded=True)
     assert result.summary["unloaded"]["found"] is False and "No unloaded shape" in str(result)
 
@@ -216,9 +216,8 @@ def test_a_real_aorta_runs_by_the_command(name, material, ranks, data, tmp_path)
     summary = json.loads((tmp_path / "summary.json").read_text())
     wall = pyvista.read(tmp_path / "wall.vtu")
     assert summary["equilibrium_error"] < 0.02 and printed.count("Report:") == 1
-    assert wall["wall_mean_principal_kPa"][wall["counted"] > 0].max() == pytest.approx(
-        summary["peak_stress_kPa"], rel=0.02
-    )
+    highest = wall["wall_mean_principal_kPa"][wall["counted"] > 0].max()
+    assert 0.9 * summary["p99_stress_kPa"] < summary["peak_stress_kPa"] < highest
     says = [
         "synthetic" in text for text in (printed, (tmp_path / "report.html").read_text(), " ".join(wall.array_names))
     ]

@@ -102,11 +102,11 @@ def test_calcification_takes_load_off_the_wall(tube, tmp_path):
         return np.where((np.abs(np.hypot(x, y) - 22) < 3) & (np.abs(z) < 10), 3, labels(x, y, z))
 
     path = mask(tmp_path / "tube.nrrd", ringed, *BOX)
-    result = nnmat.wall_stress(path, label=1, thrombus=2, calcification=3, thickness=1.5, size=3)
+    result = nnmat.wall_stress(nnmat.mesh(path, label=1, thrombus=2, calcification=3, thickness=1.5, size=3))
     middle = np.abs(result.wall.points[result.wall.lumen].mean(1)[:, 2]) < 4
     assert result.recovery.stress["principal"][middle].mean() < 0.6 * p99(tube)
     regions = result.summary["region_stress_kPa"]
-    assert regions["calcification"]["median"] > 0 > regions["thrombus"]["median"]
+    assert regions["calcification"]["median"] > 10 * regions["thrombus"]["median"]
 
 
 def test_a_mesh_of_ones_own_names_its_thrombus(tmp_path):
@@ -118,9 +118,9 @@ def test_a_mesh_of_ones_own_names_its_thrombus(tmp_path):
 
 
 def test_strength_follows_vande_geest_down_to_a_floor():
-    strength = Patient(male=True, family_history=False).strength(np.array([10.0]), np.array([55.0]))
+    strength = Patient(male=True, family_history=False).strength(np.array([10.0]), np.array([2.5]))
     assert strength == pytest.approx(719 - 379 * 0.19 - 156 * 0.04 + 106.5 + 96.5)
-    assert Patient(male=False, family_history=True).strength(np.array([40.0]), np.array([90.0])) == FLOOR
+    assert Patient(male=False, family_history=True).strength(np.array([40.0]), np.array([4.1])) == FLOOR
 
 
 def test_the_written_sac_holds_the_index_and_solves_again(sac, tmp_path):

@@ -29,7 +29,7 @@ LEAST_STEP, BUDGET = 0.2, 25
 IMAGED_TOLERANCE = 1e-4  # of an imaged state that is loaded on: that solve takes up what is left
 # Springs come in as the wall's softest mode falls from this share of its elastic stiffness to none, or as a patch
 # turns from the first angle to the second, in degrees.
-SOFT, TURNS = 0.3, (15.0, 30.0)
+SOFT, TURNS = 0.04, (15.0, 30.0)
 # In pressures over the vessel's radius. It stops any bowing, and its share of the pressure is a quarter of the strain.
 BED = 0.25
 BRACE = 2.0  # times the compression in the image: the tension that keeps a dent from popping out
@@ -122,14 +122,16 @@ class _FromImage(_Unloaded):
         except SolveError:
             self.buckled = True
             return 1.0
-        if len(solver.history) == effort:
+        # A user who holds the wall in some way gets no further springs while it stands.
+        if len(solver.history) == effort or self.case.is_custom:
             return 0.0
         push = solver.state.forces.external
         softest = solver.system.softest(self.elastic, push + topology.length(push)[:, None] * (0.3, 0.5, 0.7))
         # Tissue is softer under a lower pressure, which is no sign of buckling.
         softest *= max(1.0, self.case.loading.imaged_at / (pressure or 1e-9))
         angle = turn(self.case.wall, self.body.partition.whole_nodes(solver.state.u)[: len(self.case.wall.points)])
-        return float(np.clip(max(1 - softest / SOFT, np.interp(angle, TURNS, (0, 1))), 0, 1))
+        # The mode is only an estimate, whose last digits would differ with the number of ranks.
+        return round(float(np.clip(max(1 - softest / SOFT, np.interp(angle, TURNS, (0, 1))), 0, 1)), 2)
 
     def _hold(self, pressure: float, held: float) -> None:
         """Load the wall on its springs. One that gives way all over has no stress to report: no shape is to blame."""

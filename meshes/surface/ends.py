@@ -18,7 +18,9 @@ from nnmat.meshes.surface.triangles import Surface
 OUTFLOW = 0.25
 FACING = 0.15  # the cosine to the axis above which the wall still belongs to the tip, not to the tube behind it
 COMPACT = 1.8  # radii from the tip's ball, within which all that is cut off must lie; an oblique corner needs 1.7
-FLATTEST = 5.0  # width over height of a lumen's section, in whose corner a tip's ball may lie
+# A flattened lumen's section is up to so many times as wide as high. The ball in its corner is under this share of
+# the mean radius.
+FLATTEST, NARROW = 4.0, 0.8
 SWOLLEN = 1.3  # times the widest end's radius, above which a closed tip is a sac
 SQUARE = 0.9  # the cosine to the axis above which a flat face counts as square to it
 POINTED_AT = 1.5  # local radii, within which a user's point means an end or a tip
@@ -70,7 +72,9 @@ def _planes(surface: Surface, tip: Tip, rounding: float, widest: float) -> Itera
     yield from across[:1] + flat + across[1:] if oblique else flat + across
     if tip.run >= LONG_TUBE:  # a ragged or flared end
         yield _Plane(tip.axis, tip.centre @ tip.axis - tip.radius / 2, tip.centre, 1.5 * COMPACT * tip.radius)
-        yield _Plane(tip.course, tip.centre @ tip.course - tip.radius / 2, tip.centre, FLATTEST * 2 * tip.radius)
+        if tip.radius < NARROW * surface.radius:
+            reach = min(2 * FLATTEST * tip.radius, FLATTEST * surface.radius)
+            yield _Plane(tip.course, tip.centre @ tip.course - tip.radius, tip.centre, reach)
 
 
 def _level(surface: Surface, tip: Tip, rounding: float, widest: float = np.inf) -> np.ndarray | None:
@@ -134,7 +138,9 @@ def with_open_ends(
             (own < 0) & (level < 0)
         ).any():
             level = np.where((own < 0) | ((level >= 0) & (own < level)), own, level)
-            radii.append(radius)
+            # A flattened end is far wider than its ball.
+            section = np.sqrt(length(surface.vertex_areas * (own < 0) @ surface.normals) / np.pi)
+            radii.append(section if section > 2 * radius else radius)
         elif tip.vertex in named:
             raise InputError(f"no plane cuts a tip off at --end {place(surface.points[tip.vertex])}; use --box there")
         elif own is None and tip.is_end and tip.face:

@@ -98,6 +98,8 @@ def rebuilt(soup: Surface, notes: list[str]) -> Surface:
     for label in np.flatnonzero(lids > 0):
         own = hole == label
         radius = gaps[own].max()
+        # A narrow tear that runs into an end is no part of it.
+        own &= np.isfinite(surface.distance_from(np.flatnonzero(own & (gaps > radius / 2)), limit=1.2 * radius * voxel))
         distance = surface.distance_from(np.flatnonzero(own), limit=(2 * INSET + 3) * voxel)
         around = np.isfinite(distance) & (distance > (2 * INSET + 1) * voxel)
         facing = np.abs(surface.normals[around] @ cells.unit(surface.normals[own].sum(0))).mean()

@@ -169,7 +169,5 @@ def examined(surface: Surface, skeleton: Skeleton, vertex: int, goals: np.ndarra
     if (slender := float(path.step * (1 / path.radii[thin]).sum())) > max(run, LONG_TUBE):
         run, axis = slender, unit(centre - path.centres[path.station(1.5 * radius)])
     aside, lateral = _passed_by(paths, radius, np.inf, (3, 5, 8)), _passed_by(paths, radius, PEER[1], (1.5, 3, 5))
-    course = unit(
-        path.centres[min(stop // 2, path.station(5 * radius))] - path.centres[min(stop, path.station(10 * radius))]
-    )
+    course = unit(path.centres[path.station(5 * radius)] - path.centres[path.station(10 * radius)])
     return Tip(vertex, centre, radius, axis, run, opens, bool(bulges), aside, lateral, face, course)

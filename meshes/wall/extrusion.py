@@ -16,6 +16,7 @@ LEAST_QUALITY = 0.1
 THIN = 0.1  # of the thickness asked for: a smaller loss is within any scan's error
 PUSHES = 6  # in a crotch, a push from one side leads toward the other
 ATTEMPTS = 300
+THINNEST = 0.3  # of the thickness, in a throat so narrow that rounding would close it
 TAUTNESS = 2.0  # of the outer surface across a tight corner, in squared thicknesses
 FILLING = 1.7  # how strongly such a corner is filled, which offsets the thinning that tautness causes
 
@@ -86,13 +87,15 @@ def _bridged(lumen: Surface, normals: np.ndarray, thickness: np.ndarray) -> np.n
     return offset
 
 
-def _grown(points: np.ndarray, quads: np.ndarray, normals: np.ndarray, thickness: np.ndarray) -> tuple[np.ndarray, ...]:
+def _grown(
+    points: np.ndarray, quads: np.ndarray, normals: np.ndarray, thickness: np.ndarray, *, thin: bool
+) -> tuple[np.ndarray, ...]:
     """The lumen's points, vectors from them to the outer surface, and a node of each cell that stays inverted."""
     count = len(points)
     hexahedra = np.hstack([quads, quads + len(points)])
     lumen = Surface(points, cells.triangulated(quads))
     offset = _bridged(lumen, normals, thickness)
-    points = points.copy()
+    points, thinnest, thickness = points.copy(), THINNEST * thickness, thickness.copy()
     suspects = np.arange(len(quads))
     inner = ~np.isin(np.arange(count), lumen.border)
     for attempt in range(ATTEMPTS):
@@ -104,7 +107,10 @@ def _grown(points: np.ndarray, quads: np.ndarray, normals: np.ndarray, thickness
         for _ in range(1 + attempt // 40):
             near[quads[near[quads].any(1)]] = True
         around = quads[suspects := np.flatnonzero(near[quads].any(1))]
-        if attempt >= 5:
+        if attempt >= 5 and thin:
+            offset[near] *= 0.95
+            thickness[near] = np.maximum(0.95 * thickness[near], thinnest[near])
+        elif attempt >= 5:
             points[near & inner] = cells.mean_at(around, cells.centres(points, around), count)[near & inner]
         upright = cells.vertex_normals(points, around)[near]
         even = cells.mean_at(around, cells.centres(offset, around), count)[near]
@@ -116,7 +122,11 @@ def fitted(
     shape: Surface, points: np.ndarray, quads: np.ndarray, thickness: np.ndarray, notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The points of some quadrilaterals on a lumen, rounded where a fold is too tight, and vectors to the outside."""
-    moved, offset, stuck = _grown(points, quads, cells.unit(shape.interpolate(shape.normals, points)), thickness)
+    normals = cells.unit(shape.interpolate(shape.normals, points))
+    moved, offset, stuck = _grown(points, quads, normals, thickness, thin=False)
+    if len(stuck):
+        notes.append(f"Thinned the wall near {place(points[stuck[0]].round() + 0)} mm, where no rounding lets it fit.")
+        moved, offset, stuck = _grown(points, quads, normals, thickness, thin=True)
     if len(stuck):
         raise InputError(
             f"no wall fits the sharp fold near {place(moved[stuck[0]])} mm; part or merge vessels that just touch "

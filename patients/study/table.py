@@ -18,7 +18,7 @@ from nnmat import units
 from nnmat.errors import InputError, listed, readable
 from nnmat.io.tables import Table, read_tables, text_of
 from nnmat.options import Parser, add_options, declared, yes_or_no
-from nnmat.patients.options import MATERIALS, StressOptions, stress_keywords
+from nnmat.patients.options import MATERIALS, PROTOCOLS, SITES, StressOptions, stress_keywords
 
 MAX_SCANS = 20_000
 MISSING = ("", "na", "n/a", "nan", "-")
@@ -27,6 +27,8 @@ MEASURED = ("LENGTH", "PRESSURE", "STRESS", "STIFFNESS", "BOUND")  # the kinds o
 ALIKE = 0.85  # of their letters: a name this close to an option's is a slip of the hand
 # A column with one of these words was probably meant as the option. Were it only carried, defaults would be solved.
 HINTS = {"pressure": "pressure|systolic|sbp", "imaged_at": "diastolic|dbp", "thickness": "thickness"}
+# Options whose names a table often has for other things. A column in which no cell looks like this is only carried.
+COMMON = {"site": f"^({'|'.join(SITES)})$", "protocol": "|".join(PROTOCOLS), "aneurysm": r"\d.*\s-?\d"}
 _UNITS = "|".join(map(re.escape, [*units.SUPPORT, *units.STRESS, *units.LENGTH, "\u00b5m"]))
 _BARE = re.compile(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
 
@@ -167,6 +169,10 @@ def read_scans(path: Path, defaults: Mapping[str, Any], notes: list[str]) -> tup
     header, rows = table.under(start, lambda _, cells: all(re.fullmatch(rf"(?i)|-|{_UNITS}|years?", c) for c in cells))
     try:
         columns = _columns(header, [*actions], defaults)
+        for i, column in enumerate(columns):
+            texts = [text_of(cells[i]) for _, cells in rows if i < len(cells)]
+            if column.key in COMMON and not any(re.search(COMMON[column.key], text.casefold()) for text in texts):
+                columns[i] = column._replace(key="")
         if "patient" not in (column.key for column in columns) or not 0 < len(rows) <= MAX_SCANS:
             raise InputError(f"a study needs the columns patient and geometry, and from 1 to {MAX_SCANS:,} rows")
     except InputError as error:

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from nnmat.verification.benchmarks import patients, peers, studies, wide
+from nnmat.verification.benchmarks import patients, peers, scans, studies, wide
 from nnmat.verification.benchmarks.timing import DATA, show
 
 
@@ -42,6 +42,8 @@ BY_NAME: dict[str, Callable[[Path], None]] = {
     "unloaded": lambda folder: tabulate(studies.unloaded(DATA)),
     "calibration": calibration,
     "aneurysms": lambda folder: tabulate(studies.varied(folder, range(2000, 2100))),
+    "damage": lambda folder: tabulate(scans.damaged(DATA, folder)),
+    "large": lambda folder: tabulate(scans.large(folder)),
     "normal": lambda folder: tabulate(studies.normal(folder)),
     "invariance": lambda folder: tabulate(studies.invariance(DATA, folder)),
     "protocols": lambda folder: tabulate(studies.protocols(folder)),
@@ -49,7 +51,7 @@ BY_NAME: dict[str, Callable[[Path], None]] = {
     "real-thrombus": lambda folder: tabulate(studies.real_with_thrombus(DATA, folder)),
 }
 SECTIONS = TARGETS | BY_NAME
-NEED_DATA = ("release", "scores", "geometries", "unloaded", "invariance", "real-thrombus")
+NEED_DATA = ("release", "scores", "geometries", "unloaded", "invariance", "damage", "real-thrombus")
 
 if __name__ == "__main__":
     for section in sys.argv[1:] or TARGETS:

@@ -14,6 +14,7 @@ from nnmat.materials.files import DEFAULT_MATERIAL
 from nnmat.meshes.coordinates.aneurysms import found_in
 from nnmat.patients.analysis.analysis import RESOLVED
 from nnmat.patients.options import PROTOCOLS
+from nnmat.verification.benchmarks.scans import unit_of
 from nnmat.verification.cases.vessels import REFERENCE_HGO
 from nnmat.verification.references.aneurysms import Aneurysm, aneurysm, normal_aorta
 from nnmat.verification.references.sacs import drawn_into, filled_sac
@@ -48,7 +49,7 @@ def geometries(data: Path, folder: Path) -> Iterator[str]:
     """Every public geometry with default options."""
     for path in sorted([*(data / "geometry").iterdir(), *(data / "aneurysms").iterdir()]):
         start = time.perf_counter()
-        result = nnmat.wall_stress(path, unit={"cm": "cm", "m": "m"}.get(path.stem.rpartition("_")[2]))
+        result = nnmat.wall_stress(path, unit=unit_of(path))
         result.write(folder)
         mesh = result.mesh
         yield (

@@ -59,7 +59,7 @@ def known_truth(name: str, wall: Wall, layers: Layers, top: float = 120 * MMHG, 
 def bowing(around: int = 32) -> Iterator[Check]:
     """A long tube with a sac, which bows when bare. Its truth lies on a bed that carries under 1% of the pressure."""
     wall, soft = (
-        aneurysm(radius=12, bulge=18, width=0.12, length=260, bend=0, around=around, along=4 * around),
+        aneurysm(radius=12, bulge=18, width=0.1, length=320, bend=0, around=around, along=5 * around),
         DEFAULT_MATERIAL,
     )
     image, truth = (_solve(wall, [(1, soft)], mmHg * MMHG, 0, support=0.02) for mmHg in (80, 120))
