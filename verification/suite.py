@@ -19,7 +19,7 @@ from nnmat.io.writer import writing
 from nnmat.laws.law import LAWS
 from nnmat.materials.files import DEFAULT_MATERIAL, MaterialLike, load_material
 from nnmat.materials.material import Material
-from nnmat.verification.cases import ascending, exact, imaged, thrombus, vessels
+from nnmat.verification.cases import ascending, exact, imaged, learned, thrombus, vessels
 from nnmat.verification.cases.check import Check
 from nnmat.verification.references import febio
 from nnmat.workers import side_by_side
@@ -68,6 +68,7 @@ def _cases(material: Material | None, quick: bool, real: dict[str, Path]) -> Cas
         "opened carotid": partial(exact.carotid, 160),
         "Lame": imaged.lame,
         "plate": exact.bending,
+        "brain": learned.brain_block,
     }
     ranks: Cases = {"ranks": partial(vessels.ranks, default)}
     if quick:
@@ -87,6 +88,7 @@ def _cases(material: Material | None, quick: bool, real: dict[str, Path]) -> Cas
     for law, tetrahedral in product((hgo, default), (False, True)):
         cases[f"engines, {law.law.name}, {tetrahedral}"] = partial(vessels.engines, law, tetrahedral=tetrahedral)
     cases |= {
+        "learned dispersion": learned.dispersed_fibres,
         "CalculiX": vessels.against_calculix,
         "learned tube": lambda: vessels.against_hgo("tube", nnmat.tube(), _twins(), "0"),
         "learned aneurysm": lambda: vessels.against_hgo("aneurysm", nnmat.aneurysm(), _twins(), "0"),
@@ -171,7 +173,7 @@ def verify(
         raise InputError("run verify without mpiexec; it starts the ranks that it needs")
     own = None if material is None else load_material(material)
     if own and own.law is not LAWS.get(own.law.name):
-        raise InputError(f"the references have no closed form for {own.law.name}, a law of your own")
+        raise InputError(f"the references have no closed form for {own.law.name}, a sparse law or one of your own")
     public = Path(os.environ.get("NNMAT_DATA", "../shared/data")) / "geometry"
     real = {name: public / file for name, file in PUBLIC.items() if (public / file).is_file()}
     real |= {"arch": Path(arch)} if arch else {}

@@ -136,7 +136,7 @@ def _predict(
     given = _read(tests, options, stress_needed=False)
     given = given if subject is None else given.one(subject)
     widths = list(nnmat.predictive_band(law, given).T) if band else []
-    nnmat.predict(law, given).write(output, {f"band_{i}_kPa": width for i, width in enumerate(widths, 1)})
+    nnmat.predict(law, given).write(output, {f"band_{i}_kPa": width for i, width in zip((1, 2, "shear"), widths)})
     for name, own in given.by_subject().items():
         if (abs(own.cauchy) > 0).any():
             _say(f"{name}: R2 = {nnmat.r_squared(law, own):.4f}")

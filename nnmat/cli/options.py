@@ -35,8 +35,7 @@ def parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "score laws on subjects and protocols that they have not seen", "DIR", tests=tests)
     evaluate.add_argument(
         "--laws",
-        help="default nnmat,nnmat-refined,paper,hgo,goh,four-fiber,four-fiber-prior; "
-        "or other laws, any with -prior, or LAW.py",
+        help="by commas: nnmat, paper, cann-invariant, cann-stretch, any expert law or LAW.py, and those with -prior",
     )
     evaluate.add_argument(
         "--test-subjects", metavar="NAMES", help="a fixed test set, comma-separated, in place of five folds"
@@ -52,9 +51,13 @@ def parser() -> argparse.ArgumentParser:
         "fit", "fit one subject's parameters, or every subject's into a folder", "MATERIAL.json|DIR", tests=tests
     )
     fit.add_argument(
-        "--model", required=True, help=f"{model}; hgo, goh, four-fiber, neo-hooke, mooney-rivlin or yeoh; or LAW.py"
+        "--model", required=True, help=f"{model}; nnmat for one specimen alone; a law such as goh or ogden; or LAW.py"
     )
-    fit.add_argument("--refine", action="store_true", help="free the energy's weights too, shrunk toward the class")
+    fit.add_argument(
+        "--refine",
+        action=argparse.BooleanOptionalAction,
+        help="let the weights depart from the class's (default: as far as the tests show)",
+    )
     whole = fit.add_argument_group("a whole cohort").add_argument
     whole("--at-stress", metavar="STRESS", help="equibiaxial, at which to take the measures (default 100kPa)")
     whole("--at-pressure", metavar="PRESSURE", help="take them at this pressure in a --tube instead")

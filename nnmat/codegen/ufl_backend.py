@@ -31,4 +31,6 @@ def invariants(C: Any, J: Any, circumferential: Any, axial: Any) -> SimpleNamesp
         cc=scale * ufl.dot(c, C * c),
         zz=scale * ufl.dot(z, C * z),
         cz=scale * ufl.dot(c, C * z),
+        cr=scale * ufl.dot(c, C * ufl.cross(c, z)),
+        zr=scale * ufl.dot(z, C * ufl.cross(c, z)),
     )

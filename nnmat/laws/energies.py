@@ -2,11 +2,12 @@
 
 An energy is a sum over units. `w` holds one unit's weights, with the constants derived from them.
 `I` holds the invariants of the isochoric right Cauchy-Green tensor in the wall's axes: `I1`, `I2`,
-and its circumferential, axial and shear components `cc`, `zz` and `cz`.
+and its components `cc`, `zz`, `cz`, `cr` and `zr`, where c is circumferential, z axial and r radial.
 """
 
 from nnmat.laws.ops import Ops, Value
 
+SERIES, SQUARINGS = 32, 4  # with so many, Ogden's sum is exact to 1e-7 for stretches from 0.5 to 2
 LATEST_KNEE = 8.0  # a fibre has stiffened ten million times by then; a later knee would only cost digits
 
 
@@ -115,3 +116,30 @@ def yeoh(ops: Ops, I: Value, w: Value) -> Value:
 def quartic(ops: Ops, I: Value, w: Value) -> Value:
     """c times the sum of (stretch^4 - 1), which Gasser and others 2008 used for thrombus. The shear modulus is 8 c."""
     return w.c * (I.I1**2 - 2 * I.I2 - 3)
+
+
+def ogden(ops: Ops, I: Value, w: Value) -> Value:
+    """2 mu / alpha^2 times the sum of (stretch^alpha - 1), from I1 and I2: eigenvalues have no slope where they meet.
+
+    A small power of C is a series in Z = (C - 1) / (C + 1), whose traces follow from Cayley and Hamilton. It is then
+    squared several times.
+    """
+    e1, e2 = ((part / (I.I1 + I.I2 + 2)) for part in (I.I2 - I.I1, 6 - I.I1 - I.I2))
+    traces, power = [3.0, e1, e1 * e1 - 2 * e2], w.alpha / 2**SQUARINGS
+    factors = [1.0, power, power * power / 2]
+    for n in range(2, SERIES):
+        traces.append(e1 * (traces[n] - traces[n - 2]) - e2 * traces[n - 1])
+        factors.append((power * factors[n] + (n - 1) * factors[n - 1]) / (n + 1))
+    odd, even = (sum(a * b for a, b in zip(traces[i::2], factors[i::2])) for i in (1, 2))
+    u, v = even + odd, even - odd  # the traces of that power and of its inverse, less 3
+    for _ in range(SQUARINGS):
+        u, v = u * (u + 6) - 2 * v, v * (v + 6) - 2 * u
+    return u * (2 * w.mu / (w.alpha * w.alpha))
+
+
+def holzapfel_ogden(ops: Ops, I: Value, w: Value) -> Value:
+    """Holzapfel and Ogden 2009, for myocardium whose fibres are circumferential and whose sheets are radial."""
+    matrix = (ops.exp((I.I1 - 3) * w.b) - 1) * (w.a / (2 * w.b))
+    coupling = (ops.exp(I.cr**2 * w.b_fs) - 1) * (w.a_fs / (2 * w.b_fs))
+    sheets = exponential(ops, I.I1 - I.cc - I.zz - 1, w.a_s, w.b_s)
+    return matrix + exponential(ops, I.cc - 1, w.a_f, w.b_f) + sheets + coupling

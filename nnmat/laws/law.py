@@ -16,9 +16,9 @@ from nnmat.laws.ops import NUMPY, Ops, Value
 if TYPE_CHECKING:
     from nnmat.materials.material import Material
 
-Kind = Literal["stress", "signed", "positive", "fraction", "kappa", "angle"]
-"""Of a weight: kPa and not negative; kPa of any sign; a positive number; from 0 to 1; from 0 to 1/3; degrees."""
-INVARIANTS = ("I1", "cc", "zz", "cz", "I2")
+Kind = Literal["stress", "signed", "positive", "real", "fraction", "kappa", "angle"]
+"""Of a weight: kPa and not negative; kPa of any sign; a number, positive or any; 0 to 1; 0 to 1/3; degrees."""
+INVARIANTS = ("I1", "cc", "zz", "cz", "cr", "zr", "I2")
 STRESSES = ("stress", "signed")
 UPPER = {"fraction": 1.0, "kappa": 1 / 3}
 RAW_LIMIT = 30.0
@@ -29,7 +29,7 @@ class Law:
     """An energy that is a sum over units. Its weights are an array (..., units, columns).
 
     `unit(ops, I, w)` gives the isochoric energy in kPa. It may use + - * / and **, the functions of `ops`, the
-    invariants `I.I1`, `I.I2`, `I.cc`, `I.zz` and `I.cz`, and the weights that `columns` names, as `w.NAME`.
+    invariants `I.I1`, `I.I2`, `I.cc`, `I.zz`, `I.cz`, `I.cr` and `I.zr`, and the weights of `columns`, as `w.NAME`.
     Optimisers and Gaussians work on raw weights, which may be any real numbers: the logarithm of a
     positive weight, the logit of a fraction, the inverse sinh of a signed one, an angle in radians.
     """
@@ -85,7 +85,8 @@ class Law:
     def _kinds(self) -> tuple[np.ndarray, ...]:
         """For each column: 1 for an angle, 1 for a signed weight, and its upper bound or 0."""
         kinds = np.array(list(self.columns.values()))
-        return 1.0 * (kinds == "angle"), 1.0 * (kinds == "signed"), np.array([UPPER.get(kind, 0.0) for kind in kinds])
+        signed = np.isin(kinds, ("signed", "real"))
+        return 1.0 * (kinds == "angle"), 1.0 * signed, np.array([UPPER.get(kind, 0.0) for kind in kinds])
 
     def from_raw(self, raw: np.ndarray, ops: Ops = NUMPY) -> np.ndarray:
         """Admissible weights from raw ones (..., columns), which may be another back end's scalars."""
@@ -154,5 +155,14 @@ NEO_HOOKE = Law("neo-hooke", energies.neo_hooke, {"c10": "stress"})
 MOONEY_RIVLIN = Law("mooney-rivlin", energies.mooney_rivlin, {"c10": "stress", "c01": "stress"})
 YEOH = Law("yeoh", energies.yeoh, {"c10": "stress", "c20": "signed", "c30": "stress"})
 QUARTIC = Law("quartic", energies.quartic, {"c": "stress"})
-EXPERT_LAWS = {law.name: law for law in (HGO, GOH, FOUR_FIBER, NEO_HOOKE, MOONEY_RIVLIN, YEOH, QUARTIC)}
+OGDEN = Law("ogden", energies.ogden, {"mu": "stress", "alpha": "real"})
+_PAIR: dict[str, Kind] = {"a": "stress", "b": "positive"}
+HOLZAPFEL_OGDEN = Law(
+    "holzapfel-ogden",
+    energies.holzapfel_ogden,
+    {name + part: kind for part in ("", "_f", "_s", "_fs") for name, kind in _PAIR.items()},
+)
+EXPERT_LAWS = {
+    law.name: law for law in (HGO, GOH, FOUR_FIBER, NEO_HOOKE, MOONEY_RIVLIN, YEOH, QUARTIC, OGDEN, HOLZAPFEL_OGDEN)
+}
 LAWS = {NNMAT.name: NNMAT, NNMAT_1.name: NNMAT_1, **EXPERT_LAWS}

@@ -12,36 +12,40 @@ from nnmat import units
 from nnmat.errors import InputError, reading
 from nnmat.io.output import write_json
 from nnmat.laws.law import EXPERT_LAWS, LAWS, NNMAT, NNMAT_1, STRESSES, Law
+from nnmat.laws.terms import NETWORKS, WIDE, Network, SparseLaw
 from nnmat.materials.formula import formula_of, law_of
 from nnmat.materials.material import Material, Model, Provenance, Restraint, Scatter, Uncertainty
 from nnmat.materials.network import ClassNetwork
 from nnmat.materials.published import PUBLISHED
 
-# Version 2 has today's NNMat, a model's law and restraint, and laws of the user's own. A file that needs none of
-# those is written as version 1, which every release reads, and in which "nnmat" names the earlier form.
-VERSION = 2
+# A file has the lowest version that holds it. In version 1, "nnmat" names an earlier form. Version 2 adds today's, a
+# model's law and restraint, and laws of the user's own. Version 3 adds sparse laws, and those that shear across a wall.
+VERSION = 3
 UNITS = {"stress": "kPa", "length": "mm", "angle": "degrees from the circumferential direction"}
 SHIPPED = Path(__file__).parents[1] / "models"
 DEFAULT_MATERIAL = "human-aorta-synthetic"
 ABDOMINAL_MATERIAL = "abdominal-aneurysm-synthetic"
 
 MaterialLike = Material | Model | str | Path
-ModelLike = Model | Law | str | Path
+ModelLike = Model | Law | Network | str | Path
 
 
 def record(item: Model | Material) -> dict[str, Any]:
     """The content of a model or material file."""
     own, first = item.law is not LAWS.get(item.law.name), item.law is NNMAT_1
     law = {"law": NNMAT.name if first else item.law.name}
-    named = law | ({"columns": item.law.columns, "formula": formula_of(item.law)} if own else {})
+    named: dict[str, Any] = law | ({"columns": item.law.columns, "formula": formula_of(item.law)} if own else {})
+    named = law | {"terms": list(item.law.columns)} if isinstance(item.law, SparseLaw) else named
+    third = "terms" in named or {"cr", "zr"} & set(item.law.invariants) or "real" in item.law.columns.values()
     if isinstance(item, Model):
         content = asdict(replace(item, law=None))  # type: ignore[arg-type]
-        del content["law"], content["network"]["columns"]
+        del content["law"], content["network"]["columns"], content["network"]["angular"]
+        version = 1 if first else 3 if third or not item.restraint.corners else 2
         added = {"restraint": content.pop("restraint"), **named}
-        return {"format": "nnmat-model", "version": 2 - first, "units": UNITS, **content, **({} if first else added)}
+        return {"format": "nnmat-model", "version": version, "units": UNITS, **content, **({} if first else added)}
     return {
         "format": "nnmat-material",
-        "version": 1 + (own or item.law is NNMAT),
+        "version": 3 if third else 1 + (own or item.law is NNMAT),
         "units": UNITS,
         **named,
         "provenance": asdict(item.provenance),
@@ -81,10 +85,11 @@ def _provenance(content: dict[str, Any]) -> Provenance:
 
 
 def _law(content: dict[str, Any]) -> Law:
+    if "terms" in content:
+        return NETWORKS[content["law"]].law(content["terms"])
     if "formula" in content:
-        formula_of(
-            law := law_of(str(content["law"]), content["formula"], content["columns"])
-        )  # raises if it is damaged
+        law = law_of(str(content["law"]), content["formula"], content["columns"])
+        formula_of(law)  # raises if it is damaged
         return law
     return NNMAT_1 if content["version"] == 1 and content.get("law", NNMAT.name) == NNMAT.name else LAWS[content["law"]]
 
@@ -92,13 +97,13 @@ def _law(content: dict[str, Any]) -> Law:
 def _model(content: dict[str, Any]) -> Model:
     law, restraint = _law(content), Restraint()
     if law is not NNMAT_1:
-        corners = _array(content["restraint"]["corners"], 4, 2).tolist()
+        corners = content["restraint"]["corners"] and _array(content["restraint"]["corners"], 4, 2).tolist()
         restraint = Restraint(float(content["restraint"]["strength"]), corners)
     hidden = _array(content["network"]["hidden"], -1, -1)
     count = len(hidden) - 1
     output = _array(content["network"]["output"], sum(hidden.shape), -1)
     model = Model(
-        ClassNetwork(hidden, output, len(law.columns)),
+        ClassNetwork(hidden, output, len(law.columns), angular=not isinstance(law, SparseLaw)),
         {name: _array(values, count).tolist() for name, values in content["subjects"].items()},
         _array(content["mean"], count),
         _array(content["covariance"], count, count),
@@ -129,6 +134,9 @@ def _material(content: dict[str, Any]) -> Material:
     r2 = None if content["r2"] is None else float(content["r2"])
     notes = [str(n) for n in content["notes"]]
     departure = _array(content["departure"], *weights.shape)
+    if model and not 0 <= parameters.get("angle", 0) <= 90:
+        # Before release 0.3.0, such an angle fed the network as it stood. The subject keeps the weights that it had.
+        departure = law.to_raw(weights) - model.network.raw(np.array([*parameters.values()]))
     material = Material(
         law, weights, parameters, _provenance(content["provenance"]), model, uncertainty, r2, notes, departure
     )
@@ -160,12 +168,12 @@ def _law_name(text: str) -> str:
     return text.strip().lower().replace("fibre", "fiber").replace("hookean", "hooke")
 
 
-def load_model(model: ModelLike) -> Model | Law:
-    """A model file, a shipped model by name, an expert law by name, or a Python file that defines one `Law`.
+def load_model(model: ModelLike) -> Model | Law | Network:
+    """A model file, a shipped model by name, a law or a network by name, or a Python file that defines one `Law`.
 
     Of all that nnmat loads, only such a Python file is run.
     """
-    if isinstance(model, Model | Law):
+    if isinstance(model, Model | Law | Network):
         return model
     if Path(model).suffix == ".py":
         with reading(Path(model), "a Python file"):
@@ -173,7 +181,7 @@ def load_model(model: ModelLike) -> Model | Law:
         if len(laws) != 1:
             raise InputError(f"{model} defines {len(laws)} laws; it must define one nnmat.Law")
         return laws.pop()
-    found = EXPERT_LAWS.get(_law_name(str(model))) or _load(model)
+    found = (EXPERT_LAWS | NETWORKS | {NNMAT.name: WIDE}).get(_law_name(str(model))) or _load(model)
     return (found.model or found.law) if isinstance(found, Material) else found
 
 
@@ -185,7 +193,7 @@ def _inline(law: Law, text: str) -> Material:
     values = {}
     for name, value in ((name.lower(), value) for name, value in pairs):
         if law.columns[name] == "stress":
-            values[name] = units.parse(value, units.STRESS, name, zero=name not in ("c10", "c"))
+            values[name] = units.parse(value, units.STRESS, name, zero=name not in ("c10", "c", "mu"))
         elif law.columns[name] == "signed":
             values[name] = units.signed(value, units.STRESS, name)
         else:

@@ -15,7 +15,9 @@ from nnmat import units
 from nnmat.errors import InputError
 from nnmat.laws.law import NNMAT, NNMAT_1, Law
 from nnmat.laws.ops import NUMPY, Ops, Value
+from nnmat.laws.terms import SparseLaw
 from nnmat.materials.network import ClassNetwork
+from nnmat.materials.printing import formula_text
 from nnmat.mechanics.response import PointResponse, point_response
 from nnmat.mechanics.tube import Tube, TubeCurve
 from nnmat.units import Quantity
@@ -82,7 +84,7 @@ class Model:
     @property
     def is_class(self) -> bool:
         """Whether it is a class of NNMat, and not the prior of an expert law."""
-        return self.law in (NNMAT, NNMAT_1)
+        return self.law in (NNMAT, NNMAT_1) or isinstance(self.law, SparseLaw)
 
     @property
     def cohort(self) -> str:
@@ -125,7 +127,7 @@ class Model:
         note = f"The subject lies outside the cohort, {distance:.1f} standard deviations from its mean."
         return [note] if distance**2 > chdtri(len(parameters), 0.001) else []
 
-    def fit(self, tests: Tests, *, subject: str | None = None, refine: bool = False) -> Material:
+    def fit(self, tests: Tests, *, subject: str | None = None, refine: bool | None = None) -> Material:
         """See `nnmat.fit`."""
         return nnmat.fit(tests, self, subject=subject, refine=refine)
 
@@ -186,8 +188,14 @@ class Material:
             unit = {"stress": " kPa", "signed": " kPa", "angle": " degrees"}.get(self.law.columns.get(name, ""), "")
             error = f" +- {np.sqrt(self.uncertainty.covariance[i, i]):.2g}" if self.uncertainty else ""
             lines.append(f"  {name} = {value:.4g}{error}{unit}")
+        lines += [f"  {line}" for line in self.formula.splitlines()]
         lines += [] if self.r2 is None else [f"  R2 of the fit = {self.r2:.4f}"]
         return "\n".join(lines + self.remarks)
+
+    @property
+    def formula(self) -> str:
+        """The energy that a network has found, with its weights. That of an expert law is in the manual."""
+        return formula_text(self.law, self.weights)
 
     @property
     def converged(self) -> bool:

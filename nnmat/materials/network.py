@@ -12,14 +12,18 @@ from nnmat.laws.ops import NUMPY, Ops, Value
 COLUMNS = len(NNMAT.columns)
 
 
-def parameter_names(count: int) -> list[str]:
-    """m1, m2, ... and, last, the fibre angle."""
-    return [f"m{i}" for i in range(1, count)] + ["angle"]
+def input_scale(count: int, angular: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """The offset and the scale that take subject parameters to the network's inputs. The last may be an angle."""
+    offset, scale = (45.0, 6.0) if angular else (0.0, 1.0)
+    return np.append(np.zeros(count - 1), offset), np.append(np.ones(count - 1), scale)
 
 
-def input_scale(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The offset and the scale that take subject parameters to the network's inputs."""
-    return np.append(np.zeros(count - 1), 45.0), np.append(np.ones(count - 1), 6.0)
+def folded(ops: Ops, angle: Value) -> Value:
+    """The angle from 0 to 90 degrees that gives the same pair of fibres, for any within four turns."""
+    angle = ops.select(angle, angle, -angle)
+    for turn in 1440, 720, 360, 180:
+        angle = ops.select(angle - turn / 2, turn - angle, angle)
+    return angle
 
 
 def forward(hidden: Value, output: Value, inputs: Value, tanh: Callable[[Value], Value]) -> Value:
@@ -39,6 +43,8 @@ class ClassNetwork:
     hidden: np.ndarray
     output: np.ndarray
     columns: int = COLUMNS
+    angular: bool = True
+    """Whether the last parameter is the fibres' angle."""
 
     @staticmethod
     def identity(count: int) -> ClassNetwork:
@@ -49,11 +55,16 @@ class ClassNetwork:
     @property
     def names(self) -> list[str]:
         """The names of the subject parameters."""
-        return parameter_names(len(self.hidden) - 1)
+        names = [f"m{i}" for i in range(1, len(self.hidden))]
+        return [*names[:-1], "angle"] if self.angular else names
 
     def raw(self, parameters: np.ndarray, ops: Ops = NUMPY) -> np.ndarray:
         """Raw energy weights (..., units, columns) for subject parameters (..., parameters)."""
-        offset, scale = input_scale(len(self.hidden) - 1)
+        offset, scale = input_scale(len(self.hidden) - 1, self.angular)
+        if self.angular and self.hidden.size:
+            angle = parameters[..., -1:]
+            angle = folded(ops, angle) if ops is NUMPY else ops.each(partial(folded, ops), angle)
+            parameters = np.concatenate([parameters[..., :-1], angle], axis=-1)
         tanh = np.tanh if ops is NUMPY else partial(ops.each, lambda x: 1 - 2 / (1 + ops.exp(2 * x)))
         raw = forward(self.hidden, self.output, (parameters - offset) / scale, tanh)
         return raw.reshape(*raw.shape[:-1], -1, self.columns)

@@ -72,10 +72,11 @@ def strain_gain(size: Value) -> Value:
 def invariants(ops: Ops, F: Matrix, names: Sequence[str]) -> tuple[SimpleNamespace, Value]:
     """The named invariants of the isochoric part of F, and the factor J^(-2/3) that makes them so."""
     scale = ops.exp(ops.log(determinant(F)) * (-2 / 3))
-    pairs = VOIGT if "I2" in names else VOIGT[:4]
+    pairs = VOIGT if {"I2", "cr", "zr"} & set(names) else VOIGT[:4]
     cc, zz, rr, cz, *across = (sum(F[k][i] * F[k][j] for k in range(3)) for i, j in pairs)
     values = {"I1": scale * (cc + zz + rr), "cc": scale * cc, "zz": scale * zz, "cz": scale * cz}
-    if across:
+    values |= {name: scale * part for name, part in zip(("cr", "zr"), across) if name in names}
+    if "I2" in names:
         values["I2"] = scale * scale * (cc * zz + zz * rr + rr * cc - sum(part * part for part in (cz, *across)))
     return SimpleNamespace(**values), scale
 
@@ -100,7 +101,9 @@ def response(law: Law, ops: Ops, F: Matrix, over_units: SumOverUnits, pressure: 
     # A[n] is 2 F (d invariant n / d C) F^T, the stress that a unit slope of the energy gives.
     cc, zz, rr = ([2 * scale * F[i][a] * F[j][a] for i, j in VOIGT] for a in range(3))
     tensors = {"I1": [a + b + c for a, b, c in zip(cc, zz, rr)], "cc": cc, "zz": zz}
-    tensors["cz"] = [scale * (F[i][0] * F[j][1] + F[i][1] * F[j][0]) for i, j in VOIGT]
+    for name, (a, b) in zip(("cz", "cr", "zr"), VOIGT[3:]):
+        if name in names:
+            tensors[name] = [scale * (F[i][a] * F[j][b] + F[i][b] * F[j][a]) for i, j in VOIGT]
     B = full(tensors["I1"])  # twice the isochoric left Cauchy-Green tensor
     if "I2" in names:
         tensors["I2"] = [I.I1 * B[i][j] - 0.5 * sum(B[i][k] * B[k][j] for k in range(3)) for i, j in VOIGT]

@@ -1,4 +1,4 @@
-"""A law in a tissue test: an incompressible sheet in plane stress. Axis 1 is circumferential."""
+"""A law in a tissue test: an incompressible sheet in plane stress, which lies in one of the material's `PLANES`."""
 
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -6,12 +6,16 @@ from types import SimpleNamespace
 import numpy as np
 
 from nnmat.laws.law import Law
-from nnmat.laws.ops import NUMPY
+from nnmat.laws.ops import NUMPY, Ops, Value
 from nnmat.mechanics.jet import Jet, differentiating
 
+PLANES = np.array([(0, 1, 2), (0, 2, 1), (1, 2, 0)])  # the sheet's two axes and its normal; 0 is circumferential
 STEP = 1e-7
 CONVERGED = 1e-11  # of logarithmic strain
+type Plane = np.ndarray | int
 REACH = 3.0  # of logarithmic strain: a twentyfold stretch, which no tissue has
+# Which component in the sheet's own axes each of the material's is.
+_IN_EACH_PLANE = {"cc": "cc cc rr", "zz": "zz rr cc", "cz": "cz cr cr", "cr": "cr cz cr", "zr": "cr cr cz"}
 
 
 def stretched(stretches: np.ndarray) -> np.ndarray:
@@ -25,7 +29,7 @@ class Sheet:
     With `by_point`, weights are (n, units, columns): each point has its own.
     """
 
-    def __init__(self, F: np.ndarray, *, by_point: bool = False) -> None:
+    def __init__(self, F: np.ndarray, plane: Plane = 0, *, by_point: bool = False) -> None:
         self._by_point = by_point
         a, b, c, d = F.reshape(-1, 4).T
         sheared = bool(b.any() or c.any())
@@ -42,6 +46,14 @@ class Sheet:
         }
         rates["I2"] = [rr * rate + (i < 2) * 2 * (1 / rr - rr * (cc + zz - rr)) for i, rate in enumerate(rates["I1"])]
         values = {"I1": cc + zz + rr, "cc": cc, "zz": zz, "cz": cz, "I2": 1 / rr + rr * (cc + zz)}
+        zero = 0 * cc
+        rates |= {"rr": [-2 * rr, -2 * rr, zero], "cr": [], "zr": []}
+        values |= {"rr": rr, "cr": zero, "zr": zero}
+        if np.any(plane):
+            own = np.broadcast_to(plane, F.shape[:-2]).ravel()
+            parts = {name: np.array([values[name], *(rates[name] or [zero] * 3)]) for name in values}
+            for name, sources in _IN_EACH_PLANE.items():
+                values[name], *rates[name] = np.choose(own, [parts[source] for source in sources.split()])
         self.components = 3 if sheared else 2
         self._ops = differentiating(NUMPY, sheared=sheared)
         self._invariants = SimpleNamespace(
@@ -54,6 +66,11 @@ class Sheet:
     def _units(self, law: Law, weights: np.ndarray) -> Jet:
         spread = weights.swapaxes(0, 1) if self._by_point else weights[..., None, :]
         return law.unit(self._ops, self._invariants, law.array_constants(spread))
+
+    def term_stress(self, energy: Callable[[Ops, Value], Jet]) -> np.ndarray:
+        """The Cauchy stress (n, components) of an energy that has no weights."""
+        W = energy(self._ops, self._invariants)
+        return np.column_stack([W.first.get(i, 0 * W.value) for i in range(self.components)])
 
     def unit_stress(self, law: Law, weights: np.ndarray) -> np.ndarray:
         """Each unit's Cauchy stress (..., units, components, n) for weights (..., units, columns)."""
@@ -87,13 +104,13 @@ class Sheet:
         return stress[0].sum(0).T, slope if chain is None else slope @ chain
 
 
-def stiffness(law: Law, weights: np.ndarray, stretches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def stiffness(law: Law, weights: np.ndarray, stretches: np.ndarray, plane: Plane = 0) -> tuple[np.ndarray, np.ndarray]:
     """Cauchy stress (n, 2) at stretches (n, 2), and its slope (n, 2, 2) in their logarithms.
 
     `weights` is (units, columns), or has a row for each point.
     """
     shifted = stretches * np.exp(STEP * np.eye(3, 2, -1))[:, None]
-    sheet = Sheet(stretched(shifted), by_point=weights.ndim == 3)
+    sheet = Sheet(stretched(shifted), plane, by_point=weights.ndim == 3)
     stress = sheet.stress(law, np.tile(weights, (3, 1, 1)) if weights.ndim == 3 else weights).reshape(3, -1, 2)
     return stress[0], np.moveaxis((stress[1:] - stress[0]) / STEP, 0, -1)
 
@@ -114,12 +131,14 @@ def rising_root(function: Callable[[np.ndarray], np.ndarray], start: np.ndarray,
     return np.where(abs(low - start) < 0.999 * reach, root, np.nan)
 
 
-def _bisected(law: Law, weights: np.ndarray, cauchy: np.ndarray, strain: np.ndarray, free: np.ndarray) -> np.ndarray:
+def _bisected(
+    law: Law, weights: np.ndarray, cauchy: np.ndarray, strain: np.ndarray, free: np.ndarray, plane: Plane
+) -> np.ndarray:
     """Slow but sure, for the points at which Newton's method overflows or cycles."""
 
     def excess(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         F = stretched(np.exp(np.column_stack([first, second])))
-        return Sheet(F, by_point=weights.ndim == 3).stress(law, weights) - cauchy
+        return Sheet(F, plane, by_point=weights.ndim == 3).stress(law, weights) - cauchy
 
     def settled(first: np.ndarray) -> np.ndarray:
         return np.where(free[:, 1], rising_root(lambda x: excess(first, x)[:, 1], strain[:, 1]), strain[:, 1])
@@ -130,7 +149,9 @@ def _bisected(law: Law, weights: np.ndarray, cauchy: np.ndarray, strain: np.ndar
     return np.column_stack([first, settled(first)])
 
 
-def stretches_at(law: Law, weights: np.ndarray, cauchy: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
+def stretches_at(
+    law: Law, weights: np.ndarray, cauchy: np.ndarray, known: np.ndarray | None = None, plane: Plane = 0
+) -> np.ndarray:
     """The stretches (n, 2) that give Cauchy stresses (n, 2). Where `known` holds a number, it is kept instead.
 
     `weights` is (units, columns), or has a row for each point. Where no stretch gives the stress, they are NaN.
@@ -141,7 +162,7 @@ def stretches_at(law: Law, weights: np.ndarray, cauchy: np.ndarray, known: np.nd
     limit, previous = np.full((len(strain), 1), 0.1), np.zeros_like(strain)
     with np.errstate(all="ignore"):
         for _ in range(60):
-            stress, slope = stiffness(law, weights, np.exp(strain))
+            stress, slope = stiffness(law, weights, np.exp(strain), plane)
             (a, b), (c, d) = np.where(free[:, :, None] & free[:, None, :], slope, np.eye(2)).transpose(1, 2, 0)
             x, y = np.where(free, cauchy - stress, 0.0).T
             # Written out, so that a singular point spoils itself alone. An overflowed slope must not give a zero step.
@@ -156,5 +177,7 @@ def stretches_at(law: Law, weights: np.ndarray, cauchy: np.ndarray, known: np.nd
         strain = strain + step
         if (left := ~(size[:, 0] <= CONVERGED)).any():
             own = weights[left] if weights.ndim == 3 else weights
-            strain[left] = _bisected(law, own, cauchy[left], start[left], free[left])
+            strain[left] = _bisected(
+                law, own, cauchy[left], start[left], free[left], np.broadcast_to(plane, len(left))[left]
+            )
     return np.where(free, np.exp(strain), known)

@@ -17,6 +17,9 @@ QUANTITIES: dict[str, tuple[str, dict[str, float]]] = {
     "protocol": ("(protocol|test|set)(id|name)?", {}),
     "cycle": ("cycle", {}),
     "origin": ("origin", {}),
+    "shear_mode": ("shearmode", {}),
+    "shear_strain": ("amountofshear|gamma", _PLAIN),
+    "shear_stress": ("tau", units.STRESS),
     "F": ("f|deformationgradient", {}),
     "stretch": ("stretch(ratio)?|lambda|lam|\N{GREEK SMALL LETTER LAMDA}", {}),
     "green": ("green(lagrange)?(strain)?e?", _PLAIN),
@@ -46,6 +49,7 @@ TEXT = ("subject", "protocol", "cycle", "origin")
 _COMPONENTS = {
     "11": "11|1|xx|x|circumferential|circ|theta|hoop|\N{GREEK SMALL LETTER THETA}",
     "22": "22|2|yy|y|axial|longitudinal|long|zz|z",
+    "33": "33|3|radial",
     "12": "12|xy|shear",
     "21": "21|yx",
     "": "",
@@ -60,7 +64,7 @@ _NAMES = [
 
 
 class Column(NamedTuple):
-    """A column that was understood. `component` is 11, 22, 12, 21 or empty; `unit` may be empty."""
+    """A column that was understood. `component` is 11, 22, 33, 12, 21 or empty; `unit` may be empty."""
 
     name: str
     quantity: str

@@ -1,12 +1,13 @@
 """From the measures that a lab records to the deformation gradient and the Cauchy stress."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from nnmat.errors import InputError
 from nnmat.mechanics.sheet import stretched
+from nnmat.trainer.data.tests import RADIAL, SHEARS
 
 AXES = ("11", "22")
 WORDS = {"F": "deformation gradient", "green": "Green strain", "engineering": "engineering strain"}
@@ -34,6 +35,17 @@ class Record:
         """Raise for the first bad row."""
         if bad.any():
             raise InputError(f"{self.place}, row {self.rows[bad.argmax()]}: {cause}")
+
+    def only(self, rows: np.ndarray) -> Record:
+        """Some rows, without the columns that are empty in them."""
+        values = {key: one[rows] for key, one in self.values.items() if rows.all() or not np.isnan(one[rows]).all()}
+        dimensions = {key: np.broadcast_to(one, len(rows))[rows] for key, one in self.dimensions.items()}
+        return replace(self, rows=self.rows[rows], values=values, curves=self.curves[rows], dimensions=dimensions)
+
+    def has(self, quantities: Sequence[str], components: Sequence[str]) -> np.ndarray:
+        """Which rows belong to a curve with a value in any such column."""
+        filled = [np.isfinite(one) for (q, c), one in self.values.items() if q in quantities and c in components]
+        return np.bincount(self.curves, sum(filled, np.zeros(len(self.rows))))[self.curves] > 0
 
     def first(self, quantities: tuple[str, ...]) -> str | None:
         """The first of these quantities that has a column."""
@@ -130,7 +142,8 @@ def _planar(record: Record, stress_needed: bool) -> tuple[np.ndarray, np.ndarray
         return F, np.full((len(F), 3), np.nan)
     normal, free = record.axes(measure), np.isnan(F[:, [0, 1], [0, 1]])
     record.refuse((free & (np.nan_to_num(normal) != 0)).any(1), "an axis has a stress but no stretch")
-    record.refuse((~free & np.isnan(normal)).any(1), "an axis has a stretch but no stress; give a free side 0")
+    held = np.array([np.bincount(record.curves, F[:, i, i] != 1)[record.curves] == 0 for i in range(2)]).T
+    record.refuse((~free & ~held & np.isnan(normal)).any(1), "an axis has a stretch but no stress; give a free side 0")
     if measure == "force":
         normal = normal / (record.thickness()[:, None] * record.extents(~free, across=True))
     tensor, known = stretched(np.nan_to_num(normal)), np.nan_to_num(F)
@@ -142,7 +155,7 @@ def _planar(record: Record, stress_needed: bool) -> tuple[np.ndarray, np.ndarray
     if measure != "cauchy":
         tensor = (known @ tensor if measure == "pk2" else tensor) @ known.mT
     shear = np.where(np.isnan(upper + lower), np.nan, (tensor[:, 0, 1] + tensor[:, 1, 0]) / 2)
-    return F, np.column_stack([np.where(free, np.nan, tensor[:, [0, 1], [0, 1]]), shear])
+    return F, np.column_stack([np.where(np.isnan(normal) | free, np.nan, tensor[:, [0, 1], [0, 1]]), shear])
 
 
 def _tube(record: Record) -> tuple[np.ndarray, np.ndarray]:
@@ -169,8 +182,38 @@ def _tube(record: Record) -> tuple[np.ndarray, np.ndarray]:
     return stretched(np.stack([(inner + outer) / (2 * middle), axial], axis=1)), np.stack(stress, axis=1)
 
 
-def convert(record: Record, *, stress_needed: bool) -> tuple[np.ndarray, np.ndarray]:
-    """F (n, 2, 2) and Cauchy stress (n, 3), from the most direct measures that the record holds."""
-    if record.first(("pressure",)) and record.first(LOADS) in ("force", None):
-        return _tube(record)
-    return _planar(record, stress_needed)
+def _radial(record: Record, stress_needed: bool) -> tuple[np.ndarray, np.ndarray]:
+    """A uniaxial test along axis 3, which is the second of its plane."""
+    own = {(q, "22" if c == "33" else c): (q, c) for q, c in record.values if c in ("33", "")}
+    values = {key: record.values[old] for key, old in own.items()}
+    names = {key: record.names[old] for key, old in own.items()}
+    found = _planar(turned := replace(record, values=values, names=names, used={}), stress_needed)
+    record.used |= dict.fromkeys(own[key] for key in turned.used)
+    return found
+
+
+def _sheared(record: Record, stress_needed: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Simple shear, whose nominal shear stress is its Cauchy one."""
+    if ("shear_mode", "") not in record.values:
+        raise InputError(f"{record.place}: simple shear needs a column shear_mode, in which 12 means F12")
+    mode, amount = record.get("shear_mode", ""), record.get("shear_strain", "")
+    record.refuse(~np.isin(mode, SHEARS), f"shear_mode must be one of {', '.join(map(str, SHEARS))}")
+    record.refuse(abs(amount) > 5, "a shear above 5; if it is in percent, end the column's name in (%)")
+    F, cauchy, upper = stretched(np.ones((len(mode), 2))), np.full((len(mode), 3), np.nan), mode // 10 < mode % 10
+    F[:, 0, 1], F[:, 1, 0] = amount * upper, amount * ~upper
+    cauchy[:, 2] = record.get("shear_stress", "", None if stress_needed else np.nan, gaps=not stress_needed)
+    return F, cauchy
+
+
+def convert(record: Record, *, stress_needed: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """F (n, 2, 2), Cauchy stress (n, 3) and modes, from the most direct measures of each kind of test."""
+    sheared = record.has(["shear_strain"], [""])
+    across = LOADS if record.first(LOADS) else DEFORMATIONS
+    radial = record.has(across, ["33"]) & ~record.has(across, [*AXES, ""])
+    tube = record.has(["pressure"], [""]) & ~record.has(LOADS[:3], [*AXES, ""])
+    kinds = np.select([sheared, radial, tube], range(3), 3)
+    F, cauchy = np.empty((len(kinds), 2, 2)), np.empty((len(kinds), 3))
+    for kind in np.unique(kinds):
+        own = record.only(rows := kinds == kind)
+        F[rows], cauchy[rows] = (_sheared, _radial, lambda own, _: _tube(own), _planar)[kind](own, stress_needed)
+    return F, cauchy, np.where(sheared, record.values.get(("shear_mode", ""), 0), RADIAL * radial).astype(int)

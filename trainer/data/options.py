@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, TypedDict
 
 from nnmat import units
-from nnmat.options import Measure, Option
+from nnmat.options import Measure, Option, yes_or_no
 from nnmat.units import Quantity
 
 SIZE = Measure(units.LENGTH, "mm")
@@ -31,4 +31,8 @@ class ReadOptions(TypedDict, total=False):
     length: Annotated[Quantity | None, Option("of the unloaded strip, between the grips", "LENGTH", SIZE)]
     outer_diameter: Annotated[Quantity | None, Option("of the unloaded tube", "LENGTH", SIZE)]
     inner_diameter: Annotated[Quantity | None, Option("of the unloaded tube", "LENGTH", SIZE)]
+    tare: Annotated[
+        str | bool | None,
+        Option("subtract the load that a curve has at rest, or keep it", "yes|no", yes_or_no, nargs="?"),
+    ]
     group: Annotated[str | None, Option("the column of the subjects' groups (default group)", "COLUMN")]

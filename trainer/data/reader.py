@@ -19,6 +19,7 @@ from nnmat.trainer.data.headers import Column, understand
 from nnmat.trainer.data.layouts import headless, sections
 from nnmat.trainer.data.measures import AXES, WORDS, Record, convert
 from nnmat.trainer.data.options import ReadOptions
+from nnmat.trainer.data.records import elastic_part
 from nnmat.trainer.data.tests import Tests, joined
 
 
@@ -28,9 +29,17 @@ def _symbol(column: Column) -> str | None:
     return found[1] if found else None
 
 
+def _is_simple_shear(columns: list[Column]) -> bool:
+    """Without a mode, shear beside normal components is that of a biaxial test."""
+    return any(one.quantity == "shear_mode" for one in columns) or not any(one.component in AXES for one in columns)
+
+
 def _resolved(place: str, column: Column, others: list[Column], options: Settings) -> tuple[Column, float]:
     """The column with its measure settled, and the factor to the project's unit."""
     quantity, unit = column.quantity, column.unit
+    if column.component == "12" and quantity in ("strain", "stress") and _is_simple_shear(others):
+        column = column._replace(component="")
+        quantity = f"shear_{quantity}"
     if quantity == "S":
         # Abaqus's S11 is a Cauchy stress. Only beside a Green strain or F is it surely the second Piola-Kirchhoff one.
         material = any(other.quantity in ("green", "F") or _symbol(other) for other in others)
@@ -46,7 +55,7 @@ def _resolved(place: str, column: Column, others: list[Column], options: Setting
             )
         quantity = measure
     known = headers.QUANTITIES[quantity][1]
-    if quantity in headers.STRESSES:
+    if quantity in (*headers.STRESSES, "shear_stress"):
         unit = unit or options.stress_unit or ""
     if not unit and known and "%" not in known:
         cure = f"name it {column.name}_{list(known)[1]}" + (
@@ -124,7 +133,7 @@ def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[s
     values = {}
     for key, (index, column, scale) in numeric.items():
         shown, percent = parsed[index]
-        if percent.any() and key[0] not in (*headers.STRAINS, "stretch", "F"):
+        if percent.any() and key[0] not in (*headers.STRAINS, "stretch", "F", "shear_strain"):
             row = data[percent.argmax()][0]
             raise InputError(f'{place}, row {row}: column "{column.name}" is in percent; format it as a number')
         values[key] = shown * np.where(percent, 0.01, scale)
@@ -151,7 +160,7 @@ def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[s
     )
     for key, value in record.values.items():
         record.refuse(np.isinf(value), f'the value in column "{record.names[key]}" is too large')
-    F, cauchy = convert(record, stress_needed=options.stress_needed)
+    F, cauchy, mode = convert(record, stress_needed=options.stress_needed)
     understood = [
         f"{c.name} as {WORDS.get(c.quantity, c.quantity)} {c.component}".rstrip() + (f" [{c.unit}]" if c.unit else "")
         for c in (columns[key][1] for key in record.used)
@@ -184,6 +193,7 @@ def _read_table(table: Table, names: list[str], rows: list[Row], default: dict[s
         by_file,
         groups,
         (table.path,),
+        mode,
     )
 
 
@@ -253,4 +263,4 @@ def read_tests(*paths: str | Path, stress_needed: bool = True, **given: Unpack[R
     )
     if options.group and not tests.groups:
         raise InputError(f'--group: {tests.source} has no column "{options.group}" with any value')
-    return tests
+    return elastic_part(tests, options.tare, stress_needed)

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from nnmat.trainer.data.tests import Tests
-from nnmat.trainer.fit.misfit import normal_stresses
+from nnmat.trainer.fit.misfit import scored_stresses
 
 LEAST_CROSSINGS = 3
 POINTS = 100  # of each curve: more only add crossings of noise
@@ -29,8 +29,8 @@ def ceiling(tests: Tests) -> float | None:
     difference of two independent errors, each in proportion to the stress.
     """
     curves, stresses = (
-        [tests[tests.protocol == name].thinned(POINTS) for name in tests.protocols],
-        normal_stresses(tests),
+        [tests[tests.protocol == name].thinned(POINTS) for name in tests[tests.mode == 0].protocols],
+        scored_stresses(tests),
     )
     pairs = [_crossings(one, other) for one, other in combinations(curves, 2)]
     loaded = [pair[:, np.abs(pair).max((0, 2)) > 0.1 * stresses.max()] for pair in pairs]

@@ -8,7 +8,7 @@ import numpy as np
 from nnmat.io import page
 from nnmat.io.plots import COLOURS, DIVERGING, Line, Note, Panel, Patches, Plot, Scale, in_rows, round_ticks
 from nnmat.trainer.data.tests import Tests
-from nnmat.trainer.evaluate.scores import SCORES, Evaluation, cauchy_of, convexity, strain_grid
+from nnmat.trainer.evaluate.scores import REFINE, SCORES, Evaluation, cauchy_of, convexity, strain_grid
 from nnmat.trainer.fit.plots import curves
 
 PAIRED = "Two-sided Wilcoxon signed-rank tests on the subjects' held_out scores, not corrected for their number."
@@ -35,14 +35,14 @@ def _curves(evaluation: Evaluation, name: str, tests: Tests, role: str) -> page.
     rows = []
     for law, outcome in ((law, outcomes[name]) for law, outcomes in evaluation.outcomes.items()):
         kind = "fit" if outcome.held_out is None else "held_out"
-        predicted = cauchy_of(outcome.fitted, tests.F) if outcome.held_out is None else outcome.held_out
+        predicted = cauchy_of(outcome.fitted, tests.F, tests.plane) if outcome.held_out is None else outcome.held_out
         rows.append(curves(tests, predicted, f"{law}: {kind} R2 {outcome.scores[kind]:.4g}"))
     caption = f"{name}, {role}. Dots are data. For held_out, each line is predicted by a fit to the other protocols."
     return page.image(Plot(rows, caption, 250, 860))
 
 
 def _convexity(evaluation: Evaluation, name: str, tests: Tests) -> page.Block:
-    strains, measured = strain_grid(tests, 41), (tests.stretches**2 - 1) / 2
+    strains, measured = strain_grid(tests, 41), (tests.stretches[tests.mode == 0] ** 2 - 1) / 2
     quads = np.stack([strains[:-1, :-1], strains[:-1, 1:], strains[1:, 1:], strains[1:, :-1]], axis=2).reshape(-1, 4, 2)
     scale = Scale("Least eigenvalue / norm", round_ticks(-0.3, 0.3), DIVERGING[::-1])
     x, y = measured[:: 1 + len(measured) // 300].T
@@ -57,10 +57,13 @@ def _convexity(evaluation: Evaluation, name: str, tests: Tests) -> page.Block:
 
 def _cohort(evaluation: Evaluation) -> page.Block:
     model = evaluation.models[0]
-    law = "nnmat" if "nnmat" in evaluation.outcomes else "nnmat-refined"
+    law = next(name for name in REFINE if name in evaluation.outcomes)
     unseen = {name: list(evaluation.outcomes[law][name].fitted.parameters.values()) for name in evaluation.folds[0]}
     values = np.array(list((model.subjects | unseen).values()))
-    scale = Scale("Fibre angle (degrees)", round_ticks(values[:, -1].min(), values[:, -1].max()))
+    scale = Scale(
+        "Fibre angle (degrees)" if model.network.angular else model.network.names[-1],
+        round_ticks(values[:, -1].min(), values[:, -1].max()),
+    )
     marks: list[Line | Note] = [
         Line(x, y, "", f"#{bytes(rgb.tolist()).hex()}", "o")
         for (x, y), rgb in zip(values[:, :2], scale.rgb(values[:, -1]).astype(int))

@@ -15,9 +15,10 @@ from nnmat.errors import InputError
 from nnmat.io.output import write_csv, write_json
 from nnmat.io.writer import writing
 from nnmat.laws.law import EXPERT_LAWS, Law
+from nnmat.laws.terms import NETWORKS, WIDE, Network
 from nnmat.materials.files import load_model
 from nnmat.materials.material import Material, Model
-from nnmat.mechanics.sheet import stretched
+from nnmat.mechanics.sheet import Plane, stretched
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.evaluate.ceiling import ceiling
 from nnmat.trainer.fit.misfit import Loading, check_fittable
@@ -25,20 +26,23 @@ from nnmat.trainer.fit.prediction import predictive_band, score
 from nnmat.trainer.fit.subject import fit
 from nnmat.workers import side_by_side
 
-LAWS = ("nnmat", "nnmat-refined", "paper", "hgo", "goh", "four-fiber", "four-fiber-prior")
-LEARNED = (*LAWS[:3], "nnmat-affine")  # the last is NNMat without its hidden layer
+FOR_WALLS = ("nnmat", "nnmat-plain", "paper", "hgo", "goh", "four-fiber", "four-fiber-prior")
+FOR_ANY = ("nnmat", "cann-invariant", "cann-stretch", "ogden", "holzapfel-ogden")
+REFINE = {"nnmat": None, "nnmat-plain": False, "nnmat-refined": True}
+LEARNED = (*REFINE, "paper", "nnmat-affine")  # the last is NNMat without its hidden layer
 PRIOR = "-prior"
 SCORES = ("fit", "held_out", "one_protocol")
 FOLDS = 5
 ASYMMETRY = 0.01  # of the norm of dS/dE: beyond it, the stress derives from no energy
 
 
-def cauchy_of(fitted: Any, F: np.ndarray) -> np.ndarray:
-    """The two normal stresses (n, 2) of a material or of a subject of the published network."""
+def cauchy_of(fitted: Any, F: np.ndarray, plane: Plane = 0) -> np.ndarray:
+    """The stresses (n, 3) of a material or of a subject of the published network."""
     with np.errstate(over="ignore", invalid="ignore"):
-        return (
-            Loading(F).stress(fitted.law, fitted.weights)[:, :2] if isinstance(fitted, Material) else fitted.cauchy(F)
+        found = (
+            Loading(F, plane).stress(fitted.law, fitted.weights) if isinstance(fitted, Material) else fitted.cauchy(F)
         )
+    return np.pad(found, ((0, 0), (0, 3 - found.shape[1])))
 
 
 def strain_grid(tests: Tests, count: int = 21) -> np.ndarray:
@@ -50,7 +54,7 @@ def strain_grid(tests: Tests, count: int = 21) -> np.ndarray:
 def convexity(fitted: Any, strains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """At Green strains (..., 2), with no shear: dS/dE's least eigenvalue and its asymmetry, over its norm."""
     squares = 1 + 2 * (strains[..., None, :] + 1e-7 * np.eye(3, 2))
-    S = cauchy_of(fitted, stretched(np.sqrt(squares)).reshape(-1, 2, 2)).reshape(squares.shape) / squares
+    S = cauchy_of(fitted, stretched(np.sqrt(squares)).reshape(-1, 2, 2))[:, :2].reshape(squares.shape) / squares
     with np.errstate(all="ignore"):
         slope = S[..., :2, :] - S[..., 2:, :]
         slope = np.nan_to_num(slope / np.linalg.norm(slope, axis=(-2, -1), keepdims=True))
@@ -59,7 +63,7 @@ def convexity(fitted: Any, strains: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """One law on one subject: its fit to all protocols, its scores, and its held-out stresses (n, 2)."""
+    """One law on one subject: its fit to all protocols, its scores, and its held-out stresses (n, 3)."""
 
     fitted: Any
     scores: dict[str, float]
@@ -95,19 +99,22 @@ def _outcome(fitter: Callable[[Tests], Any], tests: Tests) -> Outcome:
     skipped = _unscorable(tests)
     held_out = None
     within = [np.zeros(0, dtype=bool)]
-    scores = {"fit": score(cauchy_of(fitted, tests.F), tests.cauchy)}
+    scores = {"fit": score(cauchy_of(fitted, tests.F, tests.plane), tests.cauchy)}
     if "held_out" not in skipped:
-        held_out = np.zeros((len(tests), 2))
+        held_out = np.zeros((len(tests), 3))
         for out in (tests.protocol == name for name in tests.protocols):
             partial_fit = fitter(tests[~out])
-            held_out[out] = cauchy_of(partial_fit, tests.F[out])
+            held_out[out] = cauchy_of(partial_fit, tests.F[out], tests.plane[out])
             if getattr(partial_fit, "model", None):
-                error = np.abs(held_out[out] - tests.cauchy[out, :2])
-                within.append((error <= predictive_band(partial_fit, tests[out]))[np.isfinite(error)])
+                band = predictive_band(partial_fit, tests[out])
+                error = np.abs(held_out[out] - tests.cauchy[out])[:, : band.shape[1]]
+                within.append((error <= band)[np.isfinite(error)])
         scores["held_out"] = score(held_out, tests.cauchy)
     if "one_protocol" not in skipped:
         seen = tests.protocol == _single_protocol(tests)
-        scores["one_protocol"] = score(cauchy_of(fitter(tests[seen]), tests.F[~seen]), tests.cauchy[~seen])
+        scores["one_protocol"] = score(
+            cauchy_of(fitter(tests[seen]), tests.F[~seen], tests.plane[~seen]), tests.cauchy[~seen]
+        )
     return Outcome(fitted, scores, held_out, np.concatenate(within))
 
 
@@ -217,9 +224,9 @@ def _names(given: str | Sequence[str]) -> list[str]:
     )
 
 
-def _chosen(laws: str | Sequence[str | Law]) -> dict[str, Law | None]:
+def _chosen(laws: str | Sequence[str | Law]) -> dict[str, Law | Network | None]:
     """Each law by its name, which ends in -prior if it gets one; None for one that is learned."""
-    chosen: dict[str, Law | None] = {}
+    chosen: dict[str, Law | Network | None] = {}
     for given in _names(laws) if isinstance(laws, str) else laws:
         name = "" if isinstance(given, Law) else given.strip().lower().replace("fibre", "fiber")
         prior = PRIOR if name.endswith(PRIOR) else ""
@@ -229,10 +236,11 @@ def _chosen(laws: str | Sequence[str | Law]) -> dict[str, Law | None]:
             continue
         name = name.removesuffix(prior)
         if not (
-            (not name or name in EXPERT_LAWS or name.endswith(".py")) and isinstance(law := load_model(plain), Law)
+            (not name or name in EXPERT_LAWS | NETWORKS or name.endswith(".py"))
+            and not isinstance(law := load_model(plain), Model)
         ):
             raise InputError(
-                f'--laws has "{given}"; choose from {", ".join([*LEARNED, *EXPERT_LAWS])}, or a .py file; '
+                f'--laws has "{given}"; choose from {", ".join([*LEARNED, *NETWORKS, *EXPERT_LAWS])}, or a .py file; '
                 f"{PRIOR} after an expert law gives it the cohort's prior"
             )
         if law.name in LEARNED or law.name.endswith(PRIOR) or chosen.setdefault(law.name + prior, law) is not law:
@@ -243,7 +251,7 @@ def _chosen(laws: str | Sequence[str | Law]) -> dict[str, Law | None]:
 
 
 def _fold(
-    cohort: Tests, fold: list[str], chosen: dict[str, Law | None], parameters: int, seed: int
+    cohort: Tests, fold: list[str], chosen: dict[str, Law | Network | None], parameters: int, seed: int
 ) -> tuple[dict[str, dict[str, Outcome]], list[Model], list[tuple[float, float]]]:
     """Train on all but some subjects, and score those. Also give the class and the penalties' weights, if any."""
     training, models, weights = cohort[~np.isin(cohort.subject, fold)], [], []
@@ -261,9 +269,9 @@ def _fold(
             network, best = train_paper(training, seed)
             weights.append(best)
             fitters["paper"] = partial(fit_paper, network)
-        if {"nnmat", "nnmat-refined"} & set(chosen):
+        if any(not chosen[name] for name in REFINE if name in chosen):
             models.append(model := nnmat.train(training, parameters=parameters, seed=seed))
-            fitters |= {"nnmat": model.fit, "nnmat-refined": partial(model.fit, refine=True)}
+            fitters |= {name: partial(model.fit, refine=refine) for name, refine in REFINE.items()}
         return (
             {law: {name: _outcome(fitters[law], cohort[cohort.subject == name]) for name in fold} for law in chosen},
             models,
@@ -274,7 +282,7 @@ def _fold(
 def evaluate(
     cohort: Tests,
     *,
-    laws: str | Sequence[str | Law] = LAWS,
+    laws: str | Sequence[str | Law] | None = None,
     test_subjects: str | Sequence[str] | None = None,
     parameters: int = 3,
     seed: int = 0,
@@ -283,9 +291,9 @@ def evaluate(
 ) -> Evaluation:
     """Score laws over five folds of subjects, or on fixed `test_subjects` after training on the others.
 
-    With the published network, `jobs` folds run at a time: by default one for each core.
+    With too few subjects for a class, NNMat is fitted to each alone. With the published network,
+    `jobs` folds run at a time: by default one for each core.
     """
-    chosen = _chosen(laws)
     cohort = cohort.for_fitting()
     subjects = cohort.by_subject()
     for tests in subjects.values():
@@ -295,11 +303,13 @@ def evaluate(
         folds = [order[i::FOLDS] for i in range(min(FOLDS, len(order)))]
     else:
         folds = [[cohort.find(name) for name in _names(test_subjects)]]
-    if not folds[0] or (
-        any(not law or name.endswith(PRIOR) for name, law in chosen.items()) and len(subjects) - len(folds[0]) < 3
-    ):
+    alone = len(subjects) - len(folds[0]) < 3
+    walls = not alone and all(tests.in_tension for tests in subjects.values())
+    chosen = _chosen((FOR_WALLS if walls else FOR_ANY) if laws is None else laws)
+    chosen |= {"nnmat": WIDE} if alone and "nnmat" in chosen else {}
+    if not folds[0] or (alone and any(not law or name.endswith(PRIOR) for name, law in chosen.items())):
         raise InputError(
-            f"{cohort.source}: a learned law needs a test subject and 3 others; else use --laws hgo,goh,four-fiber"
+            f"{cohort.source}: a learned law needs a test subject and 3 others; else use --laws nnmat,hgo,goh"
         )
 
     result = Evaluation(cohort, folds, seed, {law: {} for law in chosen})

@@ -23,7 +23,7 @@ from nnmat.mechanics.tube import Tube
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit.design import next_protocol
 from nnmat.trainer.fit.measures import MEASURES, StatedLoad, measures
-from nnmat.trainer.fit.misfit import normal_stresses
+from nnmat.trainer.fit.misfit import scored_stresses
 from nnmat.trainer.fit.subject import fit
 from nnmat.units import Quantity
 
@@ -103,6 +103,7 @@ class CohortFit:
 
 def _row(material: Material, tests: Tests, load: StatedLoad) -> dict[str, Any]:
     row: dict[str, Any] = {"protocols": len(tests.protocols), "points": len(tests), "r2": material.r2}
+    row |= {"strength_kPa": tests.strengths.get(tests.subjects[0])} if tests.strengths else {}
     errors = np.sqrt(np.diag(material.uncertainty.covariance)).tolist() if material.uncertainty else []
     for (name, value), error in zip(material.parameters.items(), errors):
         row |= {name: float(value), f"{name}_sd": error}
@@ -150,7 +151,7 @@ def fit_cohort(
     tests: Tests,
     model: ModelLike,
     *,
-    refine: bool = False,
+    refine: bool | None = None,
     at_stress: Quantity | None = None,
     at_pressure: Quantity | None = None,
     tube: tuple[Quantity, Quantity] | None = None,
@@ -165,7 +166,8 @@ def fit_cohort(
     if (at_pressure is None) != (tube is None) or (at_stress is not None if tube else prestretch != 1):
         raise InputError("state the load as --at-stress, or as --at-pressure with --tube")
     if at_pressure is None or tube is None:
-        load = StatedLoad(units.parse(DEFAULT_STRESS if at_stress is None else at_stress, units.STRESS, "--at-stress"))
+        usual = DEFAULT_STRESS if tests.in_tension else float(np.median(abs(scored_stresses(tests))))
+        load = StatedLoad(units.parse(usual if at_stress is None else at_stress, units.STRESS, "--at-stress"))
     else:
         load = StatedLoad(units.parse(at_pressure, units.STRESS, "--at-pressure"), Tube.parse(*tube, prestretch))
     files = [*tests.files, Path(model)] if isinstance(model, str | Path) else [*tests.files]
@@ -184,7 +186,7 @@ def fit_cohort(
         raise InputError(rows[0]["message"])
     groups = grouped([row["group"] if row["subject"] in materials else "" for row in rows])
     members = {name: [materials[rows[i]["subject"]] for i in own] for name, own in groups.items()}
-    peak = float(np.median([normal_stresses(subjects[name]).max() for name in materials]))
+    peak = float(np.median([abs(scored_stresses(subjects[name])).max() for name in materials]))
     curves, panels = _mean_curves(members or {"all": list(materials.values())}, peak)
     synthetic = any(one.provenance.synthetic for one in materials.values())
     footnote = "These curves rest on synthetic data." if synthetic else ""

@@ -8,7 +8,7 @@ from nnmat.errors import InputError
 from nnmat.materials.files import MaterialLike, load_material
 from nnmat.mechanics.sheet import Sheet, stretched, stretches_at
 from nnmat.trainer.data.tests import Tests
-from nnmat.trainer.fit.misfit import normal_stresses
+from nnmat.trainer.fit.misfit import scored_stresses
 from nnmat.trainer.fit.posterior import POINTS_PER_PROTOCOL
 
 # Circumferential and axial Cauchy stress, as shares of the peak. None holds that direction at its unloaded length.
@@ -44,7 +44,7 @@ def next_protocol(material: MaterialLike, tests: Tests, *, subject: str | None =
     material = load_material(material)
     if not ((known := material.uncertainty) and known.scatter_kPa):
         raise InputError("this material was not fitted to tests, so it has no posterior to narrow")
-    law, peak, advice = material.law, normal_stresses(tests.one(subject)).max(), []
+    law, peak, advice = material.law, abs(scored_stresses(tests.one(subject))).max(), []
     raw = law.to_raw(material.weights)
     parameters = known.spread
     if material.model:

@@ -10,20 +10,21 @@ from nnmat.laws.law import Law
 from nnmat.materials.material import UNCONVERGED, Material, estimated_material
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit import posterior
-from nnmat.trainer.fit.misfit import misfit_of, stress_spread
+from nnmat.trainer.fit.misfit import misfit_of, strain_reach, stress_spread
 
 STARTS = 8
 
 
 def search_space(law: Law, tests: Tests) -> tuple[np.ndarray, np.ndarray]:
     """Bounds (2, columns) and starts (STARTS, columns) in raw weights, set by the data's own scales."""
-    strain = np.nanmax(tests.stretches) ** 2 - 1
+    strain = np.nanmax(tests.stretches) ** 2 - 1 if tests.in_tension else strain_reach(tests)
     modulus = np.log(stress_spread(tests) / strain)
     exponent = -2 * np.log(strain)
     ranges = {  # lower bound, upper bound, and the interval that starts are drawn from
         "stress": modulus + np.array([-20, 8, -4, 0]),
         "positive": exponent + np.array([-9, 4.6, -1, 1.5]),
         "signed": np.array([-1, 1, 0, 0]) * (abs(modulus) + 12) + [0, 0, 0, max(modulus, 1)],
+        "real": np.arcsinh([-40, 40, -15, 15]),
         "fraction": np.array([-9, 9, -2, 2]),
         "kappa": np.array([-9, 9, -2, 2]),
         "angle": np.radians([-1, 91, 10, 80]),
@@ -48,9 +49,15 @@ def fit_expert(tests: Tests, law: Law) -> Material:
             found.append(posterior.minimise(linearised, start, **options, max_nfev=posterior.EVALUATIONS))
     if not found:
         raise SolveError(f"{law.name} cannot be fitted to {tests.source}; check its stretches and stresses")
-    raw, misfit, converged = posterior.best(found, linearised, **options)
-    misfit = max(misfit, 1e-20)
-    slope = problem.linearise(law, raw[None])[1]
+    raw, _, converged = posterior.best(found, linearised, **options)
+    material = with_posterior(tests, law, raw)
+    return material if converged else replace(material, notes=[UNCONVERGED, *material.notes])
+
+
+def with_posterior(tests: Tests, law: Law, raw: np.ndarray) -> Material:
+    """The material of some raw weights that were fitted to the tests."""
+    residual, slope = misfit_of(tests).linearise(law, raw[None])
+    misfit = max(residual @ residual, 1e-20)
     # A vague prior, of this spread in every raw weight, keeps what the data leave open finite.
     vague = 2.0
     values, vectors = np.linalg.eigh(posterior.precision(slope * vague, len(tests.protocols), misfit))
@@ -59,4 +66,4 @@ def fit_expert(tests: Tests, law: Law) -> Material:
     provenance = replace(tests.provenance, source=f"fitted to {tests.subjects[0]} of {tests.source}")
     material = estimated_material(law, raw, spread, provenance, posterior.scatter_of(tests, misfit))
     notes = [f"The data cannot identify {', '.join(loose)}."] if loose else []
-    return replace(material, notes=notes if converged else [UNCONVERGED, *notes])
+    return replace(material, notes=notes)

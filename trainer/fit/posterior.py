@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
-from nnmat.materials.material import Material, Model, Restraint, Scatter
+from nnmat.materials.material import Model, Restraint, Scatter
 from nnmat.trainer.data.tests import Tests
-from nnmat.trainer.fit.misfit import Misfit, misfit_of, normal_stresses
+from nnmat.trainer.fit.misfit import Misfit, misfit_of, scored_stresses
 from nnmat.trainer.fit.restraint import restrained
 
 # Errors along one curve are far from independent: a protocol counts as this many points, however finely sampled.
@@ -31,6 +31,8 @@ class Subject:
     model: Model
     refine: bool
     restrained: bool = True
+    departs: float = 1.0
+    """A factor on the spread of the departures."""
 
     @property
     def scatter(self) -> Scatter:
@@ -51,8 +53,8 @@ class Subject:
         raw, slope = self.model.network.linearise(self.parameters(q))
         if not self.refine:
             return raw, slope @ self.model.root
-        departure = self.model.refinement @ q[len(self.model.mean) :]
-        return raw + departure.reshape(raw.shape), np.hstack([slope @ self.model.root, self.model.refinement])
+        departure = (spread := self.departs * self.model.refinement) @ q[len(self.model.mean) :]
+        return raw + departure.reshape(raw.shape), np.hstack([slope @ self.model.root, spread])
 
     def weights(self, q: np.ndarray) -> np.ndarray:
         """The law's weights (units, columns)."""
@@ -88,11 +90,11 @@ def best(found: list[Minimum], linearised: Linearised, **options: object) -> Min
     return lowest if lowest.converged else minimise(linearised, lowest.x, **options, max_nfev=10 * EVALUATIONS)
 
 
-def most_probable(subject: Subject, tests: Tests, starts: np.ndarray, guide: Material | None = None) -> Minimum:
+def most_probable(subject: Subject, tests: Tests, starts: np.ndarray) -> Minimum:
     """The best q found from subject parameters `starts` (k, parameters)."""
     weight = POINTS_PER_PROTOCOL * len(tests.protocols) / subject.scatter.misfit
     restraint = subject.model.restraint if subject.restrained else Restraint(0.0)
-    problem = restrained(tests, weight, restraint, guide)
+    problem = restrained(tests, weight, restraint)
 
     def linearised(q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         raw, chain = subject.raw(q)
@@ -112,7 +114,7 @@ def likely_starts(model: Model, tests: Tests) -> np.ndarray:
     cohort = np.array([model.mean, *list(model.subjects.values())[:40]])
     sparse = tests.thinned(30)
     with np.errstate(over="ignore", invalid="ignore"):
-        residual = Misfit(sparse.F, sparse.cauchy, 1.0).residual(
+        residual = Misfit(sparse.F, sparse.cauchy, 1.0, sparse.plane).residual(
             model.law, model.law.from_raw(model.network.raw(cohort))
         )
         return cohort[np.argsort((residual**2).sum(1))[:2]]
@@ -125,7 +127,7 @@ def precision(slope: np.ndarray, protocols: int, misfit: float) -> np.ndarray:
 
 def scatter_of(tests: Tests, misfit: float) -> tuple[float, float]:
     """The misfit as a scatter: half of it constant (kPa), half in proportion to the stress."""
-    stresses = normal_stresses(tests)
+    stresses = scored_stresses(tests)
     constant = np.sqrt(misfit / 2) * stresses.std()
     return float(constant), float(constant / np.sqrt(np.mean(stresses**2)))
 

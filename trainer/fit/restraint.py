@@ -9,17 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnmat.laws.law import Law
-from nnmat.materials.material import Material, Restraint
+from nnmat.materials.material import Restraint
 from nnmat.mechanics.sheet import stretched
 from nnmat.trainer.data.tests import Tests
-from nnmat.trainer.fit.misfit import Loading, Misfit, normal_stresses, stress_spread
+from nnmat.trainer.fit.misfit import Misfit, scored_stresses, stress_spread
 
 BEYOND = np.array([(1.2, 1.0), (1.0, 1.2), (0.8, 1.2), (1.2, 0.8)])
 NEAR_WEIGHT = 4.0  # of those scaled tests, against the corners
 # In spreads of the stress. A greater excess counts by its logarithm, so that a true exponential can outweigh it.
 LINEAR = 2.5
 FADING = 0.5  # a corner counts less by this times the logarithm of its usual stress: one far out says little
-GUIDED_WEIGHT, GUIDED_REACH = 0.3, 1.5  # of the data's weight, and of their peak stress
 IN_TENSION = np.array([(1, 1), (1, 1), (1, np.nan), (np.nan, 1)])
 
 
@@ -55,23 +54,13 @@ def _scaled(tests: Tests, powers: np.ndarray) -> tuple[Tests, np.ndarray]:
     return sparse, (sparse.F * factors[:, :, None, :]).reshape(-1, 2, 2)
 
 
-def _guided(tests: Tests, guide: Material) -> tuple[np.ndarray, np.ndarray]:
-    """F half as far beyond the tests, and a closer fit's stress there, unless that is far above theirs."""
-    F = _scaled(tests, (1 + BEYOND) / 2)[1]
-    cauchy = np.full((len(F), 3), np.nan)
-    cauchy[:, :2] = np.where(np.isnan(F[:, [0, 1], [0, 1]]), np.nan, Loading(F).stress(guide.law, guide.weights)[:, :2])
-    cauchy[(cauchy > GUIDED_REACH * normal_stresses(tests).max()).any(1)] = np.nan
-    return F, cauchy
-
-
-def restrained(tests: Tests, weight: float, restraint: Restraint, guide: Material | None = None) -> Restrained:
-    """Residuals whose squares add up to `weight` times 1 - R2, then those from a `guide`, then the restraint's."""
-    stresses, spread = normal_stresses(tests), stress_spread(tests)
+def restrained(tests: Tests, weight: float, restraint: Restraint) -> Restrained:
+    """Residuals whose squares add up to `weight` times 1 - R2, and then the restraint's."""
+    stresses, spread = scored_stresses(tests), stress_spread(tests)
     parts = [(tests.F, tests.cauchy, np.full((len(tests), 3), np.sqrt(weight / stresses.size) / spread))]
-    if guide:
-        F, cauchy = _guided(tests, guide)
-        parts.append((F, cauchy, np.full(cauchy.shape, np.sqrt(GUIDED_WEIGHT * weight / (2 * len(F))) / spread)))
     linear, hinged = [np.zeros(0)], 0
+    if not tests.in_tension:
+        return Restrained(Misfit(*parts[0], tests.plane), linear[0], hinged)
     if restraint.strength:
         sparse, F = _scaled(tests, BEYOND)
         cauchy = np.tile(sparse.cauchy * (1, 1, np.nan), (len(BEYOND), 1))

@@ -5,14 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from nnmat.errors import InputError
-from nnmat.laws.law import Law
+from nnmat.laws.ops import NUMPY
+from nnmat.laws.terms import Network
 from nnmat.materials.files import ModelLike, load_model
 from nnmat.materials.material import UNCONVERGED, Material, Model, Uncertainty, estimated_material
+from nnmat.materials.network import folded
 from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit import posterior
+from nnmat.trainer.fit.evidence import by_evidence
 from nnmat.trainer.fit.experts import fit_expert
 from nnmat.trainer.fit.misfit import check_fittable, misfit_of
 from nnmat.trainer.fit.prediction import r_squared
+from nnmat.trainer.fit.sparse import fit_sparse
 
 
 def _unidentified(model: Model, covariance: np.ndarray) -> list[str]:
@@ -23,19 +27,13 @@ def _unidentified(model: Model, covariance: np.ndarray) -> list[str]:
     return [f"The data cannot identify {', '.join(vague)}: over half of the cohort's spread remains."] if vague else []
 
 
-def _fit_class(tests: Tests, model: Model, refine: bool) -> Material:
+def _fit_class(tests: Tests, model: Model, refine: bool | None) -> Material:
     subject = posterior.Subject(model, refine=False)
     problem = misfit_of(tests)
     found = posterior.most_probable(subject, tests, posterior.likely_starts(model, tests))
     count, notes, stages = len(found.x), [], [(subject, found)]
-    # Three parameters cannot follow all that several protocols show. A refined fit can, so it guides them.
-    if refine or (model.is_class and len(tests.protocols) > 1):
-        free, start = posterior.Subject(model, refine=True), subject.parameters(found.x)[None]
-        closer = posterior.most_probable(free, tests, start)
-        guide = Material(model.law, free.weights(closer.x), {}, model.provenance)
-        stages = (
-            [*stages, (free, closer)] if refine else [(subject, posterior.most_probable(subject, tests, start, guide))]
-        )
+    if model.is_class and refine is not False:
+        stages.append(by_evidence(model, tests, subject.parameters(found.x), surely=bool(refine)))
     for stage, found in stages:
         raw, chain = stage.raw(q := found.x)
         residual, slope = problem.linearise(model.law, raw, chain)
@@ -60,17 +58,27 @@ def _fit_class(tests: Tests, model: Model, refine: bool) -> Material:
         return replace(material, notes=notes)
     parameters = dict(zip(model.network.names, subject.parameters(q).tolist()))
     uncertainty = Uncertainty(covariance * factor**2, chain @ root * factor, constant, share)
-    departure = (model.refinement @ q[count:]).reshape(raw.shape) if refine else 0.0
+    departure = raw - model.network.raw(subject.parameters(q))
+    parameters |= {"angle": float(folded(NUMPY, parameters["angle"]))} if model.network.angular else {}
     return Material(
         model.law, model.law.from_raw(raw), parameters, provenance, model, uncertainty, notes=notes, departure=departure
     )
 
 
-def fit(tests: Tests, model: ModelLike, *, subject: str | None = None, refine: bool = False) -> Material:
-    """Fit one subject's parameters. With `refine`, its energy weights move too, shrunk toward the class."""
+def fit(tests: Tests, model: ModelLike, *, subject: str | None = None, refine: bool | None = None) -> Material:
+    """Fit one subject: in a class, with an expert law, or alone with a network such as "nnmat".
+
+    In a class, the evidence decides how far the energy's weights depart from the class's. `refine=False` forbids
+    that, and `refine=True` gives them at least the cohort's own spread.
+    """
     model, tests = load_model(model), tests.one(subject).for_fitting()
     check_fittable(tests)
-    if refine and (isinstance(model, Law) or not model.is_class):
-        raise InputError("--refine needs a trained model of NNMat; a fit of an expert law already frees every weight")
-    material = fit_expert(tests, model) if isinstance(model, Law) else _fit_class(tests, model, refine)
-    return replace(material, r2=r_squared(material, tests))
+    if refine and not (isinstance(model, Model) and model.is_class):
+        raise InputError("--refine needs a trained model of NNMat; any other fit already frees every weight")
+    if isinstance(model, Model):
+        material = _fit_class(tests, model, refine)
+    else:
+        material = fit_sparse(tests, model) if isinstance(model, Network) else fit_expert(tests, model)
+    strength = tests.strengths.get(tests.subjects[0])
+    torn = [f"The specimen tore at a Cauchy stress of {strength:.3g} kPa."] if strength else []
+    return replace(material, r2=r_squared(material, tests), notes=material.notes + torn)

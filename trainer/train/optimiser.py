@@ -15,13 +15,15 @@ from tqdm import tqdm
 
 from nnmat.errors import InputError
 from nnmat.laws.law import NNMAT, Law
+from nnmat.laws.terms import WIDE, Network
 from nnmat.materials.files import load_model
 from nnmat.materials.material import Model, Scatter
-from nnmat.materials.network import COLUMNS, ClassNetwork, forward, input_scale
+from nnmat.materials.network import ClassNetwork, forward, input_scale
 from nnmat.trainer.data.tests import Tests
-from nnmat.trainer.fit.misfit import Misfit, check_fittable, misfit_of, strain_reach, stress_spread
+from nnmat.trainer.fit.misfit import Misfit, check_fittable, misfit_of
 from nnmat.trainer.train.expert_prior import expert_prior
-from nnmat.trainer.train.scatter import LEAST_MISFIT, starting_refinement, with_scatter
+from nnmat.trainer.train.forms import Form, fibre_forms, sparse_form
+from nnmat.trainer.train.scatter import LEAST_MISFIT, with_scatter
 
 STEPS = 30
 POINTS = 120
@@ -32,30 +34,13 @@ POINTS_PER_SUBJECT = 7.0
 OUTLIER = 4.0
 # Of the biases, the skip connections and the hidden layer's outputs: the class bends only where data insist.
 PRIOR_SPREAD = (0.6, 0.25, 0.01)
-BY_COLUMN = np.array([1, 1, 0.3, 0.2, 0.6, 1e-6])  # of that spread. Angles are not learned: the subject's, 0 or 90.
-# The units at the start: angle (None follows the subject), sharpness, onset, and the logit of dispersion.
-# Strains are in units of the cohort's reach, so that no default depends on the tissue.
-UNITS = [(0, 1.2, 1.1, -4), (90, 1.2, 1.1, -4), (None, 1.4, 1.1, -4)]
 
 
-def _prior(subjects: list[Tests], count: int, seed: int, spreads: Sequence[float]) -> tuple[torch.Tensor, torch.Tensor]:
+def _prior(form: Form, seed: int, spreads: Sequence[float]) -> tuple[torch.Tensor, torch.Tensor]:
     """The mean and the precision of the class weights, as vectors: the output layer, then the hidden one."""
-    strain = np.median([strain_reach(tests) for tests in subjects])
-    modulus = np.mean([np.log(stress_spread(tests)) for tests in subjects]) - np.log(strain)
-    random = np.random.default_rng(seed)
-    mean = np.zeros((1 + count + WIDTH, len(UNITS), COLUMNS))
-    for row, (angle, sharpness, onset, dispersion) in zip(mean[0], UNITS):
-        row[:5] = modulus - 2.7, modulus - 2, np.log(sharpness / strain), np.log(onset * strain), dispersion
-        row[5] = np.radians(45 if angle is None else angle)
-    # m1 starts as a scale of stress and m2 as a scale of strain; further parameters start at random.
-    mean[1, :, :2] = 0.4
-    if count > 2:
-        mean[2, :, :4] = -0.2, -0.2, -0.2, 0.2
-    mean[3:count, :, :4] = 0.1 * random.normal(size=mean[3:count, :, :4].shape)
-    follows = np.array([angle is None for angle, *_ in UNITS])
-    mean[count, follows, 5] = np.radians(input_scale(count)[1][-1])
-    spread = np.ones_like(mean) * np.repeat(spreads, [1, count, WIDTH])[:, None, None] * BY_COLUMN
-    hidden = 0.5 * random.normal(size=(1 + count) * WIDTH)
+    count, mean = len(form.mean) - 1, np.pad(form.mean, ((0, WIDTH), (0, 0), (0, 0)))
+    spread = np.ones_like(mean) * np.repeat(spreads, [1, count, WIDTH])[:, None, None] * form.doubt
+    hidden = 0.5 * np.random.default_rng(seed).normal(size=(1 + count) * WIDTH)
     return torch.tensor(np.append(mean, hidden)), torch.tensor(np.append(spread**-2.0, np.full(hidden.size, 10.0)))
 
 
@@ -70,21 +55,21 @@ def _raw(weights: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
     return forward(*_layers(weights, inputs.shape[-1]), inputs, torch.tanh)
 
 
-def _misfits(problems: list[Misfit], weights: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
-    energy_weights = NNMAT.from_raw(_raw(weights, inputs).numpy().reshape(len(problems), -1, COLUMNS))
-    return torch.tensor([np.sum(problem.residual(NNMAT, w) ** 2) for problem, w in zip(problems, energy_weights)])
+def _misfits(law: Law, problems: list[Misfit], weights: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
+    energy_weights = law.from_raw(_raw(weights, inputs).numpy().reshape(len(problems), -1, len(law.columns)))
+    return torch.tensor([np.sum(problem.residual(law, w) ** 2) for problem, w in zip(problems, energy_weights)])
 
 
 def _normal_equations(
-    problems: list[Misfit], weights: torch.Tensor, inputs: torch.Tensor, importance: torch.Tensor
+    law: Law, problems: list[Misfit], weights: torch.Tensor, inputs: torch.Tensor, importance: torch.Tensor
 ) -> tuple[torch.Tensor, ...]:
     """The data's Gauss-Newton system: class block and gradient, couplings, subject blocks and gradients."""
     # With a copy of the network for each subject and each output, one backward pass gives every slope.
-    shape = len(problems), len(UNITS) * COLUMNS, -1
+    shape = len(problems), _raw(weights, inputs).shape[1], -1
     copies = [x.expand(shape).requires_grad_() for x in (weights, inputs[:, None])]
     by_class, by_subject = torch.autograd.grad(_raw(*copies).diagonal(dim1=1, dim2=2).sum(), copies)
-    raw = _raw(weights, inputs).numpy().reshape(len(problems), -1, COLUMNS)
-    linear = (problem.linearise(NNMAT, one) for problem, one in zip(problems, raw))
+    raw = _raw(weights, inputs).numpy().reshape(len(problems), -1, len(law.columns))
+    linear = (problem.linearise(law, one) for problem, one in zip(problems, raw))
     products = torch.tensor(np.array([slope.T @ np.column_stack([slope, residual]) for residual, slope in linear]))
     products *= importance[:, None, None]
     curvature, gradient = products[..., :-1], products[..., -1:]
@@ -96,14 +81,15 @@ def _normal_equations(
     return class_block, class_gradient, by_subject.mT @ bent, subject_blocks, subject_gradients
 
 
-def _optimise(subjects: list[Tests], count: int, seed: int, hidden: bool, progress: bool) -> tuple[torch.Tensor, ...]:
+def _optimise(subjects: list[Tests], form: Form, seed: int, hidden: bool, progress: bool) -> tuple[torch.Tensor, ...]:
     """The class weights, the network's inputs for each subject, and each subject's 1 - R2."""
     problems = [misfit_of(tests) for tests in subjects]
-    centre, precision = _prior(subjects, count, seed, PRIOR_SPREAD if hidden else (*PRIOR_SPREAD[:2], 1e-9))
+    law, count = form.law, len(form.mean) - 1
+    centre, precision = _prior(form, seed, PRIOR_SPREAD if hidden else (*PRIOR_SPREAD[:2], 1e-9))
     weights = centre
     inputs = torch.zeros(len(subjects), count, dtype=torch.float64)
-    damping = 10.0
-    misfits = _misfits(problems, weights, inputs)
+    damping, edge = 10.0, 45 / input_scale(count)[1][-1]  # the input of an angle of 90 degrees
+    misfits = _misfits(law, problems, weights, inputs)
 
     def cost(weights: torch.Tensor, inputs: torch.Tensor, misfits: torch.Tensor) -> float:
         data = POINTS_PER_SUBJECT * (1 + OUTLIER) * torch.log1p(misfits / (OUTLIER * typical)).sum()
@@ -113,7 +99,7 @@ def _optimise(subjects: list[Tests], count: int, seed: int, hidden: bool, progre
     for _ in bar:
         typical = max(float(misfits.median()), LEAST_MISFIT)
         importance = POINTS_PER_SUBJECT * (1 + OUTLIER) / (OUTLIER * typical + misfits)
-        block, gradient, coupling, blocks, gradients = _normal_equations(problems, weights, inputs, importance)
+        block, gradient, coupling, blocks, gradients = _normal_equations(law, problems, weights, inputs, importance)
         gradient = gradient + precision * (weights - centre)
         gradients = gradients + inputs - inputs.mean(0)
         for _ in range(12):
@@ -122,7 +108,9 @@ def _optimise(subjects: list[Tests], count: int, seed: int, hidden: bool, progre
             schur = block + torch.diag(precision + damping) - coupling.flatten(0, 1).T @ eliminated
             step = torch.linalg.solve(schur, eliminated.T @ gradients.flatten() - gradient)
             moved = weights + step, inputs - (inverse @ (gradients + coupling @ step)[..., None])[..., 0]
-            trial = (*moved, _misfits(problems, *moved))
+            if law is NNMAT:
+                moved[1][:, -1].clamp_(-edge, edge)
+            trial = (*moved, _misfits(law, problems, *moved))
             if cost(*trial) < cost(weights, inputs, misfits):
                 (weights, inputs, misfits), damping = trial, damping / 3
                 break
@@ -134,7 +122,7 @@ def _optimise(subjects: list[Tests], count: int, seed: int, hidden: bool, progre
 def train(
     cohort: Tests,
     *,
-    law: Law | str | Path | None = None,
+    law: Law | Network | str | Path | None = None,
     parameters: int = 3,
     hidden_layer: bool = True,
     seed: int = 0,
@@ -142,7 +130,8 @@ def train(
 ) -> Model:
     """Learn a class from a cohort's tests. `parameters` counts a subject's parameters, its fibre angle included.
 
-    With an expert `law`, learn the cohort's prior over that law's weights instead.
+    A wall that was pulled in its plane gets fibre units, and any other tissue the terms of "nnmat-wide" that it needs.
+    `law` may name such a network, or an expert law, over whose weights the cohort's prior is then learned.
     """
     if isinstance(expert := None if law is None else load_model(law), Model):
         raise InputError("--law takes an expert law, such as four-fiber, or a Python file")
@@ -154,7 +143,7 @@ def train(
     if len(full) < 3:
         raise InputError(
             f"{cohort.source}: a class needs at least 3 subjects, and this has {len(full)}; "
-            "for one subject, use fit with a shipped model"
+            "for one subject, use fit with --model nnmat or a shipped model"
         )
     for tests in full.values():
         check_fittable(tests)
@@ -164,19 +153,27 @@ def train(
     blank = Model(ClassNetwork.identity(1), {}, unknown, unknown, unknown, unit, unit, cohort.provenance, ranges)
     # The matrices are small: more threads only add overhead, and would make the rounding vary.
     with threadpool_limits(1):
-        if expert:
+        if isinstance(expert, Law):
             return with_scatter(expert_prior(expert, subjects, blank), subjects)
-        weights, inputs, misfits = _optimise(subjects, parameters, seed, hidden_layer, progress)
-        offset, scale = input_scale(parameters)
+        random = np.random.default_rng(seed)
+        if angular := not expert and all(tests.in_tension for tests in subjects):
+            forms = fibre_forms(subjects, parameters, random)
+        else:
+            forms = [sparse_form(subjects, parameters, random, expert or WIDE)]
+        trained = [(form, _optimise(subjects, form, seed, hidden_layer, progress)) for form in forms]
+        form, (weights, inputs, misfits) = min(trained, key=lambda one: float(one[1][-1].log().mean()))
+        offset, scale = input_scale(parameters, angular)
+        hidden, output = (layer.numpy() for layer in _layers(weights, parameters))
         values, misfit = offset + scale * inputs.numpy(), max(float(misfits.median()), LEAST_MISFIT)
         model = replace(
             blank,
-            network=ClassNetwork(*(layer.numpy() for layer in _layers(weights, parameters))),
+            network=ClassNetwork(hidden, output, len(form.law.columns), angular),
+            law=form.law,
             subjects=dict(zip(full, values.tolist())),
             mean=values.mean(0),
             # One made-up subject at the starting spread keeps the prior of a small cohort from collapsing.
             covariance=(np.cov(values.T) * (len(values) - 1) + np.diag(scale**2)) / len(values),
-            refinement=starting_refinement(len(UNITS)),
+            refinement=np.diag(np.tile(form.loose, form.mean.shape[1])),
             plain=Scatter(misfit),
             refined=Scatter(misfit / 2),
         )

@@ -137,7 +137,7 @@ def fit_paper(network: Network, tests: Tests) -> PaperSubject:
 
 def train_paper(cohort: Tests, seed: int) -> tuple[Network, tuple[float, float]]:
     """Choose the penalties' weights on a fifth of these subjects, then train on all of them."""
-    if np.isnan(cohort.F).any():
+    if np.isnan(cohort.F).any() or np.isnan(cohort.cauchy[:, :2]).any():
         raise InputError("the published network needs both stretches of every point; leave paper out of --laws")
     subjects = list(cohort.by_subject().values())
     order = np.random.default_rng(seed).permutation(len(subjects))

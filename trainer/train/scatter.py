@@ -11,26 +11,19 @@ from nnmat.errors import InputError
 from nnmat.materials.material import Model, Restraint, Scatter
 from nnmat.mechanics.sheet import Sheet
 from nnmat.trainer.data.tests import Tests
-from nnmat.trainer.fit.misfit import Misfit, check_fittable, misfit_of, normal_stresses
+from nnmat.trainer.fit.misfit import Misfit, check_fittable, misfit_of, scored_stresses
 from nnmat.trainer.fit.posterior import Subject, held_out_errors, likely_starts, most_probable
 from nnmat.trainer.fit.restraint import corners_of
 
 LEAST_MISFIT = 1e-7
 MOST_SUBJECTS = 30
-# A loose spread of each raw weight about the class's value, by column.
-LOOSE = np.array([0.6, 1.0, 0.2, 0.15, 0.7, 0.04])
-# The prior for refinement mixes that with the departures that the cohort's own subjects took under it.
+# The prior for refinement mixes a loose one with the departures that the cohort's own subjects took under it.
 LOOSE_SHARE, COHORT_SHARE = 0.08, 1.0
 # Of the restraint. Clean tests do best with the weakest, and few, noisy ones with the strongest.
 STRENGTHS = (0.5, 2.0, 8.0)
 WORTHWHILE = 0.9  # a stronger one must cut the error on protocols left out to this share
 TRIALS = 60  # protocols that are left out in turn to choose it
 USUAL = 1 / 3  # the quantile of the cohort's stresses in a corner above which the restraint acts
-
-
-def starting_refinement(units: int) -> np.ndarray:
-    """The loose prior for refinement."""
-    return np.diag(np.tile(LOOSE, units))
 
 
 def misfit_left(subject: Subject, cohort: list[Tests], found: Sequence[np.ndarray]) -> float:
@@ -50,7 +43,7 @@ def _corners(subject: Subject, cohort: list[Tests], found: list[np.ndarray]) -> 
     law = subject.model.law
     with np.errstate(over="ignore", invalid="ignore"):
         ratios = [
-            Sheet(corners_of(tests)).stress(law, subject.weights(q)) / normal_stresses(tests).max()
+            Sheet(corners_of(tests)).stress(law, subject.weights(q)) / scored_stresses(tests).max()
             for tests, q in zip(cohort, found)
         ]
     return np.quantile(np.nan_to_num(ratios, nan=1e9).clip(1, 1e9), USUAL, axis=0).tolist()
@@ -61,7 +54,7 @@ def _left_out_error(model: Model, trials: list[tuple[Tests, np.ndarray]]) -> flo
     subject, total = Subject(model, refine=False), 0.0
     for tests, out in trials:
         q = most_probable(subject, tests[~out], likely_starts(model, tests[~out])[:1]).x
-        problem = Misfit(tests.F[out], tests.cauchy[out], misfit_of(tests).scale[0])
+        problem = Misfit(tests.F[out], tests.cauchy[out], misfit_of(tests).scale[0], tests.plane[out])
         with np.errstate(over="ignore", invalid="ignore"):
             total += np.fmin(np.sum(problem.residual(model.law, subject.weights(q)) ** 2), 1e9)
     return total
@@ -76,7 +69,7 @@ def _with_strength(model: Model, cohort: list[Tests]) -> Model:
                 check_fittable(tests[~out])
                 trials.append((tests, out))
     # A protocol that leaves the range of the others is what tells the strengths apart.
-    trials = sorted(trials, key=lambda t: -normal_stresses(t[0][t[1]]).max(initial=0) / normal_stresses(t[0]).max())[
+    trials = sorted(trials, key=lambda t: -scored_stresses(t[0][t[1]]).max(initial=0) / scored_stresses(t[0]).max())[
         :TRIALS
     ]
     models = [replace(model, restraint=replace(model.restraint, strength=strength)) for strength in STRENGTHS]
@@ -96,7 +89,9 @@ def with_scatter(model: Model, subjects: list[Tests]) -> Model:
     """The model with what refits of its own training subjects show."""
     cohort = [subjects[i] for i in np.unique(np.linspace(0, len(subjects) - 1, MOST_SUBJECTS).astype(int))]
     found, scatter = _fits(free := Subject(model, refine=model.is_class, restrained=False), cohort)
-    model = _with_strength(replace(model, restraint=Restraint(corners=_corners(free, cohort, found))), cohort)
+    model = replace(model, restraint=Restraint(0.0))
+    if all(tests.in_tension for tests in cohort):
+        model = _with_strength(replace(model, restraint=Restraint(corners=_corners(free, cohort, found))), cohort)
     if not model.is_class:
         return replace(model, plain=_banded(model, cohort, refine=False))
     taken = np.array(found)[:, len(model.mean) :]

@@ -104,7 +104,7 @@ def hgo_twins(seed: int = 0) -> tuple[Material, Material]:
         values = {name: typical[name] * np.exp(0.25 * x) for name, x in zip(("c10", "k1", "k2"), z)}
         subjects.append(Material.stated(HGO, {**values, "angle": 38 + 4 * z[3]}, Provenance("synthetic", True)))
     model = nnmat.train(biaxial_tests(subjects[1:], noise=0, seed=seed))
-    return subjects[0], model.fit(biaxial_tests(subjects[:1], noise=0, seed=seed), refine=True)
+    return subjects[0], model.fit(biaxial_tests(subjects[:1], noise=0, seed=seed))
 
 
 def against_hgo(name: str, wall: Wall, twins: tuple[Material, Material], imaged_at: str) -> Iterator[Check]:

@@ -8,7 +8,7 @@ from scipy.integrate import cumulative_simpson, simpson
 from scipy.optimize import brentq
 from scipy.special import expit
 
-ISOTROPIC = ("neo-hooke", "mooney-rivlin", "yeoh", "quartic")
+ISOTROPIC = ("neo-hooke", "mooney-rivlin", "yeoh", "quartic", "ogden")
 
 
 class Tissue(NamedTuple):
@@ -41,6 +41,14 @@ def _families(tissue: Tissue, C: np.ndarray) -> Iterator[tuple[np.ndarray, np.nd
                 recruited = np.logaddexp(0, k * (x - onset)) - np.logaddexp(0, -k * onset)
                 yield H, stiffness / (2 * k) * recruited * expit(k * (x - onset))
         return
+    if tissue.law == "holzapfel-ogden":
+        a, b, *others = tissue.weights[0]
+        f, _, s = np.eye(3)
+        yield np.eye(3), a / 2 * np.expm1(b * (np.einsum("...ii", C) - 3)) - a / 2
+        for H, k1, k2 in zip((np.outer(f, f), np.outer(s, s), np.outer(f, s)), others[::2], others[1::2]):
+            x = np.maximum(np.einsum("ij,...ij", H, C) - 1, 0) if H.trace() else C[..., 0, 2]
+            yield (H + H.T) / 2, k1 * x * np.exp(k2 * x**2)
+        return
     _, k1, k2, angle, *more = tissue.weights[0]
     dispersion = 3 * more[0] if tissue.law == "goh" else 0
     families = [(angle, k1, k2), (-angle, k1, k2)] + (
@@ -61,6 +69,9 @@ def cauchy(tissue: Tissue, F: np.ndarray, bulk: float = 0.0) -> np.ndarray:
         S = S + 2 * tissue.weights[0, 1] * (I1 * np.eye(3) - distortion.mT @ distortion)
     if tissue.law == "quartic":
         S = 4 * tissue.weights[0, 0] * distortion.mT @ distortion
+    if tissue.law == "ogden":
+        (mu, alpha), (squares, axes) = tissue.weights[0], np.linalg.eigh(distortion.mT @ distortion)
+        S = 2 * mu / alpha * axes * squares[..., None, :] ** (alpha / 2 - 1) @ axes.mT
     if tissue.law == "yeoh":
         S = S + (4 * tissue.weights[0, 1] * (I1 - 3) + 6 * tissue.weights[0, 2] * (I1 - 3) ** 2) * np.eye(3)
     for H, slope in _families(tissue, distortion.mT @ distortion):

@@ -1,0 +1,49 @@
+"""How far a subject departs from its class, and how exact its tests are: whichever make those tests most probable."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from nnmat.materials.material import Model
+from nnmat.trainer.data.tests import Tests
+from nnmat.trainer.fit.misfit import misfit_of
+from nnmat.trainer.fit.posterior import POINTS_PER_PROTOCOL, Minimum, Subject, most_probable
+
+SPREADS = 2.0 ** np.arange(-4, 4)  # of the departures, over the cohort's
+NOISES = 4.0 ** np.arange(-8, 2)  # of the misfit, over the cohort's
+# The standard deviations of their logarithms before the tests are seen.
+SPREAD_DOUBT, NOISE_DOUBT = 1.0, 1.0
+ROUNDS = 4
+
+
+def _likeliest(subject: Subject, tests: Tests, q: np.ndarray, model: Model, least: float) -> tuple[float, float]:
+    """The spread and the misfit with the greatest evidence, in the problem that is linearised at q."""
+    residual, slope = misfit_of(tests).linearise(model.law, *subject.raw(q))
+    points, own = POINTS_PER_PROTOCOL * len(tests.protocols), np.arange(len(q)) >= len(model.mean)
+    target = slope @ q - residual
+    curvature, pull = slope.T @ slope, slope.T @ target
+
+    def cost(pair: tuple[float, float]) -> float:
+        spread, noise = pair
+        scale, weight = np.where(own, spread / subject.departs, 1), points / (noise * model.refined.misfit)
+        precision = weight * curvature * np.outer(scale, scale) + np.eye(len(q))
+        best = np.linalg.solve(precision, weight * pull * scale)
+        fit = weight * np.sum((slope @ (scale * best) - target) ** 2) + best @ best
+        doubt = (np.log(spread) / SPREAD_DOUBT) ** 2 + (np.log(noise) / NOISE_DOUBT) ** 2
+        return fit + np.linalg.slogdet(precision)[1] + points * np.log(noise) + doubt
+
+    return min(product(SPREADS[least <= SPREADS], NOISES), key=cost)
+
+
+def by_evidence(model: Model, tests: Tests, start: np.ndarray, *, surely: bool) -> tuple[Subject, Minimum]:
+    """A subject whose weights are free, from its parameters. If they `surely` are, no less so than the cohort's."""
+    choice = (1.0, 1.0)
+    for _ in range(ROUNDS):
+        scatter = replace(model.refined, misfit=choice[1] * model.refined.misfit)
+        subject = Subject(replace(model, refined=scatter), refine=True, departs=choice[0])
+        found = most_probable(subject, tests, start[None])
+        if choice == (choice := _likeliest(subject, tests, found.x, model, float(surely))):
+            break
+        start = subject.parameters(found.x)
+    return subject, found
