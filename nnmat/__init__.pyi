@@ -6,8 +6,12 @@ from .errors import NNMatError as NNMatError
 from .errors import SetupError as SetupError
 from .errors import SolveError as SolveError
 from .fem_plugin.forms.compiled_forms import compiled_forms as compiled_forms
+from .fem_plugin.forms.compiled_forms import parameter_slope as parameter_slope
 from .fem_plugin.forms.energy import strain_energy as strain_energy
+from .fem_plugin.forms.stresses import cell_means as cell_means
+from .fem_plugin.forms.stresses import stress as stress
 from .fem_plugin.forms.weak_form import follower_pressure as follower_pressure
+from .fem_plugin.prestress.opening import opening_prestrain as opening_prestrain
 from .laws.law import Law as Law
 from .materials.files import load_material as load_material
 from .materials.files import load_model as load_model

@@ -45,6 +45,27 @@ def test_the_adjoint_gradient_matches_differences():
     assert program["gradient"] == pytest.approx(program["differences"], rel=1e-5) and program["gradient"].all()
 
 
+def example(name, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    program = runpy.run_path(ROOT / f"examples/{name}.py")
+    assert (folder / f"{name}.png").is_file() and (ROOT / f"docs/figures/{name}.png").is_file()
+    return program
+
+
+def test_a_stiffness_map_is_recovered(tmp_path, monkeypatch):
+    program = example("stiffness_map", tmp_path, monkeypatch)
+    assert np.std(program["found"] - program["truth"]) < 0.15 * program["truth"].std()
+
+
+def test_an_aneurysm_grows(tmp_path, monkeypatch):
+    assert (np.diff(example("growing_aneurysm", tmp_path, monkeypatch)["widths"]) > 0.05).all()
+
+
+def test_an_opening_angle_moves_the_stress_outward_and_keeps_its_mean(tmp_path, monkeypatch):
+    closed, _, opened = example("residual_stress", tmp_path, monkeypatch)["profiles"].values()
+    assert closed[0] > closed[-1] and opened[0] < opened[-1] and opened.mean() == pytest.approx(closed.mean(), rel=0.03)
+
+
 @pytest.mark.parametrize("package", ["felupe", "pulse"])
 def test_another_solver_agrees_with_ours(package):
     pytest.importorskip(package)

@@ -19,7 +19,7 @@ from nnmat.io.writer import writing
 from nnmat.laws.law import LAWS
 from nnmat.materials.files import DEFAULT_MATERIAL, MaterialLike, load_material
 from nnmat.materials.material import Material
-from nnmat.verification.cases import ascending, exact, imaged, learned, thrombus, vessels
+from nnmat.verification.cases import ascending, exact, imaged, learned, published, thrombus, vessels
 from nnmat.verification.cases.check import Check
 from nnmat.verification.references import febio
 from nnmat.workers import side_by_side
@@ -88,6 +88,11 @@ def _cases(material: Material | None, quick: bool, real: dict[str, Path]) -> Cas
     for law, tetrahedral in product((hgo, default), (False, True)):
         cases[f"engines, {law.law.name}, {tetrahedral}"] = partial(vessels.engines, law, tetrahedral=tetrahedral)
     cases |= {
+        "gripped strip": published.gripped_strip,
+        "carotid's prestrain": published.opened_carotid,
+        "Land's beam": published.land_beam,
+        "Land's ventricle": published.land_ventricle,
+        "quadratic cells": published.quadratic_convergence,
         "learned dispersion": learned.dispersed_fibres,
         "CalculiX": vessels.against_calculix,
         "learned tube": lambda: vessels.against_hgo("tube", nnmat.tube(), _twins(), "0"),

@@ -1,210 +1,257 @@
 """The fast kernel as forms that dolfinx assembles, with a user's own UFL terms beside it."""
 
-import ctypes
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
 import basix
+import basix.ufl
+import cffi
 import numpy as np
 import ufl
 from dolfinx import fem
+from dolfinx.mesh import Mesh, MeshTags
 from ufl.core.expr import Expr
 
-from nnmat.codegen.ufl_backend import orthonormal
 from nnmat.errors import InputError
-from nnmat.fem_plugin.forms.compiler import PRELUDE, library
-from nnmat.fem_plugin.forms.elements import CELLS, CellTrace, at_points, condensed, entries, hyperelastic_sums
-from nnmat.laws.law import Law
-from nnmat.laws.ops import Value
+from nnmat.fem_plugin.forms.energy import UFL, Vector, check_axes, frame, isochoric, weights_of
+from nnmat.fem_plugin.forms.point_kernel import point_kernel
 from nnmat.materials.files import MaterialLike, load_material
-from nnmat.materials.material import BULK_MODULUS
-from nnmat.mechanics.response import Matrix, determinant, product, transposed
-from nnmat.mechanics.trace import Variable, packed_constants
-from nnmat.meshes.io.domain import cell_function, displacement_space
+from nnmat.materials.material import BULK_MODULUS, Material
 
-LANES = 4
-# dolfinx hands over one cell at a time, so here the lanes of each variable hold four of its quadrature points.
-_FRAME = """
-#define SPREAD(name, from, size) v name[size]; for (int i = 0; i < size; i++) name[i] = ZERO + (from)[i];
-#define TOTAL(x) (ZERO + (x[0] + x[1] + x[2] + x[3]))
-%(tables)s
-void kernel(double *restrict A, const double *fields, const double *constants, const double *coordinates) {
-fields += %(fields)d; constants += %(constants)d;
-SPREAD(X, coordinates, 3 * %(corners)d) SPREAD(u, fields, %(size)d) SPREAD(axes, fields + %(size)d, 9)
-SPREAD(p0, fields + %(size)d + 9, 1) SPREAD(bulk, constants, 1) SPREAD(w, constants + 1, %(weights)d)
-v prestrain[9 * %(groups)d];
-for (int q = 0; q < %(groups)d; q++) for (int i = 0; i < 9; i++) {
-  const double *at = fields + %(size)d + 10 + 36 * q + i;
-  prestrain[9 * q + i] = (v){at[0], at[9], at[18], at[27]};
-}
-%(lines)s
-}
-"""
+type ByTag[T] = T | Mapping[int, T]
+"""One for all cells, or one for each of the tags in `cells`."""
+_LOW = {fem.IntegralType.vertex: 0, fem.IntegralType.ridge: 1}  # by their dimension
 
 
-class _PointLanes(CellTrace):
-    """A cell in basix's node order, with straight edges and either orientation."""
+class _Piece(NamedTuple):
+    """One material's cells, FFCx's function for what it reads at the points, that function's data, and the kernel."""
 
-    def __init__(self, nodes: int) -> None:
-        super().__init__(nodes)
-        shape = CELLS[nodes]
-        linear = basix.create_element(basix.ElementFamily.P, shape.cell, 1).tabulate(1, shape.quadrature[0])
-        self.corners = linear.shape[2]
-        self.tables = {
-            "slopes": self.slopes[:, np.argsort(shape.order)],
-            "corner_slopes": np.moveaxis(linear[1:, ..., 0], 0, -1),
-            "weights": self.weights,
-        }
-
-    def at_point(self) -> tuple[Matrix, Matrix, Matrix]:
-        dN = self.matrix("slopes", self.nodes, f"{3 * self.nodes} * q")
-        straight = self.matrix("corner_slopes", self.corners, f"{3 * self.corners} * q")
-        dX = product(transposed(self.matrix("X", self.corners)), straight)
-        return dN, dX, product(transposed(self.matrix("u", self.nodes)), dN)
-
-    def weight(self, volume: Value) -> Value:
-        return self.ops.select(volume, self.element("weights", "q"), -self.element("weights", "q"))
-
-    def integral(self, terms: Callable[[], list[Value]]) -> list[Value]:
-        totals = self.sum("q", len(self.weights) // LANES, terms)
-        return [self.emit("TOTAL({})", total) if isinstance(total, Variable) else total for total in totals]
-
-    def declarations(self) -> str:
-        """The tables as C arrays of lanes."""
-        lines = []
-        for name, table in self.tables.items():
-            lanes = table.reshape(len(table) // LANES, LANES, -1).swapaxes(1, 2).reshape(-1, LANES)
-            lines.append(f"static const v {name}[] = " + str(lanes.tolist()).translate(str.maketrans("[]", "{}")) + ";")
-        return "\n".join(lines)
+    cells: np.ndarray
+    expression: fem.Expression
+    fields: list[fem.Function]
+    constants: list[fem.Constant]
+    kernel: Callable[[int, int, int], int]
 
 
-@cache
-def _kernel(law: Law, units: int, nodes: int, order: int, fields: int, constants: int) -> int:
-    """The address of a UFCx kernel of the residual (order 1) or its Jacobian, whose data start at these offsets."""
-    trace = _PointLanes(nodes)
-    bulk = trace.element("bulk", 0)
-
-    def volumes() -> list[Value]:
-        _, dX, du = trace.at_point()
-        before, after = determinant(dX), determinant([[a + b for a, b in zip(*rows)] for rows in zip(dX, du)])
-        return [before * trace.weight(before), after * trace.weight(before)]
-
-    before, after = trace.integral(volumes)
-    p = trace.element("p0", 0) + bulk * (after / before - 1)
-
-    def strained() -> Matrix:
-        return product(trace.matrix("prestrain", 3, "9 * q"), trace.matrix("axes", 3))
-
-    (force, gradient, _, rest), weights = hyperelastic_sums(trace, law, units, order, strained, p)
-    if order == 1:
-        outputs = [f + p * b for f, b in zip(force, gradient)]
-    else:
-        outputs = condensed(rest, entries(3 * nodes, symmetric=True), gradient, bulk / before)
-    lines = [*trace.lines, *(f"A[{i}] += {trace.text(value)}[0];" for i, value in enumerate(outputs))]
-    sizes = {"corners": trace.corners, "size": 3 * nodes, "weights": weights, "groups": len(trace.weights) // LANES}
-    parts = {"tables": trace.declarations(), "fields": fields, "constants": constants, "lines": "\n".join(lines)}
-    return ctypes.cast(library(PRELUDE + _FRAME % (sizes | parts)).kernel, ctypes.c_void_p).value or 0
+def _low_entities(terms: ufl.Form, mesh: Mesh, kind: fem.IntegralType, tag: int) -> np.ndarray:
+    """Those of an integral over vertices or ridges, which a compiled form does not give back."""
+    tags = next(filter(None, terms.subdomain_data()[mesh.ufl_domain()][kind.name]), None)
+    for pair in (_LOW[kind], 3), (3, _LOW[kind]):
+        mesh.topology.create_connectivity(*pair)
+    owned = np.arange(mesh.topology.index_map(_LOW[kind]).size_local, dtype=np.int32)
+    chosen = owned if tag < 0 or tags is None else np.intersect1d(owned, tags.find(tag))
+    return np.array(fem.compute_integration_domains(kind, mesh.topology, chosen), dtype=np.int32)
 
 
-def _beside(
-    terms: ufl.Form | None,
-    spaces: list[fem.FunctionSpace],
-    kernel: Callable[[int, int], int],
-    fields: list[fem.Function],
-    constants: list[fem.Constant],
-    cells: np.ndarray,
-) -> fem.Form:
-    """One form with the integrals that FFCx compiles of some terms, and one more over some cells.
+def _form(terms: ufl.Form | None, spaces: list[fem.FunctionSpace], pieces: list[_Piece]) -> fem.Form:
+    """One form with the integrals that FFCx compiles of some terms, and one more for each piece.
 
     FFCx's kernels find their data at the start of the arrays that dolfinx packs, so ours come after them.
     """
     integrals: dict[fem.IntegralType, list[tuple[int, int, np.ndarray, np.ndarray]]] = {fem.IntegralType.cell: []}
-    their_fields, their_constants, theirs, permuted = [], [], None, False
+    fields, constants, theirs, permuted = [], [], None, False
     if terms is not None and not (terms := ufl.algorithms.expand_derivatives(terms)).empty():
         theirs = fem.form(terms)
         ufcx, ffi = theirs.ufcx_form, theirs.module.ffi
-        their_fields = [
-            terms.coefficients()[ufcx.original_coefficient_positions[i]] for i in range(ufcx.num_coefficients)
-        ]
-        their_constants, permuted = list(terms.constants()), theirs._cpp_object.needs_facet_permutations
+        fields = [terms.coefficients()[ufcx.original_coefficient_positions[i]] for i in range(ufcx.num_coefficients)]
+        constants, permuted = list(terms.constants()), theirs._cpp_object.needs_facet_permutations
         for kind in fem.IntegralType:
             first, last = (ufcx.form_integral_offsets[kind.value + i] for i in (0, 1))
             for index, integral in enumerate(ufcx.form_integrals[j] for j in range(first, last)):
-                active = np.array([i for i in range(len(their_fields)) if integral.enabled_coefficients[i]], np.int8)
+                active = np.array([i for i in range(len(fields)) if integral.enabled_coefficients[i]], np.int8)
                 address = int(ffi.cast("uintptr_t", integral.tabulate_tensor_float64))
-                entities = np.array(theirs._cpp_object.domains(kind, index), dtype=np.int32).ravel()
+                if kind in _LOW:
+                    entities = _low_entities(terms, spaces[0].mesh, kind, ufcx.form_integral_ids[first + index])
+                else:
+                    entities = np.array(theirs._cpp_object.domains(kind, index), dtype=np.int32).ravel()
                 integrals.setdefault(kind, []).append((index, address, entities, active))
-    offsets = (
-        sum(f.function_space.element.space_dimension for f in their_fields),
-        sum(c.value.size for c in their_constants),
-    )
-    own = np.arange(len(their_fields), len(their_fields) + len(fields), dtype=np.int8)
-    integrals[fem.IntegralType.cell].append((len(integrals[fem.IntegralType.cell]), kernel(*offsets), cells, own))
+    for piece in pieces:
+        offsets = sum(f.function_space.element.space_dimension for f in fields), sum(c.value.size for c in constants)
+        own, in_cells = np.arange(len(piece.fields), dtype=np.int8) + len(fields), integrals[fem.IntegralType.cell]
+        in_cells.append((len(in_cells), piece.kernel(len(spaces), *offsets), piece.cells, own))
+        fields, constants = fields + piece.fields, constants + piece.constants
     compiled = fem.form_cpp_class(np.float64)(
         [space._cpp_object for space in spaces],
         integrals,
-        [field._cpp_object for field in their_fields + fields],
-        [constant._cpp_object for constant in their_constants + constants],
+        [field._cpp_object for field in fields],
+        [constant._cpp_object for constant in constants],
         permuted,
         [],
         spaces[0].mesh._cpp_object,
     )
-    return fem.Form(compiled, module=theirs and theirs.module)  # keeps FFCx's library loaded
+    return fem.Form(compiled, module=(theirs, pieces))  # keeps FFCx's libraries loaded
+
+
+def _elements(u: fem.Function) -> list[Any]:
+    """That of the displacement, and that of the mean stress if the space is mixed."""
+    element = u.function_space.ufl_element()
+    parts = element.sub_elements if element.is_mixed else [element]
+    lagrange = all(part.element_family == basix.ElementFamily.P for part in parts)
+    if (
+        not lagrange
+        or [part.reference_value_shape for part in parts] not in ([(3,)], [(3,), ()])
+        or u.function_space.mesh.topology.dim != 3
+    ):
+        raise InputError("u must be a Lagrange vector in 3D, or the mixed function of such a vector and a pressure")
+    return parts
+
+
+def _rule(u: fem.Function, degree: int | None) -> tuple[int, np.ndarray, np.ndarray]:
+    """A degree of quadrature, its points and its weights. The default is the least at which no cell is too soft."""
+    cell, order = u.function_space.mesh.basix_cell(), _elements(u)[0].degree
+    degree = degree or (2 * order + 1 if cell == basix.CellType.hexahedron else max(1, 2 * order - 2))
+    points, weights = basix.make_quadrature(cell, degree)
+    return degree, points, weights
+
+
+def _cells(mesh: Mesh, cells: np.ndarray | None) -> np.ndarray:
+    """Those that this rank owns, from numbers or from a mask."""
+    index = mesh.topology.index_map(3)
+    owned, known = np.arange(index.size_local, dtype=np.int32), index.size_local + index.num_ghosts
+    given = owned if cells is None else np.asarray(cells)
+    if given.dtype == bool and given.shape in ((len(owned),), (known,)):
+        given = np.flatnonzero(given)
+    sound = not given.size or (given.dtype.kind in "iu" and given.min() >= 0 and given.max() < known)
+    if not all(mesh.comm.allgather(sound)):
+        raise InputError("cells must be numbers of this rank's cells, or a mask with one entry for each of them")
+    return np.intersect1d(owned, given).astype(np.int32)
+
+
+def _of_tag(given: Any, tag: int | None) -> Any:
+    by_tag = isinstance(given, Mapping) and not any(isinstance(key, str) for key in given)
+    return given.get(tag) if by_tag else given
+
+
+def _piece(
+    material: Material, u: fem.Function, cells: np.ndarray, scalars: list[Any], weights: Any, degree: int | None
+) -> _Piece:
+    """`scalars` are the entries of `POINT` from the axes on, without a mixed space's mean stress."""
+    mesh, elements, (_, points, quadrature) = u.function_space.mesh, _elements(u), _rule(u, degree)
+    displacement, p = ufl.split(u) if len(elements) > 1 else (u, 0)
+    dX, rows = (
+        ufl.Jacobian(mesh),
+        ([weights[k, i] for i in range(len(material.law.columns))] for k in range(len(material.weights))),
+    )
+    slopes = [matrix[ij] for matrix in (dX, dX + ufl.grad(displacement) * dX) for ij in np.ndindex(3, 3)]
+    constants = [value for row in rows for value in vars(material.law.constants(UFL, row)).values()]
+    given = ufl.as_vector([*slopes, *scalars, p, *constants])
+    expression = fem.Expression(given, points, mesh.comm)
+    ufcx, read = expression.ufcx_expression, ufl.algorithms.extract_coefficients(given)
+    address = fem.Constant(mesh, float(int(cffi.FFI().cast("uintptr_t", ufcx.tabulate_tensor_float64))))
+    shapes = [
+        basix.ufl.element("P", e.cell_type, e.degree, e.lagrange_variant, discontinuous=e.discontinuous)
+        for e in elements
+    ]
+    tables = {
+        "weights": quadrature,
+        "slopes": np.moveaxis(shapes[0].tabulate(1, points)[1:], 0, -1),
+        "shapes": shapes[1].tabulate(0, points)[0] if len(shapes) > 1 else np.zeros((len(points), 0)),
+    }
+    return _Piece(
+        cells,
+        expression,
+        [read[ufcx.original_coefficient_positions[i]] for i in range(ufcx.num_coefficients)],
+        [address, *ufl.algorithms.analysis.extract_constants(given)],
+        partial(point_kernel, material.law, len(material.weights), tables),
+    )
 
 
 def compiled_forms(
-    material: MaterialLike,
+    material: ByTag[MaterialLike],
     u: fem.Function,
     *,
-    circumferential: Expr | Sequence[float],
-    axial: Expr | Sequence[float],
+    circumferential: Vector,
+    axial: Vector,
     terms: ufl.Form | None = None,
-    prestrain: fem.Function | None = None,
-    mean_stress: fem.Function | None = None,
-    bulk_modulus: float = BULK_MODULUS,
-    cells: np.ndarray | None = None,
+    prestrain: Expr | None = None,
+    mean_stress: Expr | float | None = None,
+    bulk_modulus: ByTag[Expr | float] = BULK_MODULUS,
+    weights: ByTag[Expr] | None = None,
+    parameters: ByTag[Mapping[str, Expr | float]] | None = None,
+    cells: np.ndarray | MeshTags | None = None,
+    quadrature_degree: int | None = None,
 ) -> tuple[fem.Form, fem.Form]:
-    """The residual and the Jacobian of a wall by the fast kernel, as forms for dolfinx's assembly and solvers.
+    """The residual and the Jacobian of a solid by the fast kernel, as forms for dolfinx's assembly and solvers.
 
-    `u` is trilinear on hexahedra or quadratic on tetrahedra. Each cell's mean stress, `mean_stress` plus
-    `bulk_modulus` (kPa) times its change of volume, is condensed out, so the cells do not lock. `terms` is the
-    rest of your residual in UFL; it is added, and differentiated for the Jacobian. The axes are taken once, at the
-    cells' centres. `prestrain` and `mean_stress` are those of `Result.to_dolfinx`. `cells` limits the material to
-    some of this rank's cells.
+    `u` is a Lagrange vector on hexahedra or tetrahedra, which may be curved. Each cell's mean stress, `mean_stress`
+    plus `bulk_modulus` (kPa) times its change of volume, is then condensed out, so the cells do not lock. Or `u` is
+    the mixed function of a displacement and that mean stress, and `bulk_modulus` may be infinite.
+
+    The energy is that of F times `prestrain`, for each unit of stress-free volume: for a growth tensor, pass its
+    inverse. Any of these inputs may be a UFL expression of constants and functions, which may change between solves.
+    `terms` is the rest of your residual in UFL; it is added, and differentiated for the Jacobian. `cells` limits the
+    material to some of this rank's cells or, as cell tags, says where each material of a mapping lies.
     """
-    material, space = load_material(material), u.function_space
-    mesh, nodes = space.mesh, space.dofmap.list.shape[1]
-    if space.ufl_element() != displacement_space(mesh).ufl_element() or mesh.geometry.dofmaps[0].shape[1] not in (4, 8):
+    space, mesh, mixed = u.function_space, u.function_space.mesh, len(_elements(u)) > 1
+    if terms is not None and (
+        not isinstance(terms, ufl.Form) or [a.ufl_function_space() for a in terms.arguments()] != [space]
+    ):
         raise InputError(
-            "u must be a Lagrange vector, of degree 1 on hexahedra or 2 on tetrahedra, with straight edges"
+            "terms must be linear in a test function of u's space; of an energy, pass ufl.derivative(energy, u)"
         )
-    count = len(space.dofmap.list)
-    axes = cell_function(mesh, np.zeros((count, 3, 3)), "axes")
-    given_axes = (
-        fem.Constant(mesh, np.array(v, float)) if not isinstance(v, Expr) else v for v in (circumferential, axial)
+    if prestrain is not None and getattr(prestrain, "ufl_shape", None) != (3, 3):
+        raise InputError("prestrain must be a UFL matrix of shape (3, 3)")
+    if isinstance(material, Mapping) != isinstance(cells, MeshTags):
+        raise InputError("materials by tag need the cell tags as cells, and cell tags need a material for each tag")
+    where = (
+        {tag: _cells(mesh, cells.find(tag)) for tag in material}
+        if isinstance(material, Mapping)
+        else {None: _cells(mesh, cells)}
+    )  # type: ignore[union-attr]
+    if (
+        None not in where
+        and mesh.comm.allreduce(sum(map(len, where.values()))) < mesh.topology.index_map(3).size_global
+    ):
+        raise InputError(f"some cells have none of the tags {', '.join(map(str, where))}, and so no material")
+
+    def changeable(value: Any) -> Expr:
+        return value if isinstance(value, Expr) else fem.Constant(mesh, np.array(value, float))
+
+    pieces = []
+    for tag, own in where.items():
+        law, bulk = load_material(_of_tag(material, tag)), _of_tag(bulk_modulus, tag)
+        axes = ufl.Identity(3)
+        if set(law.law.invariants) - {"I1", "I2"}:
+            check_axes(circumferential, axial, mesh.ufl_domain())
+            axes = frame(changeable(circumferential), changeable(axial))
+        axes, bulk = axes if prestrain is None else prestrain * axes, changeable(BULK_MODULUS if bulk is None else bulk)
+        scalars = [
+            *(axes[ij] for ij in np.ndindex(3, 3)),
+            changeable(0 if mean_stress is None else mean_stress),
+            1 / bulk if mixed else bulk,
+        ]
+        values = weights_of(law, mesh.ufl_domain(), _of_tag(weights, tag), _of_tag(parameters, tag))
+        pieces.append(_piece(law, u, own, scalars, values, quadrature_degree))
+    slope = None if terms is None or u not in terms.coefficients() else ufl.derivative(terms, u)
+    return _form(terms, [space], pieces), _form(slope, [space] * 2, pieces)
+
+
+def parameter_slope(
+    material: MaterialLike,
+    u: fem.Function,
+    by: fem.Function,
+    *,
+    circumferential: Vector,
+    axial: Vector,
+    prestrain: Expr | None = None,
+    weights: Expr | None = None,
+    parameters: Mapping[str, Expr | float] | None = None,
+    quadrature_degree: int | None = None,
+) -> ufl.Form:
+    """The derivative of the residual of `compiled_forms` by a function that `parameters` or `weights` hold.
+
+    It is a UFL form in a test function of u and a trial function of `by`. For one value throughout, take a real space.
+    """
+    material, mesh, prestrain = (
+        load_material(material),
+        u.function_space.mesh,
+        ufl.Identity(3) if prestrain is None else prestrain,
     )
-    c, z = orthonormal(*given_axes)
-    frame = ufl.as_tensor([c, z, ufl.cross(c, z)]).T
-    axes.interpolate(fem.Expression(frame, axes.function_space.element.interpolation_points, mesh.comm))
-    unstrained = cell_function(mesh, at_points(np.tile(np.eye(3), (count, 1, 1)), nodes), "prestrain", by_point=True)
-    fields = [u, axes, cell_function(mesh, np.zeros(count), "mean_stress"), unstrained]
-    for i, given in (2, mean_stress), (3, prestrain):
-        if given is not None and given.ufl_element() != fields[i].ufl_element():
-            raise InputError(f"{fields[i].name} is not in the space that Result.to_dolfinx gives it")
-        fields[i] = fields[i] if given is None else given
-    constants = [fem.Constant(mesh, np.append(bulk_modulus, packed_constants(material.law, material.weights)))]
-    owned = np.arange(mesh.topology.index_map(3).size_local, dtype=np.int32)
-    cells = owned if cells is None else np.intersect1d(owned, cells).astype(np.int32)
-    sides = terms, None if terms is None or u not in terms.coefficients() else ufl.derivative(terms, u)
-    residual, jacobian = (
-        _beside(
-            side,
-            [space] * order,
-            partial(_kernel, material.law, len(material.weights), nodes, order),
-            fields,
-            constants,
-            cells,
-        )
-        for order, side in enumerate(sides, 1)
-    )
-    return residual, jacobian
+    F = (ufl.Identity(3) + ufl.grad(ufl.split(u)[0] if len(_elements(u)) > 1 else u)) * prestrain
+    values = weights_of(material, mesh.ufl_domain(), weights, parameters)
+    energy = isochoric(material, F.T * F, ufl.det(F), (circumferential, axial), values) / ufl.det(prestrain)
+    residual = ufl.derivative(energy * ufl.dx(mesh, degree=_rule(u, quadrature_degree)[0]), u)
+    if by not in residual.coefficients():
+        raise InputError("the residual does not depend on that function; pass it in parameters or as weights")
+    return ufl.derivative(residual, by)

@@ -3,7 +3,7 @@
 Nodes are in VTK's order. The cell's kernel is traced from the law's one definition and compiled.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -75,18 +75,22 @@ def entries(size: int, *, symmetric: bool) -> list[tuple[int, int]]:
     return [(i, j) for i in range(size) for j in range(i * symmetric, size)]
 
 
+def loaded(g: Sequence[Value], tangent: Matrix, kirchhoff: Sequence[Value]) -> list[Value]:
+    """For one node's spatial gradient g (3): c B for each direction of its motion (3 x 6), and the stress on g (3)."""
+    strained = [sum(row[SLOT[j][k]] * g[k] for k in range(3)) for j in range(3) for row in tangent]
+    return [*strained, *product([g], full(kirchhoff))[0]]
+
+
+def coupling(g: Sequence[Value], other: Sequence[Value], i: int, j: int) -> Value:
+    """The stiffness between direction i of a node with gradient g, and direction j of another's `loaded` values."""
+    geometric = sum(g[k] * other[18 + k] for k in range(3)) if i == j else 0.0
+    return sum(g[k] * other[6 * j + SLOT[i][k]] for k in range(3)) + geometric
+
+
 def stiffness(g: Matrix, tangent: Matrix, kirchhoff: list[Value], places: list[tuple[int, int]]) -> list[Value]:
     """Entries of B^T c B for spatial gradients g (nodes, 3), with the geometric stiffness of a stress."""
-    dofs = [(a, i) for a in range(len(g)) for i in range(3)]
-    loaded = [[sum(row[SLOT[i][k]] * g[a][k] for k in range(3)) for row in tangent] for a, i in dofs]
-    pulled = product(g, full(kirchhoff))
-
-    def entry(row: int, column: int) -> Value:
-        (a, i), (b, j) = dofs[row], dofs[column]
-        geometric = sum(g[a][k] * pulled[b][k] for k in range(3)) if i == j else 0.0
-        return sum(g[a][k] * loaded[column][SLOT[i][k]] for k in range(3)) + geometric
-
-    return [entry(*place) for place in places]
+    others = [loaded(own, tangent, kirchhoff) for own in g]
+    return [coupling(g[row // 3], others[column // 3], row % 3, column % 3) for row, column in places]
 
 
 def condensed(
@@ -116,10 +120,6 @@ class CellTrace(Trace):
         dN = self.matrix("slopes", self.nodes, f"{3 * self.nodes} * q")
         dX, du = (product(transposed(self.matrix(name, self.nodes)), dN) for name in ("X", "u"))
         return dN, dX, du
-
-    def weight(self, volume: Value) -> Value:
-        """The weight of quadrature point q, for a cell whose Jacobian there is `volume`."""
-        return self.element("weights", "q")
 
     def integral(self, terms: Callable[[], list[Value]]) -> list[Value]:
         """The sums of some terms over the quadrature points."""
@@ -154,7 +154,7 @@ def hyperelastic_sums(
         (undo, dV), (spatial, dv) = inverse(before), inverse(after)
         F, g = product(product(after, undo), axes()), product(dN, spatial)
         state = response(law, trace.ops, F, over_units, p * (dv / dV) if order == 2 else 0.0, order)
-        dV, dv = dV * trace.weight(dV), dv * trace.weight(dV)
+        dV, dv = dV * trace.element("weights", "q"), dv * trace.element("weights", "q")
         tau = [part * dV for part in state.kirchhoff]
         if order == 2:
             tangent = [[entry * dV for entry in row] for row in state.tangent]

@@ -3,12 +3,13 @@
 from functools import cached_property
 
 import numpy as np
+import ufl
 from dolfinx import fem
 from mpi4py import MPI
 from ufl.core.expr import Expr
 
 from nnmat.fem_plugin.forms.elements import pressure_force
-from nnmat.fem_plugin.forms.energy import strain_energy
+from nnmat.fem_plugin.forms.energy import isochoric
 from nnmat.fem_plugin.model.body import Body
 from nnmat.fem_plugin.model.case import Case, Part, UflEnergy
 from nnmat.fem_plugin.model.loads import Force, LoadOptions, Terms
@@ -98,9 +99,7 @@ def region_of(part: Part, partition: Partition, axes: np.ndarray, domain: Domain
     def energy(F: Expr) -> Expr:
         if isinstance(part.material, UflEnergy):
             return weights[0, 0] * part.material.function(F, domain.circumferential, domain.axial)
-        return strain_energy(
-            part.material, F, circumferential=domain.circumferential, axial=domain.axial, weights=weights
-        )
+        return isochoric(part.material, F.T * F, ufl.det(F), (domain.circumferential, domain.axial), weights)
 
     return UflRegion(cells, energy, domain, axes)
 

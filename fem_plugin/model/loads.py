@@ -30,6 +30,7 @@ SUPPORT = Measure(units.SUPPORT, "kPa/mm", usual=(0.001, 100), zero=True)
 BULK = Measure(units.STRESS, "MPa", usual=(1, 1e5), limits=(0.5, 1e8))
 # A mouse's aorta reaches 1.8.
 STRETCH = Measure(units.RATIO, "", usual=(1, 1.5), limits=(0.8, 2), cure="it is a ratio of lengths, such as 1.18")
+OPENING = Measure({"": 1.0}, "", usual=(20, 250), limits=(0, 330), zero=True, cure="it is in degrees, such as 160")
 MOTION = Measure(units.LENGTH, "mm", usual=(-25, 25), limits=(-200, 200))  # the annulus moves by 12 mm
 
 
@@ -72,6 +73,16 @@ class LoadOptions(TypedDict, total=False):
     porous_thrombus: Annotated[bool, Option("the blood's pressure passes through the thrombus to the wall")]
     prestretch: Annotated[
         float, Option("the wall's axial stretch in the image", "RATIO", STRETCH, 1, "Axial prestretch")
+    ]
+    opening_angle: Annotated[
+        float,
+        Option(
+            "by which a ring of the unloaded wall springs open: the part of 360 degrees that it then lacks",
+            "DEGREES",
+            OPENING,
+            0,
+            number=float,
+        ),
     ]
     end_motion: Annotated[
         Quantity | Sequence[Quantity] | None,

@@ -56,6 +56,7 @@ def functions_of(wall: Wall, solution: Solution, mesh: Mesh) -> Functions:
     own, point = np.divmod(_found(places, shape.tabulate()[1] @ points[cells]), shape.points)
     axes = wall.axes[own[:, 0]]
     strained = at_points(axes, cells.shape[1]) if solution.prestrain is None else solution.prestrain[own, point]
+    strained = strained / np.cbrt(np.linalg.det(strained))[..., None, None]  # a change of volume would be growth
     mean_stress = np.trace(solution.imaged_cauchy[own[:, 0]], axis1=1, axis2=2) / 3
     return Functions(
         displacement,

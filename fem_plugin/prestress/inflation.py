@@ -14,12 +14,14 @@ import numpy as np
 from mpi4py import MPI
 
 from nnmat.errors import SolveError
+from nnmat.fem_plugin.model.body import Kinematics
 from nnmat.fem_plugin.model.building import body_of
 from nnmat.fem_plugin.model.case import Case
 from nnmat.fem_plugin.model.terms import Bracing, Load, Springs, Term
 from nnmat.fem_plugin.prestress.dents import turn
 from nnmat.fem_plugin.prestress.guess import laplace_strain, step_from, widened
 from nnmat.fem_plugin.prestress.imaged import Imaged, balanced, prestress
+from nnmat.fem_plugin.prestress.opening import residual_stretches
 from nnmat.fem_plugin.prestress.solution import Image, Solution, fields_of, solution_of, solver_for
 from nnmat.fem_plugin.solver.newton import TOLERANCE, Solver, State
 from nnmat.meshes import cells as topology
@@ -48,7 +50,10 @@ class _Unloaded:
     """The states of a wall that starts free of stress, one pressure after another."""
 
     def __init__(self, solver: Solver, case: Case) -> None:
-        self.solver, self.case = solver, case
+        self.solver, self.case, self.opened = solver, case, None
+        if case.loading.opening_angle:
+            self.opened = case.wall.axes[:, None] * residual_stretches(case)[:, :, None]
+            solver.body = replace(solver.body, kinematics=Kinematics(self.opened[solver.body.partition.cell_ids]))
         solver.rest_under(0.0)
         self.body, self.start = solver.body, solver.state
 
@@ -65,7 +70,7 @@ class _Unloaded:
     def to(self, pressure: float) -> Solution:
         """Go on to a pressure."""
         solver, load, wall = self.solver, self.load(pressure), self.case.wall
-        if not (solver.state.load.pressure or self.case.end_motion):
+        if not (solver.state.load.pressure or self.case.end_motion or self.case.loading.opening_angle):
             with np.errstate(all="ignore"):
                 strain = laplace_strain(solver.body, pressure, abs(wall.lumen_surface().volume), widens=True)
                 guess = strain and step_from(partial(widened, solver.body), strain, solver.system, pressure)
@@ -78,7 +83,7 @@ class _Unloaded:
                 f"{error}: the unloaded wall may balloon or snap through. If the shape is that of a scan, give "
                 "its pressure with --imaged-at; otherwise check the material and the thickness"
             ) from error
-        return solution_of(solver, wall)
+        return replace(solution_of(solver, wall), prestrain=self.opened)
 
 
 class _FromImage(_Unloaded):
@@ -190,7 +195,7 @@ def inflate(
     The same prestress and solver then go through the pressures of `sweep`, and `visit` each that has an equilibrium.
     """
     with solver_for(body_of(case, comm), exact=case.is_custom) as solver:
-        path = (_FromImage if case.is_prestressed else _Unloaded)(solver, case)
+        path = (_FromImage if case.is_prestressed and not case.loading.opening_angle else _Unloaded)(solver, case)
         solution, start = path.to(case.loading.pressure), case.loading.imaged_at
         for pressures in sorted(p for p in sweep if p >= start), sorted((p for p in sweep if p < start), reverse=True):
             path.restart()

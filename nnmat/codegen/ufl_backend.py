@@ -9,13 +9,18 @@ exp, log, cos, sin = ufl.exp, ufl.ln, ufl.cos, ufl.sin
 
 
 def select(test: Any, a: Any, b: Any) -> Any:
-    """a where test >= 0, and b elsewhere."""
-    return ufl.conditional(ufl.ge(test, 0), a, b)
+    """b where test < 0, and a elsewhere, so that a fibre with no direction spoils the energy, and is not just slack."""
+    return ufl.conditional(ufl.lt(test, 0), b, a)
+
+
+def in_space(vector: Any) -> Any:
+    """A UFL vector of three components, from two or three."""
+    return vector if getattr(vector, "ufl_shape", None) == (3,) else ufl.as_vector([*vector, 0][:3])
 
 
 def orthonormal(circumferential: Any, axial: Any) -> tuple[Any, Any]:
-    """Unit axes at right angles, from UFL vectors or from three numbers each."""
-    c, z = (v if hasattr(v, "ufl_shape") else ufl.as_vector(list(v)) for v in (circumferential, axial))
+    """Unit axes at right angles, from UFL vectors or from numbers."""
+    c, z = map(in_space, (circumferential, axial))
     c = c / ufl.sqrt(ufl.dot(c, c))
     z = z - ufl.dot(z, c) * c
     return c, z / ufl.sqrt(ufl.dot(z, z))

@@ -34,4 +34,9 @@ class Ops:
         return f(self, mean + shear, w) + f(self, mean - shear, w)
 
 
+def off_zero(ops: Ops, x: Value) -> Value:
+    """x, or a tiny constant where it is zero, so that a real power of a slack fibre's strain has slopes of zero."""
+    return ops.select(x * x - 1e-200, x, 1e-100)
+
+
 NUMPY = Ops(np.exp, np.log, np.cos, np.sin, lambda test, a, b: np.where(test >= 0, a, b))

@@ -19,6 +19,7 @@ from nnmat.laws.ops import Ops, Value
 RELUCTANCE = 10.0
 EXPONENTS = (2, 4, 6, 8, 12, 16, 20, 24)  # of the principal stretches; even ones need no eigenvalues
 POWERS, ANGLES = (2, 3, 4), (22.5, 45.0, 67.5)  # of a fibre's strain, and of its direction in each plane
+STEEP = (6, 8, 12, 16)  # further powers, for a curve with a sharp knee
 RATES = range(-3, 10)  # the powers of 2 by which a CANN's exponentials may multiply their argument
 
 
@@ -28,6 +29,7 @@ class Term(NamedTuple):
     energy: Callable[[Ops, Value], Value]
     text: str
     reluctance: float = 1.0
+    steep: bool = False
 
 
 def _power_sum(exponent: int, ops: Ops, I: Value) -> Value:
@@ -71,11 +73,13 @@ def _wide() -> Iterator[tuple[str, Term]]:
         yield f"I1_{n}", Term(partial(lambda n, ops, I: (I.I1 - 3) ** n, n), f"(I1 - 3){power}")
         yield f"I2_{n}", Term(partial(lambda n, ops, I: (I.I2**1.5 - 3**1.5) ** n, n), f"(I2^1.5 - 3^1.5){power}")
     directions = [(i, i, 0.0) for i in range(3)] + [(*pair, a) for pair in combinations(range(3), 2) for a in ANGLES]
-    for (i, j, angle), inverse, n in product(directions, (False, True), POWERS):
+    for (i, j, angle), inverse, n in product(directions, (False, True), POWERS + STEEP):
+        if inverse and n in STEEP:
+            continue
         where = f"{i + 1}" if i == j else f"{i + 1} to {j + 1} at +-{angle:g}"
         name = f"{'area' if inverse else 'fibre'}_{i + 1}{f'{j + 1}_{int(angle)}' if angle else ''}_{n}"
         text = f"<K[{where}]^1.5 - 1>^{n}" if inverse else f"<C[{where}] - 1>^{n}"
-        yield name, Term(partial(_fibres, i, j, angle, inverse, n), text, RELUCTANCE)
+        yield name, Term(partial(_fibres, i, j, angle, inverse, n), text, RELUCTANCE, n in STEEP)
 
 
 def _invariant_cann() -> Iterator[tuple[str, Term]]:

@@ -10,12 +10,12 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 
 from nnmat.laws.law import INVARIANTS, Kind, Law
-from nnmat.laws.ops import Ops, Value
+from nnmat.laws.ops import Ops, Value, off_zero
 from nnmat.mechanics.trace import PYTHON, Trace, Variable
 
 MAX_STEPS = 10_000  # a thousand times a usual law's
 _OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
-_FUNCTIONS = ("exp", "log", "cos", "sin", "select")
+_FUNCTIONS = ("exp", "cos", "sin", "select")
 
 Step = Callable[[Ops, dict[str, Value]], Value]
 
@@ -40,6 +40,9 @@ def _step(node: ast.expr) -> Step:
         case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
             a, b, combine = _step(left), _step(right), _OPERATORS[type(sign)]
             return lambda ops, known: combine(a(ops, known), b(ops, known))
+        case ast.Call(ast.Name("log"), [argument], []):
+            inner = _step(argument)
+            return lambda ops, known: ops.log(off_zero(ops, inner(ops, known)))
         case ast.Call(ast.Name(name), arguments, []) if name in _FUNCTIONS:
             parts = [_step(argument) for argument in arguments]
             return lambda ops, known: getattr(ops, name)(*(part(ops, known) for part in parts))

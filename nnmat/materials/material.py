@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +25,8 @@ from nnmat.units import Quantity
 if TYPE_CHECKING:
     from ufl.core.expr import Expr
 
+    from nnmat.fem_plugin.forms.energy import EnergyOptions
+    from nnmat.fem_plugin.forms.stresses import StressOptions
     from nnmat.trainer.data.tests import Tests
 
 BULK_MODULUS = 50_000.0
@@ -241,15 +243,19 @@ class Material:
         circumferential: ArrayLike = (1, 0, 0),
         axial: ArrayLike = (0, 1, 0),
         bulk_modulus: float = 0.0,
+        weights: ArrayLike | None = None,
     ) -> PointResponse:
         """Energy, stress and tangent for deformation gradients (..., 3, 3), in NumPy.
 
-        The axes are vectors (3,) or (..., 3). A bulk modulus K in kPa adds K / 2 (J - 1)^2.
+        The axes are vectors (3,) or (..., 3). A bulk modulus K in kPa adds K / 2 (J - 1)^2. `weights`
+        (..., units, columns), such as `weights_for` gives, are each point's own.
         """
         F = np.asarray(F, dtype=float)
         if F.shape[-2:] != (3, 3):
             raise InputError(f"F has shape {F.shape}; it must be (..., 3, 3)")
-        return point_response(self.law, self.weights, F, orthonormal_axes(circumferential, axial), bulk_modulus)
+        self.law.check(weights := self.weights if weights is None else np.asarray(weights, dtype=float))
+        F = np.broadcast_to(F, (*np.broadcast_shapes(F.shape[:-2], weights.shape[:-2]), 3, 3))
+        return point_response(self.law, weights, F, orthonormal_axes(circumferential, axial), bulk_modulus)
 
     def strain_energy(
         self,
@@ -258,13 +264,22 @@ class Material:
         circumferential: Expr | Sequence[float],
         axial: Expr | Sequence[float],
         C: Expr | None = None,
-        bulk_modulus: Expr | float | None = None,
-        weights: Expr | None = None,
-        parameters: Mapping[str, Expr | float] | None = None,
+        **options: Unpack[EnergyOptions],
     ) -> Expr:
         """See `nnmat.strain_energy`."""
-        options: dict[str, Any] = {"C": C, "bulk_modulus": bulk_modulus, "weights": weights, "parameters": parameters}
-        return nnmat.strain_energy(self, F, circumferential=circumferential, axial=axial, **options)
+        return nnmat.strain_energy(self, F, circumferential=circumferential, axial=axial, C=C, **options)
+
+    def cauchy_stress(self, F: Expr, **options: Unpack[StressOptions]) -> Expr:
+        """As a UFL expression; see `nnmat.stress`."""
+        return nnmat.stress(self, F, "cauchy", **options)
+
+    def first_piola(self, F: Expr, **options: Unpack[StressOptions]) -> Expr:
+        """The first Piola-Kirchhoff stress as a UFL expression; see `nnmat.stress`."""
+        return nnmat.stress(self, F, "first_piola", **options)
+
+    def second_piola(self, F: Expr, **options: Unpack[StressOptions]) -> Expr:
+        """The second Piola-Kirchhoff stress as a UFL expression; see `nnmat.stress`."""
+        return nnmat.stress(self, F, "second_piola", **options)
 
     def pressure_diameter(
         self, pressures: Sequence[Quantity], *, inner_diameter: Quantity, thickness: Quantity, prestretch: float = 1.0

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+import numpy as np
+
 from nnmat.laws.ops import Ops, Value
 
 Terms = dict[Any, Value]
@@ -65,6 +67,7 @@ class Jet:
         x = self.value
         if isinstance(power, int | float) and power in (1, 2):
             return self if power == 1 else self.chain(x * x, 2 * x, lambda: 2)
+        x = x + 1e-100 * (x == 0) if isinstance(x, np.ndarray | float) else x  # see `off_zero`
         return self.chain(x**power, x ** (power - 1) * power, lambda: x ** (power - 2) * (power * (power - 1)))
 
     def __neg__(self) -> Jet:

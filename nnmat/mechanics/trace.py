@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from nnmat.laws.law import Law
-from nnmat.laws.ops import Ops, Value
+from nnmat.laws.ops import Ops, Value, off_zero
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Variable:
 
     def __pow__(self, power: Value) -> Value:
         if isinstance(power, Variable) or power != round(power):
-            return self.trace.ops.exp(self.trace.ops.log(self) * power)
+            return self.trace.ops.exp(self.trace.ops.log(off_zero(self.trace.ops, self)) * power)
         return 1 / self**-power if power < 0 else math.prod([self] * round(power))
 
     def __rpow__(self, base: float) -> Value:

@@ -11,10 +11,16 @@ from nnmat.trainer.fit.misfit import misfit_of
 from nnmat.trainer.fit.posterior import POINTS_PER_PROTOCOL, Minimum, Subject, most_probable
 
 SPREADS = 2.0 ** np.arange(-4, 4)  # of the departures, over the cohort's
-NOISES = 4.0 ** np.arange(-8, 2)  # of the misfit, over the cohort's
+# Of the misfit, over the cohort's. Only tests that are far more exact are told from those that merely happen to fit.
+NOISES = np.append(4.0 ** np.arange(-8, -2), 1.0)
 # The standard deviations of their logarithms before the tests are seen.
-SPREAD_DOUBT, NOISE_DOUBT = 1.0, 1.0
+SPREAD_DOUBT, NOISE_DOUBT = 0.3, 0.4
+ALONE = 0.125  # the spread that is expected with one protocol, whose own errors pass for a departure
 ROUNDS = 4
+
+
+def _expected(tests: Tests, least: float) -> float:
+    return max(least, 1.0 if len(tests.protocols) > 1 else ALONE)
 
 
 def _likeliest(subject: Subject, tests: Tests, q: np.ndarray, model: Model, least: float) -> tuple[float, float]:
@@ -30,15 +36,16 @@ def _likeliest(subject: Subject, tests: Tests, q: np.ndarray, model: Model, leas
         precision = weight * curvature * np.outer(scale, scale) + np.eye(len(q))
         best = np.linalg.solve(precision, weight * pull * scale)
         fit = weight * np.sum((slope @ (scale * best) - target) ** 2) + best @ best
-        doubt = (np.log(spread) / SPREAD_DOUBT) ** 2 + (np.log(noise) / NOISE_DOUBT) ** 2
+        doubt = (np.log(spread / _expected(tests, least)) / SPREAD_DOUBT) ** 2 + (np.log(noise) / NOISE_DOUBT) ** 2
         return fit + np.linalg.slogdet(precision)[1] + points * np.log(noise) + doubt
 
-    return min(product(SPREADS[least <= SPREADS], NOISES), key=cost)
+    return min(product(SPREADS[least <= SPREADS], NOISES if len(tests.protocols) > 1 else [1.0]), key=cost)
 
 
 def by_evidence(model: Model, tests: Tests, start: np.ndarray, *, surely: bool) -> tuple[Subject, Minimum]:
     """A subject whose weights are free, from its parameters. If they `surely` are, no less so than the cohort's."""
-    choice = (1.0, 1.0)
+    model = model if len(tests.protocols) > 1 else replace(model, refined=model.plain)
+    choice = (_expected(tests, float(surely)), 1.0)
     for _ in range(ROUNDS):
         scatter = replace(model.refined, misfit=choice[1] * model.refined.misfit)
         subject = Subject(replace(model, refined=scatter), refine=True, departs=choice[0])

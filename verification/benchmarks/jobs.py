@@ -2,12 +2,14 @@
 
 import sys
 import time
+from typing import Any
 
 import basix.ufl
 import numpy as np
 import ufl
-from dolfinx import fem
+from dolfinx import fem, mesh
 from dolfinx.fem.petsc import NonlinearProblem, assemble_matrix
+from mpi4py import MPI
 
 import nnmat
 
@@ -52,27 +54,30 @@ def plain_dolfinx(around: str, material: str, steps: str, search: str, factor: s
     return float(np.linalg.norm(state.sub(0).collapse().x.array.reshape(-1, 3), axis=1).max())
 
 
-def assembly(material: str, how: str) -> float:
+def assembly(material: str, how: str, cell: str, degree: str) -> float:
     """Microseconds a cell for dolfinx to assemble the tangent: of `compiled_forms`, or of `ufl.derivative` twice.
 
-    Both fill a block matrix. The UFL form is spared the prestrain and the mean stress, which the kernel includes.
+    The weights vary in space, and both fill a block matrix. The UFL form is spared the mean stress.
     """
-    wall, times = reference_wall(64), []
-    domain = wall.to_dolfinx()
-    u, axes = fem.Function(domain.space), {"circumferential": domain.circumferential, "axial": domain.axial}
+    law, times, order = nnmat.load_material(material), [], int(degree)
+    cube = mesh.create_unit_cube(MPI.COMM_SELF, *[12 // order] * 3, mesh.CellType[cell])
+    u, weights = (fem.Function(fem.functionspace(cube, e)) for e in (("P", order, (3,)), ("P", 1, law.weights.shape)))
     u.interpolate(lambda x: x * np.array([[0.1], [0.05], [-0.13]]))
+    weights.interpolate(lambda x: law.weights_for({"m1": x[0]}).reshape(x.shape[1], -1).T)
+    given: dict[str, Any] = {"circumferential": (1, 0, 0), "axial": (0, 1, 0), "weights": weights}
+    rule = 2 * order + 1 if cell == "hexahedron" else 2
     if how == "ufl":
-        total = nnmat.strain_energy(material, ufl.Identity(3) + ufl.grad(u), **axes) * domain.dx
+        total = law.strain_energy(ufl.Identity(3) + ufl.grad(u), **given) * ufl.dx(degree=rule)
         form = fem.form(ufl.derivative(ufl.derivative(total, u), u))
     else:
-        form = nnmat.compiled_forms(material, u, **axes)[1]
+        form = nnmat.compiled_forms(law, u, **given)[1]
     matrix = assemble_matrix(form, kind="baij")
     for _ in range(4):
         matrix.assemble()
         start = time.perf_counter()
         assemble_matrix(matrix, form).assemble()
         times.append(time.perf_counter() - start)
-    return 1e6 * min(times) / len(wall.cells)
+    return 1e6 * min(times) / cube.topology.index_map(3).size_local
 
 
 if __name__ == "__main__":

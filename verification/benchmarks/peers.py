@@ -121,12 +121,10 @@ def laws(folder: Path) -> None:
         most=1.1,
     )
     agree("HGO", answers[1], answers[0], 0.02)
-    kernel, ufl = (float(run(*JOB, "assembly", path, how).last_line) for how in ("kernel", "ufl"))
-    show(
-        "Tangent assembly: times faster than ufl.derivative twice",
-        ufl / kernel,
-        f"{kernel:.3g} and {ufl:.3g} us a cell",
-    )
+    for cell, degree in ("hexahedron", 1), ("hexahedron", 2), ("tetrahedron", 2):
+        kernel, ufl = (float(run(*JOB, "assembly", path, how, cell, degree).last_line) for how in ("kernel", "ufl"))
+        detail = f"{kernel:.3g} and {ufl:.3g} us a cell"
+        show(f"Tangent of a {cell} of degree {degree}: times faster than UFL's", ufl / kernel, detail, least=8)
 
 
 def ranks(folder: Path) -> None:
