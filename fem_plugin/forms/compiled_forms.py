@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import basix
 import basix.ufl
@@ -194,11 +194,11 @@ def compiled_forms(
         raise InputError("prestrain must be a UFL matrix of shape (3, 3)")
     if isinstance(material, Mapping) != isinstance(cells, MeshTags):
         raise InputError("materials by tag need the cell tags as cells, and cell tags need a material for each tag")
+    tags: Any = cells
+    several = isinstance(material, Mapping)
     where = (
-        {tag: _cells(mesh, cells.find(tag)) for tag in material}
-        if isinstance(material, Mapping)
-        else {None: _cells(mesh, cells)}
-    )  # type: ignore[union-attr]
+        {tag: _cells(mesh, tags.find(tag)) for tag in cast(Any, material)} if several else {None: _cells(mesh, tags)}
+    )
     if (
         None not in where
         and mesh.comm.allreduce(sum(map(len, where.values()))) < mesh.topology.index_map(3).size_global

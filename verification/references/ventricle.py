@@ -28,6 +28,7 @@ def apex() -> float:
         return fem.dirichletbc(0.0, fem.locate_dofs_topological(part := space.sub(0).sub(component), 1, facets), part)
 
     options = {"pc_type": "lu", "pc_factor_mat_solver_type": "mumps", "snes_error_if_not_converged": True}
+    options |= {"ksp_type": "preonly", "snes_linesearch_type": "none", "mat_mumps_icntl_14": 200, "snes_rtol": 1e-9}
     bcs, residual = [held(0, 0), held(0, 1), held(1, 1)], ufl.derivative(energy, state) - push
     problem = NonlinearProblem(residual, state, bcs=bcs, petsc_options=options, petsc_options_prefix="ventricle_")
     for pressure.value in np.linspace(0, 10, 21)[1:]:
