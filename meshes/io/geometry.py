@@ -65,7 +65,7 @@ def files_of(path: Path | None) -> list[Path]:
         return list(_masks_in(path).values())
     found = [path] if path and path.is_file() else []
     for file in found:
-        if file == path and not file.name.lower().endswith(REFERRING):
+        if file.stat().st_size > MAX_BYTES or (file == path and not file.name.lower().endswith(REFERRING)):
             break
         text = "" if file.suffix.lower() in DATA else file.read_text(encoding="utf-8", errors="replace")
         named = [file.parent / "".join(groups).strip() for groups in _REFERENCE.findall(text)]

@@ -1,5 +1,6 @@
 """Groups of subjects or patients, compared by ranks."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from nnmat.io import page
 from nnmat.io.plots import COLOURS, Line, Panel, Plot, in_rows
+from nnmat.io.tables import MISSING
 
 MAX_GROUPS = 12  # a column with more values holds measurements, not groups
 TEST = (
@@ -16,13 +18,18 @@ TEST = (
 HEADER = ("measure", "group", "n", "median", "lower_quartile", "upper_quartile", "mean", "sd", "p")
 
 
+def plain(name: str) -> str:
+    """A name whatever its case, and however its accents were typed."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
 def grouped(names: Sequence[str]) -> dict[str, list[int]]:
-    """The members of each group, whatever the case of its name. An empty name is no group."""
+    """The members of each group, by its `plain` name. A missing value is no group."""
     spelled: dict[str, str] = {}
     groups: dict[str, list[int]] = {}
     for i, name in enumerate(names):
-        if name:
-            groups.setdefault(spelled.setdefault(name.casefold(), name), []).append(i)
+        if plain(name) not in MISSING:
+            groups.setdefault(spelled.setdefault(plain(name), name), []).append(i)
     return groups
 
 

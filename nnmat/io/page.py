@@ -13,18 +13,29 @@ from nnmat.io.writer import write_text
 
 
 class Block(NamedTuple):
-    """A piece of a section. Its `kind` is text, warning, tiles, table, index, image or viewer."""
+    """A piece of a section. Its `kind` is text, warning, back, tiles, flow, table, scale, image or viewer."""
 
     kind: str
     content: Any
 
 
-def image(plot: Plot, path: Path | None = None) -> Block:
-    """A figure with its caption. With a `path`, it is also written there as SVG."""
-    drawing = svg(plot)
+class Cell(NamedTuple):
+    """A table's cell that sorts by a `key`, leads to a `link`, or has a `picture` beside its words."""
+
+    words: str
+    key: object = ""
+    link: str = ""
+    picture: str = ""
+
+
+def image(plot: Plot, path: Path | None = None, anchor: str = "") -> Block:
+    """A figure with its caption, and laid out again for a phone. With a `path`, it is also written there as SVG."""
+    pictures: dict[int, str] = {}
+    drawings = svg(plot, pictures), svg(plot.narrow, pictures)
     if path:
-        write_text(path, drawing)
-    return Block("image", {"data": base64.b64encode(drawing.encode()).decode(), "caption": plot.caption})
+        write_text(path, drawings[0])
+    wide, narrow = ("data:image/svg+xml;base64," + base64.b64encode(one.encode()).decode() for one in drawings)
+    return Block("image", {"wide": wide, "narrow": narrow, "caption": plot.caption, "anchor": anchor})
 
 
 def write_plots(folder: Path, plots: Mapping[str, Plot]) -> dict[str, Block]:
@@ -42,13 +53,15 @@ def warnings(*lines: str | None) -> list[Block]:
     return [Block("warning", line) for line in dict.fromkeys(lines) if line]
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[Any]], number: str = ".4g") -> Block:
-    """A table, with floats in the given format and a dash for None."""
+def table(header: Sequence[str], rows: Sequence[Sequence[Any]], number: str = ".4g", *, sorts: bool = False) -> Block:
+    """A table, with floats in the given format and a dash for None. If it `sorts`, its headings are buttons."""
 
-    def cell(value: Any) -> str:
-        return "\N{EN DASH}" if value is None else format(value, number) if isinstance(value, float) else str(value)
+    def cell(value: Any) -> Cell:
+        if value is None or isinstance(value, Cell):
+            return value or Cell("\N{EN DASH}")
+        return Cell(format(value, number) if isinstance(value, float) else str(value), value)
 
-    return Block("table", {"header": header, "rows": [[cell(value) for value in row] for row in rows]})
+    return Block("table", {"header": header, "rows": [list(map(cell, row)) for row in rows], "sorts": sorts})
 
 
 def write_page(

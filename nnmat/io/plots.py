@@ -14,6 +14,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 RISING = ("#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c", "#28ae80", "#5ec962", "#addc30", "#fde725")
 DIVERGING = ("#053061", "#4393c3", "#f7f7f7", "#e08214", "#7f3b08")
 RING, GREY = "#d6008f", 200
+PHONE = 358  # pixels: a screen of 390, less the page's margins
 PIXELS_PER_INCH = 96  # sizes are in CSS pixels
 DOTS_PER_PIXEL = 3.2  # a picture inside a figure then has over 300 dots an inch
 
@@ -131,6 +132,12 @@ class Plot:
     height: int = 210
     width: int = 700
     footnote: str = ""
+
+    @property
+    def narrow(self) -> Plot:
+        """The same for a phone, where shrinking it would leave its text too small to read."""
+        rows = [own for row in self.rows for own in in_rows(row, 2 if row[0].bare else 1, row[-1].scale)]
+        return replace(self, rows=rows, width=PHONE, height=min(self.height, 280))
 
 
 def in_rows(panels: Sequence[Panel], across: int, scale: Scale | None = None) -> list[list[Panel]]:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import textwrap
 from collections.abc import Callable, Iterator
 from html import escape
 
@@ -11,7 +12,7 @@ from PIL import Image, ImageDraw
 from nnmat.io.plots import DOTS_PER_PIXEL, RING, Band, Line, Note, Panel, Patches, Plot, Scale
 
 DOTS = {"o": 7, ".": 3}  # pixels across
-FONT, LETTER = 12, 6.6  # pixels: the height of the text, and about the width of a letter
+FONT, LINE, LETTER = 12, 13, 6.4  # pixels: the height of the text and of a line, and about the width of a letter
 Place = Callable[..., np.ndarray]
 
 
@@ -30,6 +31,12 @@ def picture(polygons: np.ndarray, rgb: np.ndarray, width: float, height: float) 
 def _text(x: float, y: float, words: str, anchor: str = "middle", more: str = "") -> str:
     words = escape("".join(letter if letter.isprintable() else " " for letter in words))
     return f'<text transform="translate({x:.1f} {y:.1f}){more}" dy=".35em" text-anchor="{anchor}">{words}</text>'
+
+
+def _lines(words: str, room: float, most: int = 2) -> list[str]:
+    """Words in lines that fit some pixels, cut short if they still do not."""
+    lines = textwrap.wrap(words, max(2, int(room / LETTER)))
+    return [*lines[: most - 1], lines[most - 1][:-1] + "\N{HORIZONTAL ELLIPSIS}"] if len(lines) > most else lines
 
 
 def _path(points: np.ndarray) -> str:
@@ -72,7 +79,8 @@ def _legend(panel: Panel, left: float, right: float, top: float) -> tuple[list[s
     """Its parts, in rows above the axes, and where it ends."""
     parts, x = [], np.inf
     for mark in (mark for mark in panel.marks if isinstance(mark, Line | Band) and mark.label):
-        if x + (room := 32 + LETTER * len(mark.label)) > right + 10:
+        label = "".join(_lines(mark.label, right - left - 22, 1))
+        if x + (room := 32 + LETTER * len(label)) > right + 10:
             x, top = left, top + FONT + 3
         across = [x + 8] if isinstance(mark, Line) and mark.style in DOTS else [x, x + 16]
         key = (
@@ -80,7 +88,7 @@ def _legend(panel: Panel, left: float, right: float, top: float) -> tuple[list[s
             if isinstance(mark, Line)
             else Band(across, top - 12, top - 2, colour=mark.colour)
         )
-        parts += [_mark(key, _stacked), _text(x + 20, top - 7, mark.label, "start")]
+        parts += [_mark(key, _stacked), _text(x + 20, top - 7, label, "start")]
         x += room
     return parts, top
 
@@ -89,14 +97,22 @@ def _stacked(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.column_stack(np.broadcast_arrays(np.ravel(x), np.ravel(y))).astype(float)
 
 
-def _panel(panel: Panel, left: float, right: float, top: float, bottom: float) -> Iterator[str]:
+def _panel(panel: Panel, left: float, right: float, top: float, bottom: float, pictures: dict) -> Iterator[str]:
     (x0, x1, x_ticks), (y0, y1, y_ticks) = panel.axis(0, max(4, int(right - left) // 70)), panel.axis(1)
+    title = _lines(panel.title, (right - left) * 0.92)
+    for i, line in enumerate(title):
+        yield f'<g font-weight="bold">{_text((left + right) / 2, top + 8 + LINE * i, line)}</g>'
+    top += LINE * len(title) + (5 if title else 0)
     if not panel.bare:
-        yield _text(left + 8, (top + bottom - 30) / 2, panel.y_label, more=" rotate(-90)")
-        left, right, bottom = left + 58, right - 14, bottom - 22 - 16 * bool(panel.x_label)
-    if panel.title:
-        yield f'<g font-weight="bold">{_text((left + right) / 2, top + 8, panel.title)}</g>'
-    legend, top = _legend(panel, left, right, top + 18 * bool(panel.title))
+        for i, line in enumerate(_lines(panel.y_label, bottom - top - 20)):
+            yield _text(left + 8 + LINE * i, (top + bottom - 20) / 2, line, more=" rotate(-90)")
+        left, right = left + 58, right - 14
+        names = [
+            _lines(words, (right - left) / len(x_ticks)) if panel.x_ticks else [words] for words in x_ticks.values()
+        ]
+        below = _lines(panel.x_label, right - left + 28)
+        bottom -= 10 + LINE * (max(map(len, names), default=1) + len(below)) + (3 if below else 0)
+    legend, top = _legend(panel, left, right, top)
     yield from legend
     top += 8
     if panel.scale:
@@ -112,10 +128,11 @@ def _panel(panel: Panel, left: float, right: float, top: float, bottom: float) -
 
     for mark in panel.marks:
         if isinstance(mark, Patches):
-            dots = (place(mark.polygons[..., 0], mark.polygons[..., 1]) - (left, top)) * DOTS_PER_PIXEL
-            address = picture(dots, mark.rgb, width * DOTS_PER_PIXEL, height * DOTS_PER_PIXEL)
+            if id(mark) not in pictures:
+                dots = (place(mark.polygons[..., 0], mark.polygons[..., 1]) - (left, top)) * DOTS_PER_PIXEL
+                pictures[id(mark)] = picture(dots, mark.rgb, width * DOTS_PER_PIXEL, height * DOTS_PER_PIXEL)
             box = f'x="{left:.1f}" y="{top:.1f}" width="{width:.1f}" height="{height:.1f}"'
-            yield f'<image {box} preserveAspectRatio="none" xlink:href="{address}"/>'
+            yield f'<image {box} preserveAspectRatio="none" xlink:href="{pictures[id(mark)]}"/>'
         elif isinstance(mark, Note):
             yield _mark(mark, place, (left + right) / 2)
         else:
@@ -126,20 +143,25 @@ def _panel(panel: Panel, left: float, right: float, top: float, bottom: float) -
         across, up = place(np.array([*x_ticks]), np.zeros(1))[:, 0], place(np.zeros(1), np.array([*y_ticks]))[:, 1]
         ticks = "".join([*(f"M{x:.1f} {bottom}v4" for x in across), *(f"M{left} {y:.1f}h-4" for y in up)])
         yield f'<path d="M{left} {top}V{bottom}H{right}{ticks}" fill="none" stroke="black"/>'
-        yield from (_text(x, bottom + 12, words) for x, words in zip(across, x_ticks.values()))
+        yield from (
+            _text(x, bottom + 12 + LINE * i, line) for x, own in zip(across, names) for i, line in enumerate(own)
+        )
         yield from (_text(left - 6, y, words, "end") for y, words in zip(up, y_ticks.values()))
-        yield _text((left + right) / 2, bottom + 28, panel.x_label)
+        yield from (_text((left + right) / 2, bottom + 28 + LINE * i, line) for i, line in enumerate(below))
 
 
-def svg(plot: Plot) -> str:
-    """The text of an SVG file. Lines and letters are vectors, and patches are a picture of over 300 dots an inch."""
+def svg(plot: Plot, pictures: dict[int, str]) -> str:
+    """The text of an SVG file. Lines and letters are vectors, and patches are a picture of over 300 dots an inch.
+
+    `pictures` keeps those, for another layout of the same plot.
+    """
     room = (plot.width - 72 * any(row[-1].scale for row in plot.rows)) / len(plot.rows[0])
     height = plot.height * len(plot.rows) + 16 * bool(plot.footnote)
     parts = [
         part
         for i, row in enumerate(plot.rows)
         for j, panel in enumerate(row)
-        for part in _panel(panel, j * room, (j + 1) * room, i * plot.height, (i + 1) * plot.height)
+        for part in _panel(panel, j * room, (j + 1) * room, i * plot.height, (i + 1) * plot.height, pictures)
     ]
     return (
         '<svg xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" '

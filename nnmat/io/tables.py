@@ -14,6 +14,7 @@ from nnmat.errors import InputError, reading
 from nnmat.io.output import FORMULA_STARTS
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "-", "\N{EN DASH}", "\N{EM DASH}", "?")  # in any case
 MAX_BYTES = 100e6
 
 Row = tuple[int, list[Any]]

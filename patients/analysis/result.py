@@ -26,7 +26,7 @@ from nnmat.patients.options import Bound, bounds
 from nnmat.patients.report import remarks
 from nnmat.patients.report.figures import plots_of, profile, unrolled, views
 from nnmat.patients.report.methods import assumptions, methods
-from nnmat.patients.report.report import write_report
+from nnmat.patients.report.report import Member, write_report
 from nnmat.patients.results.fields import WallFields, fields_of
 from nnmat.patients.results.overlay import write_surface, write_volume
 from nnmat.patients.results.recovery import Recovery, measures
@@ -139,7 +139,7 @@ class Result(Summary):
             "synthetic_material": np.ones(len(foot), np.uint8) if recovery.synthetic else None,
         }
 
-    def _write(self, folder: Path, inputs: Iterable[Path]) -> None:
+    def _write(self, folder: Path, inputs: Iterable[Path], member: Member | None) -> None:
         progress.step("Writing the report")
         every = self._cell_data()
         arrays = {name: values for name, values in every.items() if values is not None}
@@ -156,13 +156,14 @@ class Result(Summary):
             write_surface(aside / "wall_surface.vtk", self.fields)
             write_volume(aside, self.wall, self.fields["principal"], self.settings.scale)
             figures = write_plots(aside, plots_of(self, self.fields))
-            write_report(aside / "report.html", self, self.fields, figures, self.summary["unloaded"])
+            write_report(aside / "report.html", self, self.fields, figures, self.summary["unloaded"], member)
             write_json(aside / "summary.json", self.summary)
 
-    def write(self, folder: str | Path, *, inputs: Iterable[Path] = ()) -> Path:
+    def write(self, folder: str | Path, *, inputs: Iterable[Path] = (), member: Member | None = None) -> Path:
         """Write the report, its figures and the fields, and return the report's path. Call it on every rank.
 
         An earlier result in the folder is replaced, but none of its files that is the wall's or one of `inputs`.
+        A study names its `member`, and the report then leads back to the index.
         """
-        on_root(self.comm, lambda: self._write(Path(folder), inputs))
+        on_root(self.comm, lambda: self._write(Path(folder), inputs, member))
         return Path(folder) / "report.html"

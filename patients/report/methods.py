@@ -44,10 +44,11 @@ def assumptions(s: Summary) -> dict[str, str]:
         elif name in s.settings.given:
             others.append(f"{option.flag(name)} {option.shown(getattr(s.settings, name))}")
     modelled = {"thrombus": wall.thrombus, "calcification": "calcification" in s.materials, "root motion": s.end_motion}
+    modelled |= {"residual stress": s.settings.opening_angle}
     lacking = [name for name, present in modelled.items() if not present]
     return rows | {
         "Further options": "; ".join(others) or "none",
-        "Not modelled": ", ".join([*lacking, "blood flow", "residual stress", "contact"]),
+        "Not modelled": ", ".join([*lacking, "blood flow", "contact"]),
     }
 
 
@@ -74,6 +75,7 @@ def methods(s: Summary) -> str:
         settings.prestretch != 1
         and f"The wall was given an axial prestretch of {settings.prestretch:g}, of which a median of "
         f"{s.imaged_axial_stretch:.3g} remained in equilibrium.",
+        settings.opening_angle and f"Residual stress followed an opening angle of {settings.opening_angle:g} degrees.",
         s.solution.held
         and "As a bare wall would have neared buckling, springs held its shape, and the stress was then found on that "
         "shape without them.",

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,13 @@ SAMPLED = {
     "diameter_change_mm": "Mean change in diameter (mm)",
 }
 SAMPLED |= {f"aneurysm_{name}": f"{title}, in the aneurysm" for name, title in SAMPLED.items()}
+
+
+class Member(NamedTuple):
+    """Whose scan a report of a study shows, and what the study's table left open."""
+
+    name: str
+    remark: str
 
 
 def _pressure(kPa: float) -> str:
@@ -137,8 +144,8 @@ def _viewer(fields: WallFields) -> page.Block:
             "fields": shown,
             "colours": RISING,
             "caption": sentences(
-                "Means through the wall, drawn on its inner surface. Point to read a value, and drag to turn; Ctrl and "
-                "the wheel zoom. The ring marks the peak, on either side.",
+                "Means through the wall, drawn on its inner surface. Point to read a value, and drag to turn. Shift or "
+                "two fingers pan, and Ctrl with the wheel or a pinch zooms. The ring marks the field's peak.",
                 len(marked) and "A red line surrounds what needs support from outside.",
             ),
         },
@@ -205,7 +212,12 @@ def _unloaded(found: dict[str, Any]) -> list[page.Block]:
 
 
 def write_report(
-    path: Path, s: Summary, fields: WallFields, figures: dict[str, page.Block], unloaded: dict[str, Any] | None
+    path: Path,
+    s: Summary,
+    fields: WallFields,
+    figures: dict[str, page.Block],
+    unloaded: dict[str, Any] | None,
+    member: Member | None,
 ) -> None:
     """Write report.html. The first sections print on two pages, and the rest are for the screen."""
 
@@ -235,4 +247,7 @@ def write_report(
         "Mesh and convergence": drawn("numerics"),
     }
     title = f"Wall stress of {s.wall.source} at {s.settings.pressure / MMHG:.4g} mmHg"
+    if member:
+        title = f"{member.name}: {title[0].lower()}{title[1:]}"
+        printed[""] = [page.Block("back", "Back to the study"), *printed[""], *page.warnings(member.remark)]
     page.write_page(path, title, printed | further, unprinted=further)

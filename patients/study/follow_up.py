@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 STEP, RAYS = 2.0, 72  # mm along the vessel and directions around it, at which two scans are matched
 OVERLAP = 0.7  # of the shorter scan, at least: any two short pieces of a tube match
+# Of the smaller radius: the root-mean-square gap that two scans of one vessel may leave. A tube that widens by a
+# third, all along its length, is at the limit.
+MISMATCH = 0.35
 GROWTH = ("diameter_growth_mm_per_year", "volume_growth_ml_per_year", "stress_growth_kPa_per_year")
 
 
@@ -53,8 +56,8 @@ def _misfits(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
     return ((a**2).sum() + (b**2).sum() - 2 * singular.sum(1)) / (len(a) * RAYS)
 
 
-def aligned(first: WallFields, later: WallFields) -> WallFields:
-    """A later scan in the coordinates of the first. It may differ in pose, in extent and in its inlet.
+def aligned(first: WallFields, later: WallFields) -> tuple[WallFields, bool]:
+    """A later scan in the coordinates of the first, and whether they match. It may differ in pose, extent and inlet.
 
     Its map is slid, turned and perhaps reversed, until the two walls fit best as rigid bodies. The misfit is
     divided by the length that is shared, so that of two equally good fits the longer wins.
@@ -72,7 +75,9 @@ def aligned(first: WallFields, later: WallFields) -> WallFields:
     corners = way * later.corners + (offset, 360 / RAYS * best.argmin())
     corners[..., 1] += wrapped(corners[:, :1, 1]) - corners[:, :1, 1]
     by_station = {name: getattr(later, name)[::way] for name in ("diameter", "loaded_diameter", "lumen_diameter")}
-    return replace(later, corners=corners, stations=(way * later.stations + offset)[::way], **by_station)
+    gap = np.sqrt(max(best.min(), 0) * (min(len(fixed), shift + len(rings)) - max(shift, 0)))
+    moved = replace(later, corners=corners, stations=(way * later.stations + offset)[::way], **by_station)
+    return moved, bool(gap <= MISMATCH * min(first.diameter.mean(), later.diameter.mean()) / 2)
 
 
 def _shared(scans: Sequence[WallFields]) -> tuple[float, float]:
@@ -133,5 +138,5 @@ def on_one_map(scans: Sequence[WallFields], titles: Sequence[str], name: str = "
 def plot_scans(*scans: Result | str | Path, field: str = "principal") -> Figure:
     """Scans of one patient on the same map, and the change. Each is a result, or the folder that it was written to."""
     first, *rest = (s.fields if isinstance(s, Result) else WallFields.load(Path(s) / "surface.npz") for s in scans)
-    matched = [first, *(aligned(first, scan) for scan in rest)]
+    matched = [first, *(aligned(first, scan)[0] for scan in rest)]
     return drawn(on_one_map(matched, [scan.source for scan in matched], field))

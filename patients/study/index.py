@@ -20,13 +20,15 @@ from nnmat.materials.material import SYNTHETIC
 from nnmat.patients.report.figures import painted, seen
 from nnmat.patients.results.fields import WallFields
 from nnmat.patients.results.registry import CRITERIA, FIELDS
+from nnmat.patients.study.accounting import UNMEASURED, Account, Entry, account_row, accounted, flow
+from nnmat.patients.study.adjusted import adjusted, adjusted_section
 from nnmat.patients.study.follow_up import GROWTH, aligned, followed_figures, on_one_map
 from nnmat.patients.study.rows import Outcome, table_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FILES = ("table.csv", "groups.csv", "growth.csv", "index.html")
+FILES = ("table.csv", "groups.csv", "growth.csv", "accounting.csv", "adjusted.csv", "index.html")
 # What the index shows and compares.
 SHOWN = {
     "aneurysm_p99_stress_kPa": "Aneurysm's stress, 99th percentile (kPa)",
@@ -45,11 +47,13 @@ THUMBNAIL = 128  # dots
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """The rows of table.csv, groups.csv and growth.csv, and the path of index.html."""
+    """The rows of table.csv and of the other tables by their names, and the path of index.html."""
 
     rows: list[dict[str, Any]]
     groups: list[dict[str, Any]]
     growth: list[dict[str, Any]]
+    accounting: list[dict[str, Any]]
+    adjusted: list[dict[str, Any]]
     index: Path
     plots: dict[str, Plot]
 
@@ -64,10 +68,8 @@ class Study:
 def _followed(series: list[Outcome], figures: Path) -> tuple[dict[str, Any], page.Block]:
     """The growth of one patient, by least squares over the scans that have dates, and the map of all."""
     first = series[0].fields
-    scans = [first, *(aligned(first, one.fields) for one in series[1:])]
-    titles = [
-        f"{one.scan.patient}, {one.scan.cells.get('date') or fields.source}" for one, fields in zip(series, scans)
-    ]
+    scans = [first, *(aligned(first, one.fields)[0] for one in series[1:])]
+    titles = [one.scan.title if one.scan.date else fields.source for one, fields in zip(series, scans)]
     (block,) = page.write_plots(figures, {f"scans_{series[0].folder.name}": on_one_map(scans, titles)}).values()
     what, values = followed_figures(scans, [one.summary or {} for one in series])
     years = np.array([one.scan.date.toordinal() / 365.25 if one.scan.date else np.nan for one in series])
@@ -93,29 +95,37 @@ def _thumbnail(fields: WallFields, scale: Scale) -> str:
     return picture(dots, rgb, THUMBNAIL, THUMBNAIL)
 
 
-def _table(outcomes: Sequence[Outcome], rows: list[dict[str, Any]], group: str | None) -> page.Block:
+def _table(
+    outcomes: Sequence[Outcome], rows: list[dict[str, Any]], accounts: list[Account], group: str | None
+) -> list[page.Block]:
     # Nine in ten scans fit on the scale, so that one extreme does not leave the others dark.
     stresses = [row["p99_stress_kPa"] for row in rows if row["p99_stress_kPa"] is not None]
-    scale = Scale(FIELDS["principal"].label, round_ticks(0, np.quantile(stresses or [1], 0.9), 7))
-    typed = {name: name.capitalize() for name in ("patient", "date", group) if name and name in rows[0]}
-    shown = typed | {name: title for name, title in SHOWN.items() if any(row.get(name) for row in rows)}
+    scale = Scale(FIELDS["principal"].label, round_ticks(0, np.quantile(stresses or [1], 0.9), 7), clipped=True)
+    typed = [name for name in dict.fromkeys(("date", group)) if name and name in outcomes[0].scan.cells]
+    shown = {name: title for name, title in SHOWN.items() if any(row.get(name) for row in rows)}
 
-    def cell(one: Outcome, row: dict[str, Any], name: str) -> tuple[object, str]:
+    def figure(row: dict[str, Any], name: str) -> page.Cell | None:
         value, low, high = (row.get(name + side) for side in ("", "_low", "_high"))
-        if not isinstance(value, float):
-            return (one.scan.date if name == "date" else None) or value or "", value or ""
         style = ".0f" if name.endswith("kPa") else ".1f" if name.endswith(("mm", "ml")) else ".2f"
-        return value, f"{value:{style}}" + (f" ({low:{style}} to {high:{style}})" if low is not None else "")
+        interval = "" if low is None else f" ({low:{style}} to {high:{style}})"
+        return None if value is None else page.Cell(f"{value:{style}}{interval}", value)
 
     lines = []
-    for one, row in zip(outcomes, rows):
-        warnings = len(one.summary["warnings"]) if one.summary else 0
-        remark = "failed" if not one.summary else f"{warnings} note(s)"
-        cells = [*(cell(one, row, name) for name in shown), (remark, remark)]
-        link = quote(os.fsencode(one.folder.name)) + "/report.html"
-        lines.append((link, _thumbnail(one.fields, scale), cells) if one.summary else ("", "", cells))
-    content = {"header": [*shown.values(), "Remarks"], "rows": lines, "colours": scale.colours, "ticks": scale.ticks}
-    return page.Block("index", content)
+    for one, row, account in zip(outcomes, rows, accounts):
+        scan, link = one.scan, quote(os.fsencode(one.folder.name)) + "/report.html"
+        name = page.Cell(scan.patient, scan.patient, *(link, _thumbnail(one.fields, scale)) if one.summary else ())
+        given = [page.Cell(scan.cells[n], scan.date if n == "date" and scan.date else scan.cells[n]) for n in typed]
+        remarks = [f"default {option}" for option in scan.defaults] + (["flagged"] if account.flags else [])
+        remarks.append(f"{len(one.summary['warnings'])} note(s)" if one.summary else "failed")
+        lines.append([name, *given, *(figure(row, name) for name in shown), "; ".join(remarks)])
+    header = ["Patient", *map(str.capitalize, typed), *shown.values(), "Remarks"]
+    return [page.table(header, lines, sorts=True), page.Block("scale", scale)]
+
+
+def _diameter(measure: str, rows: list[dict[str, Any]]) -> str:
+    """The diameter that a measure is set against."""
+    of_sac = measure.startswith("aneurysm_") or (measure in RATES and any(row.get("aneurysms") for row in rows))
+    return "aneurysm_max_diameter_mm" if of_sac else "max_outer_diameter_mm"
 
 
 def _against_diameter(rows: list[dict[str, Any]], groups: dict[str, list[int]], series: list[list[int]]) -> Panel:
@@ -131,58 +141,82 @@ def _against_diameter(rows: list[dict[str, Any]], groups: dict[str, list[int]], 
     return Panel(marks, SHOWN[names[0]], SHOWN[names[1]], y_limits=(0, None))
 
 
+def _growth(
+    outcomes: Sequence[Outcome], accounts: list[Account], series: list[list[int]], folder: Path
+) -> tuple[dict[int, dict[str, Any]], list[page.Block]]:
+    """The rates of each patient, by the first scan's row, and the maps."""
+    growth, maps = {}, []
+    for scans in (scans for scans in series if len(scans) > 1):
+        rates, block = _followed([outcomes[i] for i in scans], folder)
+        maps.append(block)
+        if rates and not accounts[scans[0]].growth:
+            growth[accounts[scans[0]].patient] = rates
+        for i in () if rates else scans:
+            accounts[i].growth = accounts[i].growth or UNMEASURED
+    return growth, maps
+
+
 def summarised(outcomes: Sequence[Outcome], folder: Path, title: str, group: str | None, kept: str) -> Study:
     """Write the tables, the figures and the index. `kept` is the status of a scan that an earlier run solved."""
-    names = [one.scan.patient if one.summary else "" for one in outcomes]
-    series = [
-        sorted(scans, key=lambda i: (not outcomes[i].scan.date, outcomes[i].scan.date or 0))
-        for scans in grouped(names).values()
+    entries = [
+        Entry(scan.patient, scan.date, scan.cells.get(group or "", ""), bool(found), bool(found and found["aneurysms"]))
+        for scan, _, found, *_ in outcomes
     ]
-    followed = [_followed([outcomes[i] for i in scans], folder) for scans in series if len(scans) > 1]
-    growth = [rates for rates, _ in followed if rates]
-    rows = table_rows(outcomes, {rates["patient"].casefold(): rates for rates in growth}, kept)
-    labels = [one.scan.cells[group] if group else "" for one in outcomes]
-    firsts = {scans[0] for scans in series}
-    groups = {name: sorted(firsts & set(members)) for name, members in grouped(labels).items()}
+    accounts, series = accounted(
+        entries, lambda scans: all(aligned(outcomes[scans[0]].fields, outcomes[i].fields)[1] for i in scans[1:])
+    )
+    growth, maps = _growth(outcomes, accounts, series, folder)
+    rows = table_rows(outcomes, {i: growth.get(one.patient, {}) for i, one in enumerate(accounts)}, kept)
+    accounting = [
+        {"row": one.scan.place, "patient": one.scan.patient, **{n: row[n] for n in ("folder", "status", "defaults")}}
+        | account_row(account)
+        | {"failure": "" if one.summary else one.message}
+        for one, row, account in zip(outcomes, rows, accounts)
+    ]
+    labels = grouped([one.group for one in accounts])
+    groups = {name: [i for i in members if not accounts[i].groups] for name, members in labels.items()}
     titles = {name: words for name, words in (SHOWN | RATES).items() if groups and any(row.get(name) for row in rows)}
-    measures = {name: [row[name] for row in rows] for name in titles}
+    measures = {name: [row.get(name) for row in rows] for name in titles}
     comparison = compared(measures, groups) if groups else []
+    differences = [one for name in titles for one in adjusted(rows, name, _diameter(name, rows), groups)]
 
     synthetic = any(row["synthetic_material"] for row in rows)
     footnote, plots = "A material rests on synthetic data." if synthetic else "", {}
-    if series:
-        caption = sentences("One dot for each scan.", followed and "Grey lines join the scans of a patient.")
+    if solved := any(one.summary for one in outcomes):
+        caption = sentences("One dot for each scan.", maps and "Grey lines join the scans of a patient.")
         plots["stress_against_diameter"] = Plot(
-            [[_against_diameter(rows, grouped(labels), series)]], caption, 340, footnote=footnote
+            [[_against_diameter(rows, labels, series)]], caption, 340, footnote=footnote
         )
     if measures:
         caption = "Each patient's first scan, and each group's median."
         plots["groups"] = strip_plot(measures, groups, titles, caption, footnote)
     figures = page.write_plots(folder, plots)
 
-    for name, table in zip(FILES, (rows, comparison, growth)):
+    tables = rows, comparison, list(growth.values()), accounting, differences
+    for name, table in zip(FILES, tables):
         if table:
             write_rows(folder / name, table)
-    failures = [f"{one.scan.patient} failed: {one.message}" for one in outcomes if not one.summary]
-    undated = "Growth needs a column date, with two dates for a patient." if len(growth) < len(followed) else None
+    remarks = [f"{one.scan.patient} failed: {one.message}" for one in outcomes if not one.summary]
+    remarks += [f"{row['patient']}: {row['flag']}" for row in accounting if row["flag"]]
     words = (
-        f"{len(rows) - len(failures)} of {len(rows)} scans are solved, of {len(series)} patients. A heading sorts the "
-        "table, and a name opens its report. The pictures show the largest principal stress in kPa, on one scale."
+        "A heading sorts the table, and a name opens its report. The pictures show the largest principal stress in "
+        "kPa, on one scale. A default stands in for a value that the table lacks."
     )
-    rates = [list(one.values()) for one in growth]
+    rates = [list(one.values()) for one in growth.values()]
     sections: dict[str, list[page.Block]] = {
-        "": [
-            page.text(words),
-            *page.warnings(SYNTHETIC if synthetic else None, *failures),
-            _table(outcomes, rows, group),
+        "": page.warnings(SYNTHETIC if synthetic else None, *remarks),
+        "What was compared": [
+            flow(accounts, groups=bool(group), growth=len(series) < len(outcomes)),
+            page.text("accounting.csv has a line for each row of the table."),
         ],
-        "Stress against diameter": [figures["stress_against_diameter"]] if series else [],
+        "Scans": [page.text(words), *_table(outcomes, rows, accounts, group)],
+        "Stress against diameter": [figures["stress_against_diameter"]] if solved else [],
         "Groups": group_section(figures.get("groups"), comparison, titles),
+        "Groups at equal diameter": adjusted_section(differences, titles),
         "Growth": [
-            *page.warnings(undated),
             *([page.table(["Patient", "Scans", "Years", *RATES.values(), "Of"], rates, "z.2f")] if rates else []),
-            *(block for _, block in followed),
+            *maps,
         ],
     }
     page.write_page(folder / "index.html", title, sections)
-    return Study(rows, comparison, growth, folder / "index.html", plots)
+    return Study(*tables, folder / "index.html", plots)

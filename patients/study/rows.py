@@ -83,15 +83,16 @@ def _results(summary: dict[str, Any]) -> dict[str, Any]:
     return row
 
 
-def table_rows(outcomes: Sequence[Outcome], rates: dict[str, dict[str, Any]], kept: str) -> list[dict[str, Any]]:
-    """The cells that the user gave, then the results, and the rates of growth by patient."""
+def table_rows(outcomes: Sequence[Outcome], rates: dict[int, dict[str, Any]], kept: str) -> list[dict[str, Any]]:
+    """The cells that the user gave, then the results, and the patient's rates of growth."""
     found = []
-    for scan, folder, summary, _, was_kept in outcomes:
+    for i, (scan, folder, summary, _, was_kept) in enumerate(outcomes):
         status = "failed" if summary is None else kept if was_kept else "solved"
-        growth = {name: value for name, value in rates.get(scan.patient.casefold(), {}).items() if name in GROWTH}
-        found.append(
-            {"folder": readable(folder.name), "status": status, **(_results(summary) if summary else {}), **growth}
-        )
+        row: dict[str, Any] = {"folder": readable(folder.name), "status": status, "defaults": "; ".join(scan.defaults)}
+        row |= _results(summary) if summary else {}
+        if not (row.get("thrombus_volume_ml") or scan.options.get("outer") or scan.options.get("thrombus")):
+            row["thrombus_volume_ml"] = None  # a lumen alone does not say that there is none
+        found.append(row | {name: value for name, value in rates.get(i, {}).items() if name in GROWTH})
     ours = dict.fromkeys([*(name for row in found for name in row), *HEADLINES, "message"])
     theirs = dict.fromkeys(name for one in outcomes for name in one.scan.cells)
     return [

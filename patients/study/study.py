@@ -22,8 +22,9 @@ from nnmat.options import Settings
 from nnmat.patients.analysis.analysis import analyse
 from nnmat.patients.analysis.settings import stress_settings
 from nnmat.patients.options import RESULT_FILES, Materials, StressOptions
+from nnmat.patients.report.report import Member
 from nnmat.patients.study.index import FILES, Study, summarised
-from nnmat.patients.study.resuming import digest, finished
+from nnmat.patients.study.resuming import digest, discard_others, finished
 from nnmat.patients.study.rows import Outcome
 from nnmat.patients.study.table import Scan, compact, read_scans
 from nnmat.workers import Worker, side_by_side
@@ -47,7 +48,7 @@ def _settings(scan: Scan) -> Settings:
 def _solve(scan: Scan, folder: Path, sha256: str | None, inputs: list[Path]) -> None:
     result = analyse(scan.geometry, _settings(scan), MPI.COMM_SELF)
     result.summary["inputs_sha256"] = sha256
-    result.write(folder, inputs=inputs)
+    result.write(folder, inputs=inputs, member=Member(scan.title, scan.remark))
 
 
 def _stem(path: Path) -> str:
@@ -90,7 +91,8 @@ def _prepared(scans: list[Scan], folders: list[Path], table: list[Path]) -> tupl
     for folder in folders:
         check(folder, "stress", RESULT_FILES, inputs)
     discard(top, "study", inputs)
-    return [digest(scan.geometry, own, scan.options) for scan, own in zip(scans, settings)], inputs
+    discard_others(top, set(folders), inputs)
+    return [digest(scan, own) for scan, own in zip(scans, settings)], inputs
 
 
 def _run(
@@ -193,6 +195,8 @@ def study(
             found = summarised(outcomes, aside, title, column, kept)
         if failed := [one.scan.patient for one in outcomes if not one.summary]:
             log(f"Failed: {listed(failed)}")
+        for flag in dict.fromkeys(f"{row['patient']}: {row['flag']}" for row in found.accounting if row["flag"]):
+            log(flag)
         log(f"Table: {folder / 'table.csv'}\nIndex: {folder / 'index.html'}")
         return replace(found, index=folder / "index.html")
 

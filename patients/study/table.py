@@ -5,8 +5,10 @@ import difflib
 import os
 import re
 import shlex
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -16,12 +18,12 @@ from dateutil import parser as dates
 
 from nnmat import units
 from nnmat.errors import InputError, listed, readable
-from nnmat.io.tables import Table, read_tables, text_of
+from nnmat.io.groups import plain
+from nnmat.io.tables import MISSING, Table, read_tables, text_of
 from nnmat.options import Parser, add_options, declared, yes_or_no
 from nnmat.patients.options import MATERIALS, PROTOCOLS, SITES, StressOptions, stress_keywords
 
 MAX_SCANS = 20_000
-MISSING = ("", "na", "n/a", "nan", "-")
 OWN = {"patient": "patient", "patientid": "patient", "geometry": "geometry", "date": "date", "scandate": "date"}
 MEASURED = ("LENGTH", "PRESSURE", "STRESS", "STIFFNESS", "BOUND")  # the kinds of value that take the header's unit
 ALIKE = 0.85  # of their letters: a name this close to an option's is a slip of the hand
@@ -35,7 +37,10 @@ _BARE = re.compile(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """`options` are keywords of `wall_stress`. `cells` holds the row's columns as they were typed, by their names."""
+    """`options` are keywords of `wall_stress`. `cells` holds the row's columns as they were typed, by their names.
+
+    `defaults` are the columns of options whose cell holds no value.
+    """
 
     patient: str
     geometry: Path
@@ -43,6 +48,17 @@ class Scan:
     place: str
     cells: dict[str, Any] = field(default_factory=dict)
     date: datetime | None = None
+    defaults: tuple[str, ...] = ()
+
+    @property
+    def title(self) -> str:
+        """The patient, with the date if there is one."""
+        return f"{self.patient}, {self.date.date()}" if self.date else self.patient
+
+    @property
+    def remark(self) -> str:
+        """Which defaults stand in for missing values."""
+        return f"Not in the study's table, and so by default: {', '.join(self.defaults)}." if self.defaults else ""
 
 
 class _Column(NamedTuple):
@@ -183,6 +199,7 @@ def read_scans(path: Path, defaults: Mapping[str, Any], notes: list[str]) -> tup
 
     def scan(cells: list[Any], place: str) -> tuple[Scan, str]:
         named, arguments, own = {}, [], dict.fromkeys(OWN.values(), "")
+        missing = []
         if any(cell != "" for i, cell in enumerate(cells) if i >= len(columns)):
             raise InputError("it has more cells than the header; put quotes around a cell that holds the separator")
         for i, (column, cell) in enumerate(zip(columns, [*cells, *[""] * len(columns)]), 1):
@@ -193,13 +210,16 @@ def read_scans(path: Path, defaults: Mapping[str, Any], notes: list[str]) -> tup
                 own[column.key] = "" if column.key == "date" and text.casefold() in MISSING else text
             elif column.key and text.casefold() not in MISSING:
                 arguments += _arguments(text, actions[column.key], column, path.parent)
+            elif column.key and actions[column.key].nargs != 0:
+                missing.append(column.key)
         if not (own["patient"] and own["geometry"]):
             raise InputError("it needs a patient and a geometry")
         options = {**defaults, **stress_keywords(vars(parser.parse_args(arguments)))}
         if options.get("material") is not None:
             options.pop("age", None)  # a patient's own material has its stiffness, and the age is then only carried
+        patient = unicodedata.normalize("NFC", own["patient"])
         geometry = Path(_file(path.parent, own["geometry"], always=True))
-        return Scan(own["patient"], geometry, options, place, named), own["date"]
+        return Scan(patient, geometry, options, place, named, defaults=tuple(missing)), own["date"]
 
     read, faults = [], []
     for number, cells in rows:
@@ -207,7 +227,8 @@ def read_scans(path: Path, defaults: Mapping[str, Any], notes: list[str]) -> tup
             read.append(scan(cells, place := f"{readable(table.place)}, row {number}"))
         except ValueError as error:
             faults.append(f"{place}: {error}")
-    # The order of scans matters only where a patient has several.
-    repeated = len({one.patient.casefold() for one, _ in read}) < len(read)
-    days = _dates([text if repeated else "" for _, text in read], table.place)
+    # Dates must be clear only where a patient has several scans.
+    days: list[datetime | None] = [None] * len(read)
+    with suppress(*[InputError] if len({plain(one.patient) for one, _ in read}) == len(read) else ()):
+        days = _dates([text for _, text in read], table.place)
     return [replace(one, date=day) for (one, _), day in zip(read, days)], faults

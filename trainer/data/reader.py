@@ -11,7 +11,7 @@ import numpy as np
 
 from nnmat import units
 from nnmat.errors import InputError, listed, readable
-from nnmat.io.tables import SUFFIXES, Row, Table, is_number, numbers, read_tables, text_of
+from nnmat.io.tables import MISSING, SUFFIXES, Row, Table, is_number, numbers, read_tables, text_of
 from nnmat.options import Settings, documented, parse
 from nnmat.trainer.data import headers
 from nnmat.trainer.data.cohorts import mouse_cohort
@@ -84,7 +84,8 @@ def _groups(place: str, rows: list[Row], index: int, subjects: np.ndarray) -> di
     """Each subject's group. It need stand in only one of its rows."""
     groups: dict[str, str] = {}
     for (number, cells), subject in zip(rows, subjects.tolist()):
-        if (name := text_of(cells[index])) and groups.setdefault(subject, name).casefold() != name.casefold():
+        name = text_of(cells[index])
+        if name.casefold() not in MISSING and groups.setdefault(subject, name).casefold() != name.casefold():
             raise InputError(f'{place}, row {number}: {subject} is in the groups "{groups[subject]}" and "{name}"')
     return groups
 

@@ -14,7 +14,7 @@ from nnmat.io import page
 from nnmat.io.groups import HEADER, MAX_GROUPS, compared, group_section, grouped, strip_plot
 from nnmat.io.mpl import figure_named
 from nnmat.io.output import file_names, write_rows
-from nnmat.io.plots import COLOURS, Band, Line, Panel, Plot
+from nnmat.io.plots import COLOURS, Band, Line, Panel, Plot, in_rows
 from nnmat.io.writer import writing
 from nnmat.materials.files import ModelLike, load_model
 from nnmat.materials.material import SYNTHETIC, Material
@@ -24,6 +24,8 @@ from nnmat.trainer.data.tests import Tests
 from nnmat.trainer.fit.design import next_protocol
 from nnmat.trainer.fit.measures import MEASURES, StatedLoad, measures
 from nnmat.trainer.fit.misfit import scored_stresses
+from nnmat.trainer.fit.plots import curves as tested_curves
+from nnmat.trainer.fit.prediction import predict
 from nnmat.trainer.fit.subject import fit
 from nnmat.units import Quantity
 
@@ -46,6 +48,7 @@ class CohortFit:
     load: StatedLoad
     source: str
     plots: dict[str, Plot]
+    tests: dict[str, Tests]
     files: list[Path]
     """The tests' and the model's, which the output must not replace."""
 
@@ -53,8 +56,14 @@ class CohortFit:
         return f"<CohortFit of {len(self.rows)} subjects of {self.source}>"
 
     def figure(self, name: str) -> Figure:
-        """The figure "curves" or, with groups, "groups"."""
-        return figure_named(self.plots, name)
+        """The figure "curves", with groups "groups", or that of a subject."""
+        return figure_named(self.plots | ({name: self._fit(name)} if name in self.materials else {}), name)
+
+    def _fit(self, name: str) -> Plot:
+        material, tests = self.materials[name], self.tests[name].for_fitting()
+        panels = tested_curves(tests, predict(material, tests).cauchy, f"{name}: R\u00b2 {material.r2:.3f}")
+        caption = f"The tests of {name} as dots, and its fit as lines."
+        return Plot(in_rows(panels, min(2, len(panels))), caption, 290, footnote=self.plots["curves"].footnote)
 
     def write(self, folder: str | Path) -> Path:
         """Write the tables, each subject's material, the figures and report.html, and return the report's path."""
@@ -72,14 +81,18 @@ class CohortFit:
         parameters = list(next(iter(self.materials.values())).parameters)
         shown = {name: name for name in parameters} | {name: MEASURES[name] for name in COMPARED}
 
-        def cell(row: dict[str, Any], name: str) -> str | None:
+        def cell(row: dict[str, Any], name: str) -> page.Cell | None:
             value, error = row.get(name, np.nan), row.get(f"{name}_sd", np.nan)
             digits = int(np.clip(1 - np.floor(np.log10(error)), 0, 4)) if error > 0 else 2
-            return f"{value:z.{digits}f}\u00a0\u00b1\u00a0{error:.{digits}f}" if np.isfinite(value) else None
+            words = f"{value:z.{digits}f} \u00b1\u00a0{error:.{digits}f}"
+            return page.Cell(words, value) if np.isfinite(value) else None
 
-        table = [
-            [row["subject"], row["group"], row.get("r2"), *(cell(row, name) for name in shown)] for row in self.rows
-        ]
+        table, fits = [], []
+        for i, row in enumerate(sorted(self.rows, key=lambda row: row.get("r2") or -np.inf)):
+            name, anchor = row["subject"], f"subject-{i}"
+            first = page.Cell(name, name, f"#{anchor}") if name in self.materials else name
+            table.append([first, row["group"], row.get("r2"), *(cell(row, one) for one in shown)])
+            fits += [page.image(self._fit(name), anchor=anchor)] if name in self.materials else []
         words = (
             f"The measures are those at {self.load}. Stiffness is the slope of the Cauchy stress in the logarithmic "
             "strain, with the other direction held, and anisotropy is the circumferential over the axial one. "
@@ -93,10 +106,14 @@ class CohortFit:
             )
         sections = {
             "": [page.text(words), *page.warnings(*remarks)],
+            "Subjects, the worst fit first": [
+                page.text("A heading sorts the table, and a name leads to its curves."),
+                page.table(["Subject", "Group", "R\u00b2", *shown.values()], table, ".3f", sorts=True),
+            ],
             "Mean curves": [figures["curves"]],
             "Groups": group_section(figures.get("groups"), self.groups, MEASURES),
-            "Subjects": [page.table(["Subject", "Group", "R\u00b2", *shown.values()], table, ".3f")],
             "Remarks": page.warnings(*(f"{row['subject']}: {row['message']}" for row in self.rows if row["message"])),
+            "Each subject's curves": fits,
         }
         page.write_page(folder / "report.html", f"Fits to {self.source}", sections)
 
@@ -197,4 +214,4 @@ def fit_cohort(
         plots["groups"] = strip_plot(
             values, groups, MEASURES, "One dot for each subject, and each group's median.", footnote
         )
-    return CohortFit(materials, rows, compared(values, groups), curves, load, tests.source, plots, files)
+    return CohortFit(materials, rows, compared(values, groups), curves, load, tests.source, plots, subjects, files)

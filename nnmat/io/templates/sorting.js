@@ -1,5 +1,5 @@
 // A heading sorts the table by its column, and again the other way. Empty cells stay last.
-for (const heading of document.querySelectorAll(".index th:has(button)")) {
+for (const heading of document.querySelectorAll("th:has(button)")) {
   heading.onclick = () => {
     const way = heading.ariaSort == "ascending" ? -1 : 1, body = heading.closest("table").tBodies[0];
     const key = row => row.cells[heading.cellIndex].dataset.key;

@@ -5,7 +5,8 @@ surface.fields.forEach((field, i) => menu.add(new Option(field.name + (field.uni
 const outline = new Map();
 surface.outlined.forEach((face, i) => outline.set(face, [...outline.get(face) ?? [], surface.outline[i]]));
 const anchors = surface.colours.map(hex => [1, 3, 5].map(i => parseInt(hex.slice(i, i + 2), 16)));
-let axes = [[1, 0, 0], [0, 1, 0], [0, 0, 1]], zoom = 1, queued = false, points, order;
+const pressed = new Map();  // where each pointer that is down was last
+let axes, zoom, centre, pointed, points, order, queued = false;
 
 function colour(share) {
   const place = Math.min(0.9999, Math.max(0, share)) * (anchors.length - 1), i = Math.floor(place);
@@ -15,7 +16,7 @@ function colour(share) {
 function project([x, y, z]) {
   const [u, v, w] = axes.map(axis => axis[0] * x + axis[1] * y + axis[2] * z);
   const scale = 0.47e-4 * canvas.height * zoom;
-  return [canvas.width / 2 + scale * u, canvas.height / 2 - scale * v, scale * w];
+  return [centre[0] + scale * u, centre[1] - scale * v, scale * w];
 }
 
 function drawScale(field) {
@@ -25,8 +26,8 @@ function drawScale(field) {
 }
 
 // The nearest face under the pointer is the last drawn whose edges cross a ray from it an odd number of times.
-function read(event) {
-  const [x, y] = [event.offsetX, event.offsetY].map(offset => offset * canvas.width / canvas.clientWidth);
+function read() {
+  const [x, y] = pointed;
   const f = order.findLast(f => surface.faces[f].filter((i, k, face) => {
     const [a, b] = [points[i], points[face.at(k - 1)]];
     return a[1] > y != b[1] > y && x < a[0] + (b[0] - a[0]) * (y - a[1]) / (b[1] - a[1]);
@@ -71,6 +72,7 @@ function draw() {
   [pen.strokeStyle, pen.lineWidth] = ["#d6008f", 4];
   pen.stroke();
   drawScale(field);
+  read();
 }
 
 function redraw() {
@@ -84,18 +86,51 @@ function turn(i, angle) {
   axes[2] = w.map((x, k) => c * x - s * u[k]);
 }
 
+function reset() {
+  [axes, zoom, pointed] = [[[1, 0, 0], [0, 1, 0], [0, 0, 1]], 1, [NaN, NaN]];
+  centre = [canvas.width / 2, canvas.height / 2];
+  draw();
+}
+
+function magnify(factor, about) {
+  const allowed = Math.min(10, Math.max(0.5, zoom * factor)) / zoom;
+  zoom *= allowed;
+  centre = centre.map((x, k) => about[k] + (x - about[k]) * allowed);
+}
+
+const place = event => [event.offsetX, event.offsetY].map(offset => offset * canvas.width / canvas.clientWidth);
+const apart = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+
+canvas.onpointerdown = event => {
+  pressed.set(event.pointerId, pointed = place(event));
+  canvas.setPointerCapture(event.pointerId);
+  read();
+};
+canvas.onpointerup = canvas.onpointercancel = event => { pressed.delete(event.pointerId); };
 canvas.onpointermove = event => {
-  if (!event.buttons) return read(event);
-  turn(0, event.movementX / 150);
-  turn(1, -event.movementY / 150);
+  const last = pressed.get(event.pointerId), other = [...pressed.values()].find(one => one != last);
+  pointed = place(event);
+  if (!last) return read();
+  pressed.set(event.pointerId, pointed);
+  const [dx, dy] = pointed.map((x, k) => (x - last[k]) / pressed.size);
+  if (other) magnify(apart(pointed, other) / apart(last, other) || 1, pointed.map((x, k) => (x + other[k]) / 2));
+  if (other || event.shiftKey || event.buttons > 1) {
+    centre = [centre[0] + dx, centre[1] + dy];
+  } else {
+    turn(0, dx / 250);
+    turn(1, -dy / 250);
+  }
   redraw();
 };
-canvas.onpointerdown = read;
+canvas.oncontextmenu = event => event.preventDefault();
 canvas.onwheel = event => {
   if (!event.ctrlKey) return;
   event.preventDefault();
-  zoom = Math.min(10, Math.max(0.5, zoom * (event.deltaY < 0 ? 1.1 : 0.9)));
+  magnify(event.deltaY < 0 ? 1.1 : 0.9, place(event));
   redraw();
 };
-menu.onchange = redraw;
-draw();
+document.getElementById("reset").onclick = reset;
+menu.onchange = draw;
+// After Back, the browser restores the menu's choice only once the page has loaded.
+addEventListener("pageshow", redraw);
+reset();
