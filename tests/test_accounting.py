@@ -122,6 +122,6 @@ def test_groups_that_differ_only_in_diameter_do_not_differ_at_equal_diameter(tmp
         rows.append([i + 1, f"{i}.vtu", "", "wide" if i > 5 else "narrow", round(random.normal(120, 6))])
     study, _ = run(tmp_path, rows)
     plain, at_equal = (
-        [row for row in own if row["measure"] == "p99_stress_kPa"][0] for own in (study.groups, study.adjusted)
+        next(row for row in own if row["measure"] == "p99_stress_kPa") for own in (study.groups, study.adjusted)
     )
     assert plain["p"] < 0.01 and at_equal["p"] > 0.05 and at_equal["low"] < 0 < at_equal["high"]

@@ -120,12 +120,14 @@ def test_a_subject_that_cannot_be_fitted_keeps_its_row(cohort, model):
 def test_the_advised_protocol_narrows_the_posterior_more_than_the_last_ranked_one(model):
     patient = biaxial_tests([model.material(m1=0.5, m2=-0.5)], noise=0.02, seed=1)
     first = patient[patient.protocol == "ratio_1_to_0.3"]
-    ranked = [a for a in nnmat.next_protocol(model.fit(first), first) if a.protocol.startswith("stress ratio")]
+    ranked = [
+        a for a in nnmat.next_protocol(model.fit(first, refine=False), first) if a.protocol.startswith("stress ratio")
+    ]
 
     def volume(advice):
         added = patient[patient.protocol == advice.protocol.replace("stress ratio ", "ratio_").replace(":", "_to_")]
         return np.linalg.det(
-            model.fit(joined([first, replace(added, protocol=np.full(20, "new"))])).uncertainty.covariance
+            model.fit(joined([first, replace(added, protocol=np.full(20, "new"))]), refine=False).uncertainty.covariance
         )
 
     assert ranked[-1].protocol in ("stress ratio 1:0.3", "stress ratio 1:0.5")

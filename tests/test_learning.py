@@ -22,7 +22,7 @@ def test_three_parameters_predict_an_unseen_subject_on_unseen_protocols(model, p
 
 
 def test_refining_fits_more_closely(model, patient):
-    assert model.fit(patient, refine=True).r2 > model.fit(patient).r2
+    assert model.fit(patient, refine=True).r2 > model.fit(patient, refine=False).r2
 
 
 def test_training_is_seeded(cohort, model):
@@ -132,7 +132,7 @@ def test_evaluate_scores_every_law_and_lists_what_it_cannot(cohort, tmp_path, mo
     assert not {first, second} & set(evaluation.models[0].subjects)
     report = evaluation.write(tmp_path).read_text()
     scores = json.loads((tmp_path / "scores.json").read_text())
-    assert list(scores) == ["nnmat", "nnmat-refined", "paper", "hgo", "goh", "four-fiber", "four-fiber-prior"]
+    assert list(scores) == ["nnmat", "nnmat-plain", "paper", "hgo", "goh", "four-fiber", "four-fiber-prior"]
     assert all(law["fit"]["min"] > 0.8 and set(law["held_out"]) == {"mean", "median", "min"} for law in scores.values())
     assert f"{second} has no held_out score" in report and "synthetic" in report
     assert len(list(csv.DictReader((tmp_path / "subjects.csv").open()))) == 14

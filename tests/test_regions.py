@@ -160,7 +160,8 @@ def test_a_later_scan_is_laid_on_the_first_whatever_its_pose_extent_and_inlet(be
     )
     posed = replace(grown, points=TURN.apply(grown.points), axes=TURN.as_matrix() @ grown.axes)
     later = nnmat.wall_stress(posed, inlet=posed.points[-1])
-    matched = aligned(bent.fields, later.fields)
+    matched, match = aligned(bent.fields, later.fields)
+    assert match
     assert matched.coordinates.distance == pytest.approx(grown.coordinates.distance, abs=2)
     assert np.abs(wrapped(matched.coordinates.angle - grown.coordinates.angle)).max() < 6
     s = np.linspace(0, 1, 999)

@@ -19,6 +19,7 @@ from nnmat.cli import main
 from nnmat.io.writer import writing
 from nnmat.materials.files import record
 from nnmat.meshes.surface.triangles import Surface
+from nnmat.patients.analysis import analysis
 from nnmat.patients.results.equilibrium import imbalance
 from nnmat.verification.cases.check import tissue
 from nnmat.verification.references import closed_forms
@@ -120,9 +121,10 @@ def test_the_unloaded_shape_is_the_one_that_was_inflated(tmp_path):
     assert (tmp_path / "unloaded.vtu").exists() and result.summary["unloaded"]["return_error_mm"] < 1e-3
 
 
-def test_where_no_unloaded_shape_is_found_the_result_says_so():
-    flat = nnmat.tube(around=64, along=16, thickness=1.5, length=60, layers=4)
-    flat = replace(flat, points=flat.points * (1.3, 0.75, 1))
+def test_where_no_unloaded_shape_is_found_the_result_says_so(monkeypatch):
+    flat = nnmat.tube(around=20, along=10, thickness=1.0, length=60)
+    flat = replace(flat, points=flat.points * (1.5, 0.6, 1))
+    monkeypatch.setattr(analysis, "UNRESOLVED", 1.0)  # on cells that resolve so flat a wall, the search takes minutes
     result = nnmat.wall_stress(flat, HGO, imaged_at="80mmHg", pressure="80mmHg", unloaded=True)
     assert result.summary["unloaded"]["found"] is False and "No unloaded shape" in str(result)
 

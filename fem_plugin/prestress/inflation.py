@@ -28,7 +28,8 @@ from nnmat.meshes import cells as topology
 
 # A bare wall that needs shorter steps or more iterations than these is about to buckle.
 LEAST_STEP, BUDGET = 0.2, 25
-IMAGED_TOLERANCE = 1e-4  # of an imaged state that is loaded on: that solve takes up what is left
+# Of an imaged state that is loaded on, and of a shape whose stress is found anew. The next solve takes up what is left.
+IMAGED_TOLERANCE, SHAPE_TOLERANCE = 1e-4, 1e-3
 # Springs come in as the wall's softest mode falls from this share of its elastic stiffness to none, or as a patch
 # turns from the first angle to the second, in degrees.
 SOFT, TURNS = 0.04, (15.0, 30.0)
@@ -115,8 +116,11 @@ class _FromImage(_Unloaded):
 
     def _shape(self, pressure: float, held: float, springs: Sequence[Term], **effort: Any) -> None:
         self.solver.body = replace(self.body, terms=[*self.body.terms, *springs])
-        self.solver.state = self.states.get(held, self.start)
-        self.solver.solve(Load(pressure), **effort)
+        self.solver.tolerance = SHAPE_TOLERANCE if springs else TOLERANCE
+        # Springs that are only just needed hardly move the bare wall.
+        if not (0 < held < 1 and self.solver.settle(Load(pressure), *self.solver.state[:2], near=True)):
+            self.solver.state = self.states.get(held, self.start)
+            self.solver.solve(Load(pressure), **effort)
         self.states[held] = self.solver.state
 
     def _need(self, pressure: float) -> float:

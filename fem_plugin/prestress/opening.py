@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import ufl
-from scipy.optimize import brentq
 from ufl.core.expr import Expr
 
 from nnmat.errors import InputError
@@ -44,6 +43,8 @@ def opening_prestrain(
 
 def residual_stretches(case: Case) -> np.ndarray:
     """The three stretches (cells, points, 3) of an unloaded wall, whose rings then carry no net force."""
+    from scipy.optimize import brentq  # slow to load
+
     wall, angle, lumen = case.wall, case.loading.opening_angle, case.wall.lumen_surface()
     if wall.thrombus or case.is_prestressed or case.loading.unloaded:
         raise InputError(

@@ -86,11 +86,14 @@ class Solver:
             length *= max(0.35, 0.85 * np.sqrt(slope / against)) if np.isfinite(against) else 0.35
         return None
 
-    def _converge(self, state: State, load: Load, share: float, enough: float, iterations: int = 0) -> State | None:
+    def _converge(
+        self, state: State, load: Load, share: float, enough: float, iterations: int = 0, *, near: bool = False
+    ) -> State | None:
         """Iterate to `self.tolerance`, or until the mixed problem's error is below `enough`.
 
         That error is the one to steer by: unlike the true residual, the bulk modulus does not magnify it.
-        Given a number of `iterations`, all are spent, whether or not the error falls on the way.
+        Given a number of `iterations`, all are spent, whether or not the error falls on the way. If the state
+        is `near` the last one, so is its tangent.
         """
         body = self.body
         system = self.system
@@ -121,8 +124,8 @@ class Solver:
             system.finish()
             wanted = max(0.05 * error * min(error, 1.0) ** 0.5, 0.3 * self.tolerance)
             accuracy = 1e-6 if moving else float(np.clip(wanted / exact, 1e-8, 0.1))
-            near = error < NEAR_IN_A_LEAP if iterations else bool(errors) and error < NEAR
-            step = system.solve(residual, accuracy, reuse=near)
+            reuse = error < NEAR_IN_A_LEAP if iterations else (near or bool(errors)) and error < NEAR
+            step = system.solve(residual, accuracy, reuse=reuse)
             if step is None:
                 return None
             if self.stable and state.u is self.state.u and system.indefinite_in_double_precision():
@@ -159,10 +162,10 @@ class Solver:
         self.state = state or self.state
         return state is not None
 
-    def settle(self, load: Load, u: np.ndarray, p: np.ndarray) -> bool:
+    def settle(self, load: Load, u: np.ndarray, p: np.ndarray, *, near: bool = False) -> bool:
         """Go to the stable equilibrium near a guess. On failure, stay where it was."""
         with np.errstate(all="ignore"):
-            state = self._converge(State(u, p, load, self.body.forces(u, load)), load, 1.0, 0.0)
+            state = self._converge(State(u, p, load, self.body.forces(u, load)), load, 1.0, 0.0, near=near)
         found = state is not None and not self.system.indefinite
         self.state = state if state and found else self.state
         return found

@@ -20,7 +20,7 @@ DILATED, ANEURYSMAL = 1.3, 1.5
 BULGING, SACCULAR = 1.06, 1.25
 TOO_WIDE = 45.0  # mm: no normal aorta is as wide
 # mm. A normal root swells between its necks, and so does a branch behind its mouth, but not to these widths.
-LEAST_WIDTH = {"ascending": 40.0, "iliac": 19.0, "branch": 19.0}
+LEAST_ASCENDING, NARROWEST = 40.0, 19.0
 REACH = 4.0  # of a sac's diameter, within which its necks lie
 LEVEL = 0.05  # the slope of the diameter at which a sac's flank has become a neck: twice an aorta's taper
 STENOSIS = 0.85  # of the vessel beyond: a narrower place is no normal neck
@@ -126,8 +126,9 @@ def _may_bulge(wall: Wall, end: int) -> bool:
     own = wall.coordinates.branch == end
     distance, areas = wall.coordinates.distance[own], wall.areas[own]
     rings = int(np.ptp(distance) ** 2 / areas.sum() * 2 * np.pi) + 1  # each about a radius long
-    girth = np.histogram(distance, rings, weights=areas)[0][1:-1]
-    return len(girth) > 1 and girth[1:].max() > DILATED * np.median(girth[-max(1, rings // 5) :])
+    girth = np.histogram(distance, rings, weights=areas)[0][1:-1] * rings / np.ptp(distance)
+    least = np.pi * NARROWEST * 0.9  # a ring's mean is under its widest
+    return len(girth) > 1 and girth[1:].max() > max(least, DILATED * np.median(girth[-max(1, rings // 5) :]))
 
 
 def found_in(wall: Wall, site: str | None = None) -> list[Aneurysm]:
@@ -149,7 +150,8 @@ def found_in(wall: Wall, site: str | None = None) -> list[Aneurysm]:
                 continue  # it lies on the trunk, which this line shares
             place = wall.landmarks.site(line.distance[one.widest], neck)
             place = site or ("branch" if end and place != "iliac" else place)
-            if one.diameter > LEAST_WIDTH.get(place, 0):
+            human = end or place == "iliac" or main.diameter.max() > NARROWEST
+            if one.diameter > (LEAST_ASCENDING if place == "ascending" else NARROWEST if human else 0):
                 found.append(Aneurysm(place, end, line, start, stop, neck, faces))
     return sorted(found, key=lambda one: -one.diameter / one.neck)
 

@@ -13,6 +13,7 @@ ROOT_LIMB = (30.0, 220.0)  # mm, from the cut through the root to the top of the
 ROOT_WIDTH = 25.0  # mm: an adult's ascending aorta is wider, and a tortuous neck is not
 DIAPHRAGM = 260.0  # mm from the top of the arch
 ILIAC_WIDTH, PEER = 17.0, 0.6  # mm, at an iliac artery's end; and the other's end has this share of that
+WIDENED_ILIAC, TWIN = 24.0, 0.82  # the same for widened ones: no branch of an arch is so nearly as wide as the aorta
 ABDOMINAL_NECK = 30.0  # mm: with no landmark in the scan, a wider neck is a thoracic aorta's
 
 
@@ -67,7 +68,8 @@ def landmarks(surface: Surface, line: Centreline) -> Landmarks:
     peers = {
         at: at * widths[loop]
         for loop, at in mouths(surface, line).items()
-        if PEER * widths[outlet] < widths[loop] and widths[outlet] < min(ILIAC_WIDTH, 0.8 * widths[line.ends[0]])
+        if (PEER * widths[outlet] < widths[loop] and widths[outlet] < min(ILIAC_WIDTH, 0.8 * widths[line.ends[0]]))
+        or (TWIN * widths[outlet] < widths[loop] and widths[outlet] < WIDENED_ILIAC)
     }
     fork, whole = max(peers, key=peers.__getitem__, default=None), float(line.distance[0] + line.distance[-1])
     ahead = _arch(line.distance, line.points, line.diameter)

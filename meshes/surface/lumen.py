@@ -22,7 +22,10 @@ SMOOTHING = 1.5
 ROUNDING = 1.5  # smoothing lengths, the depth to which a sharp edge is rounded
 FILLET = 1.5
 SPACING = 1.3  # of the triangles that carry the smooth shape
-TIGHT_BEND = 8.0  # where the radius of curvature is below this, cells shrink with it
+# Radii of curvature below which cells shrink. Stress gathers in a hollow, so they shrink in proportion there. In a
+# narrow tube it is low, and its error goes with the cells' sag, so they shrink only with the root.
+TIGHT_HOLLOW, NARROW_TUBE, SMALLEST = 8.0, 6.0, 0.4
+GRADING = 0.08  # of the size, by which it may change in each mm
 ENOUGH_FACES = 5000
 MAX_FACES = 500_000
 TRIANGLE_EDGE = (12 / np.sqrt(3)) ** 0.5  # of the triangle whose three quadrilaterals have unit area
@@ -111,7 +114,7 @@ def smooth_lumen(
     scale = relative_size(surface.radius)
     if surface.areas.sum() > MAX_FACES * (SPACING * scale) ** 2:
         raise InputError("the surface is far too long for its width to be an aorta; crop it")
-    spacing = np.clip(0.6 * surface.calibre, 0.3 * SPACING * scale, SPACING * scale)
+    spacing = np.clip(0.6 * surface.calibre, 0.3 * SPACING * scale, SPACING * max(scale, min(voxel, 1.2)))
     surface = remeshing.remesh(surface, spacing, rounds=1)
     smoothing = max(SMOOTHING * scale, 2 * voxel)
     surface = _smoothed(surface, np.minimum(smoothing, 0.6 * surface.calibre))
@@ -138,20 +141,24 @@ def _graded(surface: Surface, sizes: np.ndarray, slope: float) -> np.ndarray:
 def quadrilaterals(
     shape: Surface, size: float, scale: float, finer: Sequence[Sequence[Finer]]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Points and quadrilaterals of about this size, smaller in tight bends and in each round of `finer`."""
-    turning = cells.length(np.diff(shape.normals[shape.edges], axis=1))[:, 0]
-    bend = np.zeros(len(shape.points))
-    np.maximum.at(bend, shape.edges.ravel(), np.repeat(turning / np.maximum(shape.lengths, 0.5 * SPACING * scale), 2))
-    share = np.clip(1 / (TIGHT_BEND * scale * shape.averaged(bend, 2) + 1e-9), 0.4, 1)
+    """Points and quadrilaterals of about this size, smaller where the shape is curved and in each round of `finer`."""
+    sides, turns = (np.diff(x[shape.edges], axis=1)[:, 0] for x in (shape.points, shape.normals))
+    curvature = scale * np.vecdot(sides, turns) / np.maximum(shape.lengths, 0.5 * SPACING * scale) ** 2
+
+    def radius(sign: int) -> np.ndarray:
+        np.maximum.at(bend := np.zeros(len(shape.points)), shape.edges.ravel(), np.repeat(sign * curvature, 2))
+        return 1 / (shape.averaged(bend, 2) + 1e-9)
+
+    share = np.clip(np.minimum(radius(-1) / TIGHT_HOLLOW, np.sqrt(radius(1) / NARROW_TUBE)), SMALLEST, 1)
     # However large the cells asked for, a tube needs a few of them around it.
-    sizes = np.minimum(size * share, 0.4 * shape.calibre)
+    sizes = np.minimum(size * share, 0.5 * shape.calibre)
     for loop in shape.loops:
         sizes[loop] = np.minimum(sizes[loop], 0.35 * ring(shape.points[loop])[2])
     for balls in finer:
         sizes *= np.min(
             [np.where(cells.length(shape.points - at) < reach, factor, 1) for at, reach, factor in balls], 0
         )
-    sizes = _graded(shape, sizes, 0.06 * size / scale)
+    sizes = _graded(shape, sizes, GRADING * size / scale)
     if (count := (shape.vertex_areas / sizes**2).sum()) > MAX_FACES:
         raise InputError(f"--size gives {count:,.0f} faces, above the limit of {MAX_FACES:,}; choose a larger one")
     return remeshing.quadrangulate(remeshing.remesh(shape, TRIANGLE_EDGE * sizes, rounds=8), shape)

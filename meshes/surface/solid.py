@@ -102,7 +102,7 @@ def rebuilt(soup: Surface, notes: list[str]) -> Surface:
         own &= np.isfinite(surface.distance_from(np.flatnonzero(own & (gaps > radius / 2)), limit=1.2 * radius * voxel))
         distance = surface.distance_from(np.flatnonzero(own), limit=(2 * INSET + 3) * voxel)
         around = np.isfinite(distance) & (distance > (2 * INSET + 1) * voxel)
-        facing = np.abs(surface.normals[around] @ cells.unit(surface.normals[own].sum(0))).mean()
+        facing = np.abs(surface.normals[around] @ cells.unit(surface.normals[own].sum(0))).sum() / max(around.sum(), 1)
         ends |= own & (radius > (FLUSH if facing > 0.8 else ACROSS))
     notes.append(f"Drew the surface anew, on voxels of {voxel:.2g} mm, as its triangles formed no clean sheet.")
     # Beside a hole, the nearest triangle is only its rim. The surface moves out along its own normals there.

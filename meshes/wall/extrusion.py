@@ -120,20 +120,18 @@ def _grown(
 
 def fitted(
     shape: Surface, points: np.ndarray, quads: np.ndarray, thickness: np.ndarray, notes: list[str]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The points of some quadrilaterals on a lumen, rounded where a fold is too tight, and vectors to the outside."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The points of some quadrilaterals on a lumen, rounded where a fold is too tight, and vectors to the outside.
+
+    The third array has the places where no wall fits.
+    """
     normals = cells.unit(shape.interpolate(shape.normals, points))
     moved, offset, stuck = _grown(points, quads, normals, thickness, thin=False)
     if len(stuck):
         notes.append(f"Thinned the wall near {place(points[stuck[0]].round() + 0)} mm, where no rounding lets it fit.")
         moved, offset, stuck = _grown(points, quads, normals, thickness, thin=True)
-    if len(stuck):
-        raise InputError(
-            f"no wall fits the sharp fold near {place(moved[stuck[0]])} mm; part or merge vessels that just touch "
-            "there, or try a smaller --size"
-        )
     if len(rounded := moved[(moved != points).any(1)]):
         gaps = cells.length(shape.closest(rounded)[1] - rounded)
         where = place(rounded[gaps.argmax()].round() + 0)
         notes.append(f"Rounded folds so that the wall keeps its thickness, by up to {gaps.max():.2g} mm at {where}.")
-    return moved, offset
+    return moved, offset, points[stuck]

@@ -10,7 +10,7 @@ from typing import Unpack
 import numpy as np
 
 from nnmat import progress, units
-from nnmat.errors import InputError, readable
+from nnmat.errors import InputError, place, readable
 from nnmat.meshes import cells
 from nnmat.meshes.coordinates.axes import with_file_axes
 from nnmat.meshes.io.geometry import files_of, read_source
@@ -31,6 +31,7 @@ from nnmat.options import Settings, documented
 # The mean radius, in mm, of a human aorta with its branches or a giant sac, and of any animal's.
 HUMAN_RADIUS = (3.0, 60.0)
 ANY_RADIUS = (0.1, 60.0)
+FITTINGS = 3  # meshes, each finer at the folds where no wall fitted the last
 MAIN_END = 0.4  # of the mean radius: a narrower opening is a branch's
 
 
@@ -128,8 +129,18 @@ def _grown_wall(source: Source, settings: Settings, notes: list[str]) -> Wall:
             if settings.outer_includes_wall
             else "Grew the wall outside the outer surface; if that includes the wall, pass --outer-includes-wall."
         )
-    points, quads = lumen.quadrilaterals(shape, size, scale, settings.finer)
-    points, offset = fitted(shape, points, quads, thickness_at(points), notes)
+    finer = list(settings.finer)
+    for _ in range(FITTINGS):
+        points, quads = lumen.quadrilaterals(shape, size, scale, finer)
+        points, offset, stuck = fitted(shape, points, quads, thickness_at(points), changes := list[str]())
+        if not len(stuck):
+            break
+        finer.append([lumen.Finer(at, 2 * size, 0.7) for at in stuck])
+    else:
+        raise InputError(
+            f"no wall fits the sharp fold near {place(stuck[0])} mm; part or merge vessels that just touch there"
+        )
+    notes += changes
     refined = f", and refined {len(settings.finer)} time(s) where the stress needed it" if settings.finer else ""
     notes.append(f"Meshed with cells of up to about {size:.2g} mm, in {len(depths) - 1} layers{refined}.")
     foot, centres = np.tile(np.arange(len(quads)), len(depths) - 1), points[quads].mean(1)

@@ -105,8 +105,8 @@ def _panel(panel: Panel, left: float, right: float, top: float, bottom: float, p
     top += LINE * len(title) + (5 if title else 0)
     if not panel.bare:
         for i, line in enumerate(_lines(panel.y_label, bottom - top - 20)):
-            yield _text(left + 8 + LINE * i, (top + bottom - 20) / 2, line, more=" rotate(-90)")
-        left, right = left + 58, right - 14
+            yield _text(left + 7 + LINE * i, (top + bottom - 20) / 2, line, more=" rotate(-90)")
+        left, right = left + 64, right - 14
         names = [
             _lines(words, (right - left) / len(x_ticks)) if panel.x_ticks else [words] for words in x_ticks.values()
         ]

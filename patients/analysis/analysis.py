@@ -37,8 +37,9 @@ from nnmat.patients.results.recovery import Recovery
 
 # Equilibrium errors: cells shrink until the first, and beyond the second is no result.
 RESOLVED, UNRESOLVED = 0.02, 0.05
+BENDING = 0.03  # a larger error, or one that outlasts a refinement, needs more cells through the wall too
 REFINEMENTS = 2
-MOST_REFINED = 100_000  # unknowns: a result on more is kept with a warning, as the next solve would take minutes
+MOST_REFINED = 250_000  # unknowns: a result on more is kept with a warning, as the next solve would take minutes
 MOST_SUBDIVIDED = 100_000  # cells: eight times as many would take minutes and many GB
 
 
@@ -95,8 +96,8 @@ def _resolved(geometry: str | Path | Wall, settings: Settings, comm: MPI.Comm) -
         # The error falls about as the cells' size to the power 1.5. Aim well below the bound, so as to refine once.
         factors = np.clip((0.6 * RESOLVED / np.array(errors)) ** (2 / 3), 0.6, 1)
         finer = [[Finer(at, radius, factor) for at, factor in zip(centres, factors) if factor < 0.9]]
-        # A wall that bends needs more cells through it too.
-        depths = settings.depths if "layers" in settings.given else layer_depths(len(settings.depths) + 1)
+        bends = "layers" not in settings.given and (worst > BENDING or settings.finer)
+        depths = layer_depths(len(settings.depths) + 1) if bends else settings.depths
         settings = copy.replace(settings, finer=settings.finer + finer, depths=depths)
         wall = on_root(comm, partial(meshed, Path(str(geometry)), settings) if grown else partial(subdivided, wall))
     where = place(centres[int(np.argmax(errors))].round() + 0)
