@@ -151,7 +151,7 @@ def quadrilaterals(
 
     share = np.clip(np.minimum(radius(-1) / TIGHT_HOLLOW, np.sqrt(radius(1) / NARROW_TUBE)), SMALLEST, 1)
     # However large the cells asked for, a tube needs a few of them around it.
-    sizes = np.minimum(size * share, 0.5 * shape.calibre)
+    sizes = np.minimum(size * share, 0.4 * shape.calibre)
     for loop in shape.loops:
         sizes[loop] = np.minimum(sizes[loop], 0.35 * ring(shape.points[loop])[2])
     for balls in finer:

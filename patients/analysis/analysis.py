@@ -29,15 +29,18 @@ from nnmat.meshes.wall.wall import Wall
 from nnmat.options import Settings, declared, documented
 from nnmat.patients.analysis.result import Result
 from nnmat.patients.analysis.sampling import intervals
-from nnmat.patients.analysis.settings import stress_settings
+from nnmat.patients.analysis.settings import sheets, stress_settings
 from nnmat.patients.analysis.sweep import curve, figures, pressures
 from nnmat.patients.analysis.tissue import default_part
 from nnmat.patients.options import Materials, StressOptions
-from nnmat.patients.results.recovery import Recovery
+from nnmat.patients.results.recovery import Recovery, measures
 
 # Equilibrium errors: cells shrink until the first, and beyond the second is no result.
 RESOLVED, UNRESOLVED = 0.02, 0.05
-BENDING = 0.03  # a larger error, or one that outlasts a refinement, needs more cells through the wall too
+COARSE = 0.03  # a smaller error comes from too few cells through the wall, and a larger one from too few along it too
+# The spread of stress through the wall, over its mean, at an aneurysm's hot spots. Two layers of cells are too soft in
+# bending, which raises the 99th percentile by 2% at a spread of 0.35, and by 8% at 0.75.
+BENT = 0.55
 REFINEMENTS = 2
 MOST_REFINED = 250_000  # unknowns: a result on more is kept with a warning, as the next solve would take minutes
 MOST_SUBDIVIDED = 100_000  # cells: eight times as many would take minutes and many GB
@@ -76,8 +79,19 @@ def _solved(wall: Wall, settings: Settings, comm: MPI.Comm) -> tuple[Recovery, d
         raise SolveError(f"{wall.source}: {error}") from error
 
 
+def _bending(recovery: Recovery) -> float:
+    """See `BENT`. The hot spots are the 2% of the first aneurysm with the highest stress."""
+    if not recovery.aneurysms:
+        return 0.0
+    wall, solution, mean = recovery.wall, recovery.solution, recovery.stress["principal"]
+    cells, faces = measures(solution.cauchy, solution.F)["principal"], recovery.chosen(recovery.aneurysms[0].faces)
+    spread = np.sqrt(wall.columns @ (cells - (wall.columns @ cells)[wall.foot]) ** 2)
+    hot = faces & (mean >= np.quantile(mean[faces], 0.98))
+    return float(spread[hot] @ wall.areas[hot] / (abs(mean[hot]) @ wall.areas[hot] + 1e-300))
+
+
 def _resolved(geometry: str | Path | Wall, settings: Settings, comm: MPI.Comm) -> tuple[Recovery, dict[float, Any]]:
-    """Solve, and again with smaller cells where the stress misses equilibrium.
+    """Solve, and again with smaller cells where the stress misses equilibrium, or where an aneurysm's wall bends.
 
     A wall that came meshed keeps its cells unless they give no result.
     """
@@ -88,17 +102,21 @@ def _resolved(geometry: str | Path | Wall, settings: Settings, comm: MPI.Comm) -
         errors, centres, radius = comm.bcast(recovery.imbalance)
         worst = max(errors, default=0.0)
         affordable = grown and left and recovery.solution.unknowns < MOST_REFINED
-        if worst <= (RESOLVED if affordable else UNRESOLVED):
+        layered = "layers" in settings.given or len(settings.interfaces)
+        bent = affordable and left == REFINEMENTS and not layered and comm.bcast(_bending(recovery)) > BENT
+        if worst <= (RESOLVED if affordable else UNRESOLVED) and not bent:
             return recovery, swept
         if not left or (not grown and len(wall.cells) > MOST_SUBDIVIDED):
             break
-        progress.step("Refining, as the stress misses equilibrium by %.1f%%", 100 * worst)
-        # The error falls about as the cells' size to the power 1.5. Aim well below the bound, so as to refine once.
-        factors = np.clip((0.6 * RESOLVED / np.array(errors)) ** (2 / 3), 0.6, 1)
-        finer = [[Finer(at, radius, factor) for at, factor in zip(centres, factors) if factor < 0.9]]
-        bends = "layers" not in settings.given and (worst > BENDING or settings.finer)
-        depths = layer_depths(len(settings.depths) + 1) if bends else settings.depths
-        settings = copy.replace(settings, finer=settings.finer + finer, depths=depths)
+        progress.step("Refining, as the wall bends or its stress misses equilibrium (by %.1f%%)", 100 * worst)
+        settings = copy.replace(settings)
+        if "layers" not in settings.given and (left == REFINEMENTS or worst > COARSE):
+            more = layer_depths(len(settings.depths) + 1)
+            settings.depths = sheets(more, settings.interfaces, by_shares=False) if layered else more
+        if worst > COARSE or "layers" in settings.given or left < REFINEMENTS:
+            # The error falls about as the cells' size to the power 1.5. Aim well below the bound, so as to refine once.
+            factors = np.clip((0.6 * RESOLVED / np.array(errors)) ** (2 / 3), 0.6, 1)
+            settings.finer = [*settings.finer, [Finer(at, radius, f) for at, f in zip(centres, factors) if f < 0.9]]
         wall = on_root(comm, partial(meshed, Path(str(geometry)), settings) if grown else partial(subdivided, wall))
     where = place(centres[int(np.argmax(errors))].round() + 0)
     raise SolveError(f"{wall.source}: the stress misses equilibrium by {worst:.0%} near {where} mm; use smaller cells")

@@ -19,7 +19,7 @@ MAX_SAMPLES, MAX_PRESSURES = 10_000, 100
 ROUNDED = 0.015  # by which shares may miss their sum, as three of 0.33 do
 
 
-def _sheets(depths: np.ndarray, between: np.ndarray, *, by_shares: bool) -> np.ndarray:
+def sheets(depths: np.ndarray, between: np.ndarray, *, by_shares: bool) -> np.ndarray:
     """The depths of a grown wall's sheets of nodes: about those asked for, with one between each two materials."""
     bounds = np.array([0, *between, 1])
     if by_shares:
@@ -89,5 +89,5 @@ def stress_settings(material: Materials | None, options: Mapping[str, Any]) -> S
         if applies:
             raise InputError(message)
     if len(s.tissues) > 1:
-        s.depths = _sheets(s.depths, s.interfaces, by_shares=np.ndim(s.layers) > 0)
+        s.depths = sheets(s.depths, s.interfaces, by_shares=np.ndim(s.layers) > 0)
     return s

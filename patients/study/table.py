@@ -210,7 +210,7 @@ def read_scans(path: Path, defaults: Mapping[str, Any], notes: list[str]) -> tup
                 own[column.key] = "" if column.key == "date" and text.casefold() in MISSING else text
             elif column.key and text.casefold() not in MISSING:
                 arguments += _arguments(text, actions[column.key], column, path.parent)
-            elif column.key and actions[column.key].nargs != 0:
+            elif column.key and actions[column.key].nargs != 0 and actions[column.key].metavar not in ("FILE", "LABEL"):
                 missing.append(column.key)
         if not (own["patient"] and own["geometry"]):
             raise InputError("it needs a patient and a geometry")
