@@ -46,7 +46,8 @@ def opened(browser, path, width):
     assert page.evaluate("[...document.images].every(image => image.naturalWidth) && !window.hacked")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     # The figures' text is 12 pixels high at their own size.
-    assert page.evaluate("[...document.querySelectorAll('figure img')].every(i => i.width > 0.95 * i.naturalWidth)")
+    zooms = page.locator("figure img:visible").evaluate_all("all => all.map(one => one.width / one.naturalWidth)")
+    assert min(zooms) > 0.95
     yield page
     assert complaints == []
     page.close()

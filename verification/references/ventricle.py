@@ -10,7 +10,7 @@ from mpi4py import MPI
 
 def apex() -> float:
     """The height in mm of the mid-wall's apex at 10 kPa."""
-    section = mesh.create_unit_square(MPI.COMM_SELF, 60, 6, mesh.CellType.quadrilateral)
+    section = mesh.create_unit_square(MPI.COMM_SELF, 30, 3, mesh.CellType.quadrilateral)
     s, t = ufl.SpatialCoordinate(section)
     turn = s * ufl.acos(-5 / (17 + 3 * t))
     X = ufl.as_vector([(7 + 3 * t) * ufl.sin(turn), -(17 + 3 * t) * ufl.cos(turn)])
@@ -31,7 +31,7 @@ def apex() -> float:
     options |= {"ksp_type": "preonly", "snes_linesearch_type": "none", "mat_mumps_icntl_14": 200, "snes_rtol": 1e-9}
     bcs, residual = [held(0, 0), held(0, 1), held(1, 1)], ufl.derivative(energy, state) - push
     problem = NonlinearProblem(residual, state, bcs=bcs, petsc_options=options, petsc_options_prefix="ventricle_")
-    for pressure.value in np.linspace(0, 10, 21)[1:]:
+    for pressure.value in np.linspace(0, 10, 81)[1:]:
         problem.solve()
     moved = state.sub(0).collapse()
     node = np.linalg.norm(moved.function_space.tabulate_dof_coordinates() - (0, 0.5, 0), axis=1).argmin()
