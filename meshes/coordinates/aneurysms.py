@@ -24,6 +24,7 @@ LEAST_ASCENDING, NARROWEST = 40.0, 19.0
 REACH = 4.0  # of a sac's diameter, within which its necks lie
 LEVEL = 0.05  # the slope of the diameter at which a sac's flank has become a neck: twice an aorta's taper
 STENOSIS = 0.85  # of the vessel beyond: a narrower place is no normal neck
+RIM = 2  # stations at each end, where a rounded cut can pass for a neck
 EDGE = 0.05  # of its rise above the neck, at which a sac ends
 
 
@@ -102,6 +103,7 @@ def _flank(distance: np.ndarray, diameter: np.ndarray) -> _Flank:
 def _sacs(line: Centreline, branches: Sequence[tuple[float, float]]) -> Iterator[tuple[float, float, float]]:
     """The start, the stop and the neck of each, widest first. `branches` are (distance, diameter) of side branches."""
     usable = np.flatnonzero(line.closed if line.closed.sum() > 2 else np.ones_like(line.closed))
+    usable = usable[RIM:-RIM] if len(usable) > 10 * RIM else usable
     distance, diameter, taken = line.distance[usable], line.diameter[usable], np.zeros(len(usable), dtype=bool)
     padded = np.pad(diameter, 1)
     peaks = np.flatnonzero((diameter >= padded[:-2]) & (diameter >= padded[2:]))

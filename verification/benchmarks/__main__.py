@@ -30,6 +30,7 @@ TARGETS = {
     "febio": peers.against_febio,
     "dolfinx": peers.against_dolfinx,
     "release": peers.against_release,
+    "dense": peers.dense,
     "laws": peers.laws,
     "ranks": peers.ranks,
     "study": peers.study,

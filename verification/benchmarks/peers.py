@@ -10,6 +10,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pyvista
 
 import nnmat
 from nnmat.errors import SolveError
@@ -91,18 +92,38 @@ def against_release(folder: Path) -> None:
     pip = sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation"
     run(*pip, "-t", folder / "old", folder / "old.tar")
     old = "env", f"PYTHONPATH={folder / 'old'}", sys.executable, folder / "old/bin/nnmat"
-    for name, target in ("arch.vtp", 1.5), ("arch_mask.nii.gz", 3), ("arch_wall_tets.vtu", 3):
-        arguments, times = ("stress", DATA / "geometry" / name, "-o"), 3 if name == "arch.vtp" else 1
-        theirs, ours = (
-            best(*old, *arguments, folder / "a", times=times),
-            best(*CLI, *arguments, folder / "b", times=times),
-        )
-        show(
-            f"{name}: times faster than commit {RELEASE}",
-            theirs.seconds / ours.seconds,
-            f"{ours}; {theirs}",
-            least=target,
-        )
+    labels = "--label", 1, "--thrombus", 2, "--calcification", 3
+    for path, target, *options in (
+        (DATA / "geometry/arch.vtp", 2),
+        (DATA / "geometry/arch_mask.nii.gz", 3),
+        (DATA / "geometry/arch_wall_tets.vtu", 3),
+        (DATA.parent / "inputs/anatomy/thrombus_sac.nrrd", 2, *labels),
+    ):
+        if path.exists():
+            arguments, times = ("stress", path, *options, "-o"), 1 if path.suffix == ".vtu" else 2
+            theirs, ours = (best(*own, *arguments, folder / f"{i}", times=times) for i, own in enumerate((old, CLI)))
+            show(
+                f"{path.name}: times faster than commit {RELEASE}",
+                theirs.seconds / ours.seconds,
+                f"{ours}; {theirs}",
+                least=target,
+            )
+            show("  peak memory over that commit's", ours.memory / theirs.memory, most=1)
+
+
+def dense(folder: Path) -> None:
+    """One synthetic lumen with 50,000 triangles, and with ten times as many."""
+    timings = []
+    for around in 130, 410:
+        lumen = nnmat.aneurysm(bulge=10, bend=60, around=around, along=around * 3 // 2, layers=1).lumen_surface()
+        pyvista.PolyData.from_regular_faces(lumen.points, lumen.triangles).save(folder / "lumen.stl")
+        timings.append(best(*CLI, "stress", folder / "lumen.stl", "-o", folder / "out", times=2))
+    show(
+        "Ten times the triangles: times as long",
+        timings[1].seconds / timings[0].seconds,
+        f"{timings[1]}; {timings[0]}",
+        most=1.5,
+    )
 
 
 def laws(folder: Path) -> None:

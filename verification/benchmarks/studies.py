@@ -14,33 +14,33 @@ from nnmat.materials.files import DEFAULT_MATERIAL
 from nnmat.meshes.coordinates.aneurysms import found_in
 from nnmat.patients.analysis.analysis import RESOLVED
 from nnmat.patients.options import PROTOCOLS
+from nnmat.trainer.evaluate.scores import FOR_ANY
 from nnmat.verification.benchmarks.scans import unit_of
 from nnmat.verification.cases.vessels import REFERENCE_HGO
 from nnmat.verification.references.aneurysms import Aneurysm, aneurysm, normal_aorta
 from nnmat.verification.references.sacs import drawn_into, filled_sac
 from nnmat.workers import side_by_side
 
-LEARNED = ("nnmat-refined", "nnmat", "nnmat-affine", "four-fiber-prior", "goh-prior")
+LEARNED = ("nnmat", "nnmat-plain", "nnmat-affine", "four-fiber-prior", "goh-prior", "four-fiber", "goh", "hgo")
 
 
 def scores(data: Path) -> Iterator[str]:
-    """Each law's mean (median) scores on three cohorts. Learned laws are averaged over three seeds."""
-    cohorts = [nnmat.read_tests(data / "biaxial" / name) for name in ("mouse_aorta.csv", "porcine_skin.csv")]
-    for cohort in *cohorts, nnmat.synthetic_cohort(seed=11):
-        yield f"{cohort.source}: fit, held_out, one_protocol, worst held_out, band coverage"
-        for laws, seeds in (LEARNED, 3), (("hgo", "goh", "four-fiber"), 1):
-            runs = [nnmat.evaluate(cohort, laws=laws, seed=seed) for seed in range(seeds)]
-            details = [run.details() for run in runs]
-            for law in laws:
-                table = np.mean([[list(score.values()) for score in run.scores[law].values()] for run in runs], axis=0)
-                figures = [f"{mean:.4f} ({median:.4f})" for mean, median, _ in table] + [f"{table[1, 2]:.3f}"]
-                if law in LEARNED[:2]:
-                    figures.append(f"{np.mean([run['laws'][law]['band_coverage'] for run in details]):.1%}")
-                yield f"  {law:18}{'  '.join(figures)}"
-        if ceilings := list(details[0]["ceilings"].values()):
+    """Each law's mean (median) scores on the public tests, and on a synthetic cohort."""
+    walls = [nnmat.read_tests(data / "biaxial" / name) for name in ("mouse_aorta.csv", "porcine_skin.csv")]
+    others = [nnmat.read_tests(path) for path in sorted((data / "tissues").glob("*.csv"))]
+    for tests in *walls, *others, nnmat.synthetic_cohort(seed=11):
+        yield f"{tests.source}: fit, held_out, one_protocol, worst held_out, band coverage"
+        laws = (
+            (*FOR_ANY, "cann-stretch-prior")[: None if len(tests.subjects) > 1 else -1] if tests in others else LEARNED
+        )
+        details = (run := nnmat.evaluate(tests, laws=laws)).details()
+        for law, found in run.scores.items():
+            figures = [f"{one['mean']:.4f} ({one['median']:.4f})" for one in found.values()]
+            yield f"  {law:20}{'  '.join(figures)}  {found['held_out']['min']:.3f}  {details['laws'][law].get('band_coverage')}"
+        if ceilings := list(details["ceilings"].values()):
             yield f"  ceiling of {len(ceilings)} subjects: mean {np.mean(ceilings):.4f}, least {min(ceilings):.3f}"
     sample = nnmat.read_tests(data / "biaxial/aorta_one_sample.csv")
-    for refine in False, True:
+    for refine in False, None:
         r2 = nnmat.fit(sample, DEFAULT_MATERIAL, refine=refine).r2
         yield f"{DEFAULT_MATERIAL} fitted to {sample.source}, refine={refine}: R2 {r2:.4f}"
 
@@ -54,6 +54,7 @@ def geometries(data: Path, folder: Path) -> Iterator[str]:
         mesh = result.mesh
         yield (
             f"{path.name}: {mesh['unknowns']:,} unknowns, {mesh['ends']} ends, p99 {result.p99_stress_kPa:.0f} kPa, "
+            f"in its aneurysms {[round(one['p99_stress_kPa']) for one in result.aneurysms]}, "
             f"equilibrium error {result.summary['equilibrium_error']:.1%}, {time.perf_counter() - start:.0f} s"
         )
 
