@@ -134,9 +134,17 @@ def test_a_class_of_brains_predicts_a_protocol_that_it_has_not_seen(data, tmp_pa
     assert nnmat.r_squared(tmp_path / "own.json", own) > 0.977
 
 
+def test_every_region_of_the_brain_is_predicted(data):
+    scores = nnmat.evaluate(nnmat.read_tests(data / "tissues/brain.csv"), laws="nnmat", jobs=1).values(
+        "nnmat", "held_out"
+    )
+    assert scores.mean() > 0.977 and scores.min() > 0.95
+
+
 def test_the_heart_alone_leaves_half_of_what_the_invariant_cann_leaves(data, tmp_path):
     evaluation = nnmat.evaluate(nnmat.read_tests(data / "tissues/heart.csv"), laws="nnmat,cann-invariant")
     ours, theirs = (1 - evaluation.values(law, "held_out")[0] for law in evaluation.outcomes)
+    assert theirs < 0.15  # the rival is at its best
     assert ours < min(theirs / 2, 1 - 0.948) and evaluation.write(tmp_path).is_file()
 
 

@@ -32,7 +32,7 @@ LEAST_STEP, BUDGET = 0.2, 25
 IMAGED_TOLERANCE, SHAPE_TOLERANCE = 1e-4, 1e-3
 # Springs come in as the wall's softest mode falls from this share of its elastic stiffness to none, or as a patch
 # turns from the first angle to the second, in degrees.
-SOFT, TURNS = 0.04, (15.0, 30.0)
+SOFT, TURNS = 0.03, (15.0, 30.0)
 # In pressures over the vessel's radius. It stops any bowing, and its share of the pressure is a quarter of the strain.
 BED = 0.25
 BRACE = 2.0  # times the compression in the image: the tension that keeps a dent from popping out

@@ -1,9 +1,8 @@
 """A segmentation to a lumen surface, in the image's physical coordinates."""
 
 import numpy as np
-import SimpleITK as sitk
 from scipy import ndimage
-from scipy.interpolate import PchipInterpolator
+from scipy.spatial import KDTree
 
 from nnmat.errors import InputError, place
 from nnmat.meshes.io.source import Source
@@ -14,14 +13,23 @@ from nnmat.options import Settings
 # A twig is thinner than this radius in mm, than a tenth of the widest, or than a voxel. No wall of cells fits on it.
 TWIG = 1.5
 VESSEL = 1.3  # twigs' radii: what swells to this beyond a narrowing is a vessel, and stays
+SAMPLED = 5000  # voxels, among which the widest place is sought
 THICK_SLICES = 1.5  # times the pixel's size: from there on, the shapes between the slices are interpolated
 
 
-def _distance(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """The distance from each voxel to the nearest voxel of the mask; not positive within it."""
-    image = sitk.GetImageFromArray(mask.astype(np.uint8))
-    image.SetSpacing(spacing[::-1].tolist())
-    return sitk.GetArrayFromImage(sitk.SignedMaurerDistanceMap(image, squaredDistance=False, useImageSpacing=True))
+def _distance(mask: np.ndarray, voxels: np.ndarray, spacing: np.ndarray, limit: float = np.inf) -> np.ndarray:
+    """From some voxels (n, 3) outside a mask to it; infinite beyond `limit`. Only its skin is touched."""
+    skin = np.zeros_like(mask)
+    for axis in range(3):
+        own, inside = np.moveaxis(skin, axis, 0), np.moveaxis(mask, axis, 0)
+        own[1:] |= inside[1:] > inside[:-1]
+        own[:-1] |= inside[:-1] > inside[1:]
+    tree = KDTree(_voxels(skin) * spacing, balanced_tree=False)
+    return tree.query(voxels * spacing, distance_upper_bound=limit)[0]
+
+
+def _voxels(mask: np.ndarray) -> np.ndarray:
+    return np.column_stack(np.unravel_index(np.flatnonzero(mask), mask.shape))
 
 
 def _between_slices(mask: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -33,12 +41,14 @@ def _between_slices(mask: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, 
     if spacing[axis] < THICK_SLICES * np.median(spacing):
         # A slight blur joins voxels that touch only at an edge, so that the contour is a manifold.
         return ndimage.gaussian_filter(mask.astype(np.float32), 0.5) - 0.5, factors
+    from scipy.interpolate import PchipInterpolator  # slow to load
+
     factors[axis], pixel = round(spacing[axis] / np.median(spacing)), np.delete(spacing, axis)
     limit = 2 * spacing[axis]
     depths = np.full(np.moveaxis(mask, axis, 0).shape, -limit, dtype=np.float32)
     for depth, inside in zip(depths, np.moveaxis(mask, axis, 0)):
         if inside.any():
-            signed = np.where(inside, _distance(~inside, pixel), -_distance(inside, pixel))
+            signed = ndimage.distance_transform_edt(inside, pixel) - ndimage.distance_transform_edt(~inside, pixel)
             depth[:] = np.clip(signed - np.sign(signed) * pixel.min() / 2, -limit, limit)
     # An outline with no neighbour in the next slice closes halfway there, however far other outlines are.
     nearby = ndimage.maximum_filter(depths, (3, *[2 * factors[axis] + 1] * 2))
@@ -70,14 +80,20 @@ def _one_piece(mask: np.ndarray, affine: np.ndarray, settings: Settings, notes: 
 
 def _without_twigs(lumen: np.ndarray, spacing: np.ndarray, scale: float, notes: list[str]) -> np.ndarray:
     """Trim the twigs. A narrowing is none, however tight, as long as a vessel goes on beyond it."""
-    inward = _distance(~lumen, spacing)
+    voxels, (cores, kept) = _voxels(lumen), np.zeros((2, *lumen.shape), dtype=bool)
+    widest = _distance(~lumen, voxels[:: 1 + len(voxels) // SAMPLED], spacing).max()
     # Distances run between voxels' centres, so they overstate a radius by up to half a voxel.
-    thinnest = max(min(TWIG / scale, 0.1 * inward.max()), spacing.min()) + spacing.max() / 2
-    if inward.max() < 1.5 * thinnest:
+    thinnest = max(min(TWIG / scale, 0.1 * widest), spacing.min()) + spacing.max() / 2
+    if widest < 1.5 * thinnest:
         raise InputError("the label is only a few voxels wide, too thin to mesh")
-    cores = ndimage.label(inward > thinnest)[0]
-    vessels = np.unique(cores[inward > min(VESSEL * thinnest, 0.9 * inward.max())])
-    kept = lumen & (_distance(np.isin(cores, vessels), spacing) <= thinnest + spacing.max())
+    inward = _distance(~lumen, voxels, spacing, VESSEL * thinnest * 1.001)
+    cores[*voxels.T] = inward > thinnest
+    core = ndimage.label(cores)[0][*voxels.T]
+    vessels = np.unique(core[inward > min(VESSEL * thinnest, 0.9 * widest)])
+    kept[*voxels.T] = within = np.isin(core, vessels)
+    kept[*voxels[~within].T] = np.isfinite(
+        _distance(kept, voxels[~within], spacing, 1.001 * (thinnest + spacing.max()))
+    )
     if len(vessels) > 1:
         bodies, thin = ndimage.label(kept)[0], ndimage.label(lumen & ~kept)[0]
         touching = ndimage.binary_dilation(kept) & (thin > 0)

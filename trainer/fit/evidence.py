@@ -12,9 +12,10 @@ from nnmat.trainer.fit.posterior import POINTS_PER_PROTOCOL, Minimum, Subject, m
 
 SPREADS = 2.0 ** np.arange(-4, 4)  # of the departures, over the cohort's
 # Of the misfit, over the cohort's. Only tests that are far more exact are told from those that merely happen to fit.
-NOISES = np.append(4.0 ** np.arange(-8, -2), 1.0)
+NOISES = 4.0 ** np.r_[-8:-2, 0:5]
 # The standard deviations of their logarithms before the tests are seen.
-SPREAD_DOUBT, NOISE_DOUBT = 0.3, 0.4
+SPREAD_DOUBT, EXACT_DOUBT, NOISY_DOUBT = 0.3, 0.4, 1.0
+FEW = 10  # subjects: a class follows fewer far more closely than it will a new one, whose tests then count as noisier
 ALONE = 0.125  # the spread that is expected with one protocol, whose own errors pass for a departure
 ROUNDS = 4
 
@@ -36,10 +37,13 @@ def _likeliest(subject: Subject, tests: Tests, q: np.ndarray, model: Model, leas
         precision = weight * curvature * np.outer(scale, scale) + np.eye(len(q))
         best = np.linalg.solve(precision, weight * pull * scale)
         fit = weight * np.sum((slope @ (scale * best) - target) ** 2) + best @ best
-        doubt = (np.log(spread / _expected(tests, least)) / SPREAD_DOUBT) ** 2 + (np.log(noise) / NOISE_DOUBT) ** 2
+        doubt = (np.log(spread / _expected(tests, least)) / SPREAD_DOUBT) ** 2 + (
+            np.log(noise) / (EXACT_DOUBT if noise < 1 else NOISY_DOUBT)
+        ) ** 2
         return fit + np.linalg.slogdet(precision)[1] + points * np.log(noise) + doubt
 
-    return min(product(SPREADS[least <= SPREADS], NOISES if len(tests.protocols) > 1 else [1.0]), key=cost)
+    noises = NOISES if len(model.subjects) < FEW else NOISES[NOISES <= 1]
+    return min(product(SPREADS[least <= SPREADS], noises if len(tests.protocols) > 1 else [1.0]), key=cost)
 
 
 def by_evidence(model: Model, tests: Tests, start: np.ndarray, *, surely: bool) -> tuple[Subject, Minimum]:

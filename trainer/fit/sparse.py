@@ -21,10 +21,11 @@ from nnmat.trainer.fit.experts import with_posterior
 from nnmat.trainer.fit.misfit import misfit_of
 
 PROBES, REACH = 150, 0.7  # deformations that measure a term, and their size over that of the largest in the tests
-PENALTIES = 2e-6 * 10 ** np.arange(-7.0, 4)
+PENALTIES = 2e-6 * 10 ** np.linspace(-7, 3, 21)
 USUAL, DOUBT = 2e-6, 0.9  # another penalty must cut the error on protocols left out to this share for each decade
 SLACK, EXACT = 1.03, 1e-5  # terms are dropped while the misfit grows by less than this factor and this sum
-NEEDED = 0.7  # steep terms predict badly, so they are offered only where they cut the misfit to this share
+# Steep terms predict badly, so they are offered only where they cut the misfit to this share, and by so much.
+NEEDED, NOTICEABLE = 0.7, 2e-3
 GROUND = 0.002  # of the tests' stress, which changes no fit
 POINTS, FOLDS, ROUNDS = 600, 12, 4
 
@@ -74,7 +75,7 @@ class Problem:
         self._linearise(F, *self.law_of(self._ground))
         self.settle(self.solve(USUAL)[0])
         gentle = np.array([not term.steep for term in network.terms.values()])
-        if self.solve(PENALTIES[0])[1] > NEEDED * self.solve(PENALTIES[0], on=gentle)[1]:
+        if self.solve(PENALTIES[0])[1] > NEEDED * self.solve(PENALTIES[0], on=gentle)[1] - NOTICEABLE:
             self.sizes[~gentle], self.design[:, ~gentle] = np.inf, 0
 
     def _linearise(self, F: np.ndarray, law: SparseLaw, weights: np.ndarray) -> None:

@@ -36,7 +36,8 @@ def scores(data: Path) -> Iterator[str]:
         details = (run := nnmat.evaluate(tests, laws=laws)).details()
         for law, found in run.scores.items():
             figures = [f"{one['mean']:.4f} ({one['median']:.4f})" for one in found.values()]
-            yield f"  {law:20}{'  '.join(figures)}  {found['held_out']['min']:.3f}  {details['laws'][law].get('band_coverage')}"
+            figures += [f"{found['held_out']['min']:.3f}", f"{details['laws'][law]['band_coverage'] or np.nan:.0%}"]
+            yield f"  {law:20}{'  '.join(figures)}"
         if ceilings := list(details["ceilings"].values()):
             yield f"  ceiling of {len(ceilings)} subjects: mean {np.mean(ceilings):.4f}, least {min(ceilings):.3f}"
     sample = nnmat.read_tests(data / "biaxial/aorta_one_sample.csv")
