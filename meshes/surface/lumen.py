@@ -32,7 +32,7 @@ TRIANGLE_EDGE = (12 / np.sqrt(3)) ** 0.5  # of the triangle whose three quadrila
 
 
 class Finer(NamedTuple):
-    """A ball in which the cells are to shrink by a factor."""
+    """A ball in which the cells are to change by a factor."""
 
     centre: np.ndarray
     radius: float
@@ -155,9 +155,8 @@ def quadrilaterals(
     for loop in shape.loops:
         sizes[loop] = np.minimum(sizes[loop], 0.35 * ring(shape.points[loop])[2])
     for balls in finer:
-        sizes *= np.min(
-            [np.where(cells.length(shape.points - at) < reach, factor, 1) for at, reach, factor in balls], 0
-        )
+        within = [np.where(cells.length(shape.points - at) < reach, factor, np.inf) for at, reach, factor in balls]
+        sizes *= np.nan_to_num(np.min(within, 0), posinf=1)
     sizes = _graded(shape, sizes, GRADING * size / scale)
     if (count := (shape.vertex_areas / sizes**2).sum()) > MAX_FACES:
         raise InputError(f"--size gives {count:,.0f} faces, above the limit of {MAX_FACES:,}; choose a larger one")

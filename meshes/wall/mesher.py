@@ -31,7 +31,10 @@ from nnmat.options import Settings, documented
 # The mean radius, in mm, of a human aorta with its branches or a giant sac, and of any animal's.
 HUMAN_RADIUS = (3.0, 60.0)
 ANY_RADIUS = (0.1, 60.0)
-FITTINGS = 3  # meshes, each finer at the folds where no wall fitted the last
+# Factors on the cells at a fold where no wall fits, one after another. Small cells round it slowly, and large ones
+# cannot follow it.
+REFITS = (1.7, 0.4, 3.0, None)
+FOLD = 10.0  # mm around it
 MAIN_END = 0.4  # of the mean radius: a narrower opening is a branch's
 
 
@@ -130,12 +133,12 @@ def _grown_wall(source: Source, settings: Settings, notes: list[str]) -> Wall:
             else "Grew the wall outside the outer surface; if that includes the wall, pass --outer-includes-wall."
         )
     finer = list(settings.finer)
-    for _ in range(FITTINGS):
+    for factor in REFITS:
         points, quads = lumen.quadrilaterals(shape, size, scale, finer)
         points, offset, stuck = fitted(shape, points, quads, thickness_at(points), changes := list[str]())
         if not len(stuck):
             break
-        finer.append([lumen.Finer(at, 2 * size, 0.7) for at in stuck])
+        finer += [[lumen.Finer(at, FOLD * scale, factor) for at in stuck]] if factor else []
     else:
         raise InputError(
             f"no wall fits the sharp fold near {place(stuck[0])} mm; part or merge vessels that just touch there"

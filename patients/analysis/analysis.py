@@ -42,7 +42,7 @@ COARSE = 0.03  # a smaller error comes from too few cells through the wall, and 
 # bending, which raises the 99th percentile by 2% at a spread of 0.35, and by 8% at 0.75.
 BENT = 0.55
 REFINEMENTS = 2
-MOST_REFINED = 250_000  # unknowns: a result on more is kept with a warning, as the next solve would take minutes
+MOST_REFINED = 500_000  # unknowns: a result on more is kept with a warning, as the next solve would take minutes
 MOST_SUBDIVIDED = 100_000  # cells: eight times as many would take minutes and many GB
 
 
