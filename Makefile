@@ -2,7 +2,7 @@ PREFIX := $(CURDIR)/.conda
 READY := .conda/.ready
 export PATH := $(PREFIX)/bin:$(PATH)
 
-.PHONY: demo test lint verify bench calculix models env
+.PHONY: demo test lint installed docs figures verify bench calculix models env
 
 demo: $(READY)
 	.conda/bin/nnmat demo -o out/demo
@@ -10,12 +10,20 @@ demo: $(READY)
 test: $(READY)
 	OMP_NUM_THREADS=1 .conda/bin/python -m pytest -n auto --maxprocesses 4
 
-# mypy must see the folders under their installed names, so it checks an installed copy.
-lint: $(READY)
+# mypy and the API reference must see the folders under their installed names, so they read an installed copy.
+installed: $(READY)
+	rm -rf build && .conda/bin/pip install -q --root-user-action ignore --no-deps --no-build-isolation --target build/installed .
+
+lint: installed
 	.conda/bin/ruff check .
 	.conda/bin/ruff format --check .
-	rm -rf build && .conda/bin/pip install -q --root-user-action ignore --no-deps --no-build-isolation --target build/typed .
-	cd build/typed && ../../.conda/bin/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p nnmat
+	cd build/installed && ../../.conda/bin/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p nnmat
+
+docs: installed
+	.conda/bin/zensical build --clean --strict
+
+figures: $(READY)
+	.conda/bin/python tools/figures.py
 
 verify: $(READY)
 	.conda/bin/nnmat verify -o out/verify
@@ -39,5 +47,5 @@ env: $(READY)
 
 $(READY): environment.yml pyproject.toml
 	sh tools/create_env.sh "$(PREFIX)"
-	.conda/bin/pip install -q --root-user-action ignore --no-build-isolation -e ".[examples,test]"
+	.conda/bin/pip install -q --root-user-action ignore --no-build-isolation -e ".[docs,examples,test]"
 	touch $@

@@ -74,6 +74,10 @@ def test_another_solver_agrees_with_ours(package):
     assert np.linalg.norm(program["displacement"] - ours, axis=1).max() < 0.01 * np.linalg.norm(ours, axis=1).max()
 
 
+def test_the_api_reference_has_every_public_name():
+    assert set(re.findall(r"::: nnmat\.(\w+)", (ROOT / "docs/api.md").read_text())) == set(nnmat.__all__)
+
+
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda p: p.name)
 def test_the_manual_runs(page, cohort, patient, tmp_path, monkeypatch):
     """Run each python block, and each nnmat command of an sh block, on synthetic stand-ins for the user's files."""
