@@ -46,7 +46,7 @@ def subjects() -> None:
             tube = model.material(**{name: value}).pressure_diameter(pressures, inner_diameter=24, thickness=2)
             panel.plot(tube.inner_diameter, pressures, label=f"{name} = {value}")
         panel.set_xlabel("Inner diameter (mm)")
-        panel.legend(frameon=False)
+        panel.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, fontsize="small")
     panels[0].set_ylabel("Pressure (kPa)")
     figure.savefig("subjects.png", dpi=120)
 

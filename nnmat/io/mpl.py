@@ -52,7 +52,8 @@ def _draw(panel: Panel, axes: Axes) -> None:
         axes.set_aspect(1)
         axes.set_axis_off()
     if axes.get_legend_handles_labels()[0]:
-        axes.legend()
+        axes.set_title("")
+        axes.legend(title=panel.title, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, fontsize="small")
     if scale := panel.scale:
         ramp = colors.LinearSegmentedColormap.from_list("", scale.colours)
         colours = cm.ScalarMappable(colors.Normalize(*scale.ticks[[0, -1]]), ramp)
