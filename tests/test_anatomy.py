@@ -85,8 +85,8 @@ def test_a_blunt_main_end_beside_a_branch_is_an_end(past, tmp_path):
         return tube(x, y, z, (0, 0, 0), (0, 0, 99), 10) | tube(x, y, z, (0, 0, past), (50, 0, past), 2.6)
 
     wall = meshed(tmp_path, inside, (-13, -13, -13), (30, 13, 70))
-    centres = sorted(tuple(wall.points[end].mean(0)[[0, 2]].round()) for end in wall.ends)
-    assert np.array(centres) == pytest.approx(np.array([(0, -3), (0, 67), (28, past)]), abs=3.5)
+    centres = sorted((wall.points[end].mean(0)[[0, 2]] for end in wall.ends), key=sum)
+    assert np.array(centres) == pytest.approx(np.array([(0, -3), (28, past), (0, 67)]), abs=3.5)
 
 
 def test_thick_slices_do_not_flatten_a_sac(tmp_path):

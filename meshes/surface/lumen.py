@@ -114,7 +114,7 @@ def smooth_lumen(
     scale = relative_size(surface.radius)
     if surface.areas.sum() > MAX_FACES * (SPACING * scale) ** 2:
         raise InputError("the surface is far too long for its width to be an aorta; crop it")
-    spacing = np.clip(0.6 * surface.calibre, 0.3 * SPACING * scale, SPACING * max(scale, min(voxel, 1.2)))
+    spacing = np.clip(0.6 * surface.calibre, 0.3 * SPACING * scale, SPACING * scale)
     surface = remeshing.remesh(surface, spacing, rounds=1)
     smoothing = max(SMOOTHING * scale, 2 * voxel)
     surface = _smoothed(surface, np.minimum(smoothing, 0.6 * surface.calibre))

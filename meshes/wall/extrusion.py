@@ -16,7 +16,6 @@ LEAST_QUALITY = 0.1
 THIN = 0.1  # of the thickness asked for: a smaller loss is within any scan's error
 PUSHES = 6  # in a crotch, a push from one side leads toward the other
 ATTEMPTS = 300
-EVENED = 1.2  # thicknesses around an inverted cell, however small the cells are: less would leave a dimple
 THINNEST = 0.3  # of the thickness, in a throat so narrow that rounding would close it
 TAUTNESS = 2.0  # of the outer surface across a tight corner, in squared thicknesses
 FILLING = 1.7  # how strongly such a corner is filled, which offsets the thinning that tautness causes
@@ -105,8 +104,7 @@ def _grown(
             break
         # Inverted cells are evened out. Where that does not do, the fold under them is rounded until the wall fits.
         near = np.isin(np.arange(count), quads[bad])
-        side = np.sqrt(cells.length(cells.area_vectors(points, quads[bad])).mean())
-        for _ in range(max(1, round(EVENED * thickness[quads[bad]].mean() / side)) + attempt // 40):
+        for _ in range(1 + attempt // 40):
             near[quads[near[quads].any(1)]] = True
         around = quads[suspects := np.flatnonzero(near[quads].any(1))]
         if attempt >= 5 and thin:
