@@ -110,6 +110,8 @@ def with_cells(
     if lumen is None:
         lumen = Surface.of(points, wetted)
         thickness = topology.length(lumen.closest(centres := points[wall.lumen].mean(1))[1] - centres)
+        if "solid_share" in fields and "thrombus_thickness_mm" in wall.fields:  # a result knows the true lumen's
+            thickness = wall.fields["thrombus_thickness_mm"][wall.lumen_cells].astype(float)
     else:
         thickness = np.zeros(len(wall.lumen))
     volume, calcium = (np.array([solid - hard, hard]) @ topology.volumes(points, cells[len(wall.cells) :])).tolist()
