@@ -74,6 +74,11 @@ def test_another_solver_agrees_with_ours(package):
     assert np.linalg.norm(program["displacement"] - ours, axis=1).max() < 0.01 * np.linalg.norm(ours, axis=1).max()
 
 
+def test_the_manual_includes_every_example():
+    included = re.findall(r'^--8<-- "examples/(.+)"$', (ROOT / "docs/examples.md").read_text(), re.M)
+    assert set(included) == {path.name for path in (ROOT / "examples").glob("*.py")}
+
+
 def test_the_api_reference_has_every_public_name():
     assert set(re.findall(r"::: nnmat\.(\w+)", (ROOT / "docs/api.md").read_text())) == set(nnmat.__all__)
 

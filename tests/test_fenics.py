@@ -50,7 +50,8 @@ def total(form):
     return fem.assemble_scalar(fem.form(form))
 
 
-@pytest.mark.parametrize(("law", "tetrahedral"), [("nnmat", False), ("hgo", True)])  # verify has all four
+@pytest.mark.parametrize("tetrahedral", [False, True])
+@pytest.mark.parametrize("law", ["nnmat", "hgo"])
 def test_the_engines_agree_with_prestress_on_one_rank_and_on_two(law, tetrahedral):
     code = ON_RANKS.format(material=MATERIALS[law], tetrahedral=tetrahedral)
     for ranks in "12":
