@@ -116,7 +116,7 @@ class _FromImage(_Unloaded):
 
     def _shape(self, pressure: float, held: float, springs: Sequence[Term], **effort: Any) -> None:
         self.solver.body = replace(self.body, terms=[*self.body.terms, *springs])
-        self.solver.tolerance = SHAPE_TOLERANCE if springs else TOLERANCE
+        self.solver.tolerance = SHAPE_TOLERANCE
         # Springs that are only just needed hardly move the bare wall.
         if not (0 < held < 1 and self.solver.settle(Load(pressure), *self.solver.state[:2], near=True)):
             self.solver.state = self.states.get(held, self.start)
@@ -179,6 +179,10 @@ class _FromImage(_Unloaded):
         solver, held = self.solver, 1.0 if self.buckled else self._need(pressure)
         if held:
             self._hold(pressure, held)
+        else:
+            solver.tolerance = TOLERANCE
+            if not solver.settle(Load(pressure), *solver.state[:2], near=True):
+                solver.solve(Load(pressure))
         tether = self._move_ends(pressure) if self.body.partition.largest(np.array(self.body.prescribed)) else []
         if held:
             kept = Imaged(self.prestrain, shape=solver.state.u)

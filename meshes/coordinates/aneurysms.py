@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from nnmat.meshes import cells as topology
 from nnmat.meshes.coordinates.centreline import Centreline, centreline
 from nnmat.meshes.coordinates.chart import projected
 from nnmat.meshes.coordinates.landmarks import mouths
 from nnmat.meshes.coordinates.segments import between, distances
+from nnmat.meshes.surface.triangles import Surface
 from nnmat.meshes.wall.wall import Wall
 
 # Times the wider neck. Vascular surgeons speak of an aneurysm from 1.5; a study wants to follow it from before that.
@@ -121,6 +123,18 @@ def _sacs(line: Centreline, branches: Sequence[tuple[float, float]]) -> Iterator
             stop = down.edge if diameter[i:].min() < peak / BULGING else line.distance[0] + line.distance[-1]
             taken |= (distance >= start) & (distance <= stop)
             yield start, stop, up.neck if peak > DILATED * up.neck and (leaving or not up.cut) else min(up.neck, narrow)
+
+
+def suspected(surface: Surface) -> np.ndarray:
+    """The vertices of a lumen that may belong to an aneurysm, by a quick look before it is meshed.
+
+    Those are the trunk's sacs with half a neck's width to spare, and any branch that is wide enough to hold one.
+    """
+    line = centreline(surface, rounds=0)
+    along = line.distance[KDTree(line.outlines.reshape(-1, 3)).query(surface.points)[1] // line.outlines.shape[1]]
+    sacs = [(along > start - neck / 2) & (along < stop + neck / 2) for start, stop, neck in _sacs(line, [])]
+    wide = 2 * surface.calibre > 0.9 * min(NARROWEST, 2 * surface.radius)
+    return np.where(line.branches < 0, np.any([np.zeros_like(wide), *sacs], axis=0), wide)
 
 
 def _may_bulge(wall: Wall, end: int) -> bool:

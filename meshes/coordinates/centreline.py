@@ -166,10 +166,13 @@ def branches_of(surface: Surface) -> np.ndarray:
     return _branches(surface, *_main_flow(surface)) >= 0
 
 
-def centreline(surface: Surface, start: ArrayLike | None = None, outlet: int | None = None) -> Centreline:
+def centreline(
+    surface: Surface, start: ArrayLike | None = None, outlet: int | None = None, rounds: int = 3
+) -> Centreline:
     """The line from the end nearest to `start`, or the widest, to an `outlet`, or the best by area times distance.
 
-    Of two ends that are equally wide, it starts at the one that is nearer to the bulk of the wall.
+    Of two ends that are equally wide, it starts at the one that is nearer to the bulk of the wall. Each of the
+    `rounds` takes the line nearer to the middle of its own sections.
     """
     inlet, outlet, potential = _main_flow(surface, start, outlet)
     first, last = (surface.rings[end][0] for end in (inlet, outlet))
@@ -187,7 +190,7 @@ def centreline(surface: Surface, start: ArrayLike | None = None, outlet: int | N
     count = max(7, round(along(points)[-1] / (surface.radius / 8)))
     spacing, pinned = along(points)[-1] / count, np.isin(np.arange(count), [0, count - 1])
     points = _smoothed(resampled(points, count), np.where(pinned, 100.0, 1.0), STIFFNESS * surface.radius / spacing)
-    for _ in range(3):
+    for _ in range(rounds):
         outlines, closed = sections(surface, points := resampled(points, count), branches >= 0)
         centres, _, radii = map(np.array, zip(*map(ring, outlines)))
         normal = np.quantile(radii[closed], 0.3) if closed.any() else surface.radius

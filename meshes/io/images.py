@@ -1,11 +1,12 @@
 """Segmentations: their segments, and where their voxels lie. No name of a patient is read."""
 
 import re
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -59,13 +60,13 @@ class Image:
         return voxels @ self.grid.affine[:3, :3].T + self.grid.affine[:3, 3]
 
 
-def _indices(labels: np.ndarray, value: int, box: tuple[slice, ...] | None) -> np.ndarray:
-    if box is None:
-        return np.zeros((0, 3), dtype=int)
-    own = labels[box] == value
-    order: Literal["C", "F"] = "F" if own.flags.f_contiguous else "C"
-    flat = np.flatnonzero(own.ravel(order))
-    return np.column_stack(np.unravel_index(flat, own.shape, order)) + [side.start for side in box]
+def _indices(labels: np.ndarray, value: int, boxes: Sequence[tuple[int, slice, slice]], way: int) -> np.ndarray:
+    """From a box in each slice, so that a stray voxel adds no work. With a `way` of -1, the axes are reversed."""
+    found = [np.zeros((0, 3), dtype=int)]
+    for i, rows, columns in boxes:
+        row, column = np.divmod(np.flatnonzero(labels[i, rows, columns] == value), columns.stop - columns.start)
+        found.append(np.column_stack([np.full(len(row), i), row + rows.start, column + columns.start][::way]))
+    return np.vstack(found)
 
 
 def _labels(slices: np.ndarray) -> dict[int, Callable[[], np.ndarray]]:
@@ -78,19 +79,14 @@ def _labels(slices: np.ndarray) -> dict[int, Callable[[], np.ndarray]]:
                 raise InputError("it holds grey values, not labels; segment the lumen first")
             labels[i] = whole
     filled = np.flatnonzero(labels.reshape(len(labels), -1).any(1))
-    boxes: dict[int, np.ndarray] = {}
+    boxes = defaultdict[int, list[tuple[int, slice, slice]]](list)
     for i in filled.tolist():
         for value, box in enumerate(ndimage.find_objects(labels[i]), 1):
             if box:
-                own = np.array([[-i, -box[0].start, -box[1].start], [i + 1, box[0].stop, box[1].stop]])
-                boxes[value] = np.maximum(boxes.get(value, own), own)
+                boxes[value].append((i, *box))
         if len(boxes) > 256:
             raise InputError("it holds grey values, not labels; segment the lumen first")
-    way = -1 if turned else 1
-    return {
-        value: partial(_indices, labels.T if turned else labels, value, tuple(map(slice, -box[0], box[1]))[::way])
-        for value, box in sorted(boxes.items())
-    }
+    return {value: partial(_indices, labels, value, own, -1 if turned else 1) for value, own in sorted(boxes.items())}
 
 
 def _numbered(voxels: np.ndarray) -> list[Segment]:
@@ -158,7 +154,7 @@ def _itk(path: Path, segments: Callable[[np.ndarray], list[Segment]] | None) -> 
             # Before version 4.11, Slicer gave each segment a layer of its own and stated neither.
             layer, value = int(notes.get(f"{key}_Layer") or key[7:]), int(notes.get(f"{key}_LabelValue", 1))
             found.append(
-                Segment(notes[f"{key}_Name"], value, labels[layer].get(value, partial(_indices, voxels, 0, None)))
+                Segment(notes[f"{key}_Name"], value, labels[layer].get(value, partial(_indices, voxels, 0, [], 1)))
             )
         found = found or segments(voxels[..., 0])
     anatomical = re.search(r"(?mi)^space: *(left|right|LPS|RAS|LAS)|^AnatomicalOrientation *= *[A-Z]{3}", header)

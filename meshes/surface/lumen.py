@@ -20,13 +20,13 @@ FULL_RADIUS = 12.0
 DEFAULT_SIZE = 2.0
 SMOOTHING = 1.5
 ROUNDING = 1.5  # smoothing lengths, the depth to which a sharp edge is rounded
-FILLET = 1.5
 SPACING = 1.3  # of the triangles that carry the smooth shape
 # Radii of curvature below which cells shrink. Stress gathers in a hollow, so they shrink in proportion there. In a
 # narrow tube it is low, and its error goes with the cells' sag, so they shrink only with the root.
 TIGHT_HOLLOW, NARROW_TUBE, SMALLEST = 8.0, 6.0, 0.4
 GRADING = 0.08  # of the size, by which it may change in each mm
 ENOUGH_FACES = 5000
+GROWTH = 1.5  # of the size, outside aneurysms: that moves the public scans' 99th percentiles by under 0.5%
 MAX_FACES = 500_000
 TRIANGLE_EDGE = (12 / np.sqrt(3)) ** 0.5  # of the triangle whose three quadrilaterals have unit area
 
@@ -50,6 +50,11 @@ def default_size(shape: Surface, scale: float) -> float:
     return float(np.clip(np.sqrt(shape.areas.sum() / ENOUGH_FACES), 0.7 * usual, usual))
 
 
+def default_growth(shape: Surface, size: float) -> float:
+    """By how much cells may grow outside aneurysms, with half of `ENOUGH_FACES` left."""
+    return float(np.clip(np.sqrt(2 * shape.areas.sum() / ENOUGH_FACES) / size, 1, GROWTH))
+
+
 def _smoothed(surface: Surface, lengths: np.ndarray) -> Surface:
     """Remove ripples shorter than about 5 `lengths`, with the boundary fixed.
 
@@ -65,29 +70,6 @@ def _smoothed(surface: Surface, lengths: np.ndarray) -> Surface:
         bent, ripples = 1j * (laplacian @ ripples)[free], np.zeros_like(ripples)
         ripples[free] = solve(bent).real
     return Surface(surface.points - ripples, surface.triangles)
-
-
-def filleted(surface: Surface, radius: float) -> Surface:
-    """Round off the folds between branches that are tighter than `radius`: no wall could lie in them."""
-    points = surface.points.copy()
-    triangles = surface.triangles
-    count = len(surface.points)
-    fixed = np.isin(np.arange(count), surface.border)
-    watched = np.ones(count, dtype=bool)
-    shortest = 0.6 * np.median(surface.lengths)  # a shorter edge exaggerates the curvature
-    for _ in range(150):
-        nearby = triangles[cells.across(np.logical_or, watched[triangles])]
-        edges = cells.half_edges(nearby[cells.across(np.logical_and, watched[nearby])])
-        sides, turns = (np.diff(x[edges], axis=1)[:, 0] for x in (points, cells.vertex_normals(points, nearby)))
-        tight = edges[(sides * turns).sum(1) < -np.maximum((sides**2).sum(1), shortest**2) / radius]
-        if not len(tight):
-            break
-        moving = np.isin(np.arange(count), tight)
-        moving[nearby[moving[nearby].any(1)]] = True
-        around = triangles[cells.across(np.logical_or, moving[triangles])]
-        points[moving & ~fixed] = cells.mean_at(around, cells.centres(points, around), count)[moving & ~fixed]
-        watched = np.isin(np.arange(count), around)
-    return Surface(points, triangles)
 
 
 def _cropped(surface: Surface, box: Sequence[float]) -> Surface:
@@ -118,10 +100,7 @@ def smooth_lumen(
     surface = remeshing.remesh(surface, spacing, rounds=1)
     smoothing = max(SMOOTHING * scale, 2 * voxel)
     surface = _smoothed(surface, np.minimum(smoothing, 0.6 * surface.calibre))
-    surface = filleted(surface, FILLET * scale)
-    notes.append(
-        f"Smoothed ripples shorter than about {5 * smoothing:.2g} mm, and folds tighter than {FILLET * scale:.2g} mm."
-    )
+    notes.append(f"Smoothed ripples shorter than about {5 * smoothing:.2g} mm.")
     surface = with_open_ends(surface, ROUNDING * smoothing, choices, notes, came_open=came_open)
     if box is not None:
         surface = _cropped(surface, box)
@@ -139,9 +118,12 @@ def _graded(surface: Surface, sizes: np.ndarray, slope: float) -> np.ndarray:
 
 
 def quadrilaterals(
-    shape: Surface, size: float, scale: float, finer: Sequence[Sequence[Finer]]
+    shape: Surface, size: float, growth: np.ndarray | float, scale: float, finer: Sequence[Sequence[Finer]]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Points and quadrilaterals of about this size, smaller where the shape is curved and in each round of `finer`."""
+    """Points and quadrilaterals of about this size, smaller where the shape is curved and in each round of `finer`.
+
+    Where it is flat enough, they are larger by up to a factor `growth`, which may have a value for each vertex.
+    """
     sides, turns = (np.diff(x[shape.edges], axis=1)[:, 0] for x in (shape.points, shape.normals))
     curvature = scale * np.vecdot(sides, turns) / np.maximum(shape.lengths, 0.5 * SPACING * scale) ** 2
 
@@ -149,7 +131,7 @@ def quadrilaterals(
         np.maximum.at(bend := np.zeros(len(shape.points)), shape.edges.ravel(), np.repeat(sign * curvature, 2))
         return 1 / (shape.averaged(bend, 2) + 1e-9)
 
-    share = np.clip(np.minimum(radius(-1) / TIGHT_HOLLOW, np.sqrt(radius(1) / NARROW_TUBE)), SMALLEST, 1)
+    share = np.clip(np.minimum(radius(-1) / TIGHT_HOLLOW, np.sqrt(radius(1) / NARROW_TUBE)), SMALLEST, growth)
     # However large the cells asked for, a tube needs a few of them around it.
     sizes = np.minimum(size * share, 0.4 * shape.calibre)
     for loop in shape.loops:

@@ -17,15 +17,14 @@ SAMPLED = 5000  # voxels, among which the widest place is sought
 THICK_SLICES = 1.5  # times the pixel's size: from there on, the shapes between the slices are interpolated
 
 
-def _distance(mask: np.ndarray, voxels: np.ndarray, spacing: np.ndarray, limit: float = np.inf) -> np.ndarray:
-    """From some voxels (n, 3) outside a mask to it; infinite beyond `limit`. Only its skin is touched."""
+def _skin(mask: np.ndarray, spacing: np.ndarray) -> KDTree:
+    """The voxels of a mask that have a neighbour outside it. No other is nearest to a point outside."""
     skin = np.zeros_like(mask)
     for axis in range(3):
         own, inside = np.moveaxis(skin, axis, 0), np.moveaxis(mask, axis, 0)
         own[1:] |= inside[1:] > inside[:-1]
         own[:-1] |= inside[:-1] > inside[1:]
-    tree = KDTree(_voxels(skin) * spacing, balanced_tree=False)
-    return tree.query(voxels * spacing, distance_upper_bound=limit)[0]
+    return KDTree(_voxels(skin) * spacing, balanced_tree=False)
 
 
 def _voxels(mask: np.ndarray) -> np.ndarray:
@@ -81,19 +80,19 @@ def _one_piece(mask: np.ndarray, affine: np.ndarray, settings: Settings, notes: 
 def _without_twigs(lumen: np.ndarray, spacing: np.ndarray, scale: float, notes: list[str]) -> np.ndarray:
     """Trim the twigs. A narrowing is none, however tight, as long as a vessel goes on beyond it."""
     voxels, (cores, kept) = _voxels(lumen), np.zeros((2, *lumen.shape), dtype=bool)
-    widest = _distance(~lumen, voxels[:: 1 + len(voxels) // SAMPLED], spacing).max()
+    places, outside = voxels * spacing, _skin(~lumen, spacing)
+    widest = outside.query(places[:: 1 + len(voxels) // SAMPLED])[0].max()
     # Distances run between voxels' centres, so they overstate a radius by up to half a voxel.
     thinnest = max(min(TWIG / scale, 0.1 * widest), spacing.min()) + spacing.max() / 2
     if widest < 1.5 * thinnest:
         raise InputError("the label is only a few voxels wide, too thin to mesh")
-    inward = _distance(~lumen, voxels, spacing, VESSEL * thinnest * 1.001)
+    inward = outside.query(places, distance_upper_bound=VESSEL * thinnest * 1.001)[0]
     cores[*voxels.T] = inward > thinnest
     core = ndimage.label(cores)[0][*voxels.T]
     vessels = np.unique(core[inward > min(VESSEL * thinnest, 0.9 * widest)])
     kept[*voxels.T] = within = np.isin(core, vessels)
-    kept[*voxels[~within].T] = np.isfinite(
-        _distance(kept, voxels[~within], spacing, 1.001 * (thinnest + spacing.max()))
-    )
+    gaps = _skin(kept, spacing).query(places[~within], distance_upper_bound=1.001 * (thinnest + spacing.max()))[0]
+    kept[*voxels[~within].T] = np.isfinite(gaps)
     if len(vessels) > 1:
         bodies, thin = ndimage.label(kept)[0], ndimage.label(lumen & ~kept)[0]
         touching = ndimage.binary_dilation(kept) & (thin > 0)

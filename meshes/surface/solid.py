@@ -49,6 +49,12 @@ def _inside(soup: Surface, points: np.ndarray) -> np.ndarray:
     return igl.fast_winding_number(soup.points, soup.triangles, np.ascontiguousarray(points))
 
 
+def _without_shreds(soup: Surface, depth: float) -> Surface:
+    """Just outside a wall the winding number is whole. Beside a loose shred in the lumen it is a half."""
+    ahead = _inside(soup, cells.centres(soup.points, soup.triangles) + depth * cells.unit(soup.area_vectors))
+    return soup.only(np.abs(ahead - 0.5) > 0.25)
+
+
 def _walls(soup: Surface, depth: float) -> Surface:
     """Without the triangles that lie inside another part, as where two solids were never united."""
     centres, step = cells.centres(soup.points, soup.triangles), depth * cells.unit(soup.area_vectors)
@@ -87,6 +93,7 @@ def _drawn(soup: Surface, walls: Surface, voxel: float) -> Surface:
 def rebuilt(soup: Surface, notes: list[str]) -> Surface:
     """One or more manifold pieces with outward normals, from an `oriented` soup."""
     voxel = min(VOXEL[0] * soup.rough_radius, VOXEL[1])
+    soup = _without_shreds(soup, 0.02 * voxel)
     surface = _drawn(soup, walls := _walls(soup, voxel), voxel)
     if not len(surface.triangles):
         raise InputError("the surface encloses no lumen, so it is not a vessel")

@@ -121,6 +121,18 @@ class Surface:
         arms = self.points[self.triangles[:, 0]] - self.centre
         return abs(2 * float(np.vdot(arms, self.area_vectors)) / 3 / float(self.areas.sum()))
 
+    def concavity(self, normals: np.ndarray | None = None) -> np.ndarray:
+        """The largest concave curvature at each vertex, from how its own normals or the given ones turn around it."""
+        (a, b), (m, n) = (
+            [x[self.triangles[:, i]] - x[self.triangles[:, 0]] for i in (1, 2)]
+            for x in (self.points, self.normals if normals is None else normals)
+        )
+        E, F, G = np.vecdot(a, a), np.vecdot(a, b), np.vecdot(b, b)
+        L, M, N = -np.vecdot(a, m), -(np.vecdot(a, n) + np.vecdot(b, m)) / 2, -np.vecdot(b, n)
+        mean, gauss = np.array([(E * N + G * L) / 2 - F * M, L * N - M * M]) / np.maximum(4 * self.areas**2, 1e-24)
+        largest = (mean + np.sqrt(np.maximum(mean**2 - gauss, 0))) * self.areas / 3
+        return cells.sum_at(self.triangles, largest[:, None], len(self.points))[:, 0] / (self.vertex_areas + 1e-300)
+
     @cached_property
     def _tree(self) -> igl.AABB:
         tree = igl.AABB()

@@ -12,6 +12,7 @@ import numpy as np
 from nnmat import progress, units
 from nnmat.errors import InputError, place, readable
 from nnmat.meshes import cells
+from nnmat.meshes.coordinates.aneurysms import suspected
 from nnmat.meshes.coordinates.axes import with_file_axes
 from nnmat.meshes.io.geometry import files_of, read_source
 from nnmat.meshes.io.source import MARKS, OWN, SURFACES, Fields, Source, members, of_the_lumen
@@ -19,6 +20,7 @@ from nnmat.meshes.options import FOR_LUMENS, MeshOptions, mesh_settings
 from nnmat.meshes.surface import lumen
 from nnmat.meshes.surface.caps import without_flat_caps
 from nnmat.meshes.surface.ends import EndChoices
+from nnmat.meshes.surface.fillets import filleted
 from nnmat.meshes.surface.repair import cleaned
 from nnmat.meshes.surface.solid import voxels_of
 from nnmat.meshes.surface.triangles import Surface
@@ -31,10 +33,8 @@ from nnmat.options import Settings, documented
 # The mean radius, in mm, of a human aorta with its branches or a giant sac, and of any animal's.
 HUMAN_RADIUS = (3.0, 60.0)
 ANY_RADIUS = (0.1, 60.0)
-# Factors on the cells at a fold where no wall fits, one after another. Small cells round it slowly, and large ones
-# cannot follow it.
-REFITS = (1.7, 0.4, 3.0, None)
-FOLD = 10.0  # mm around it
+# The radius to which folds are rounded, in wall thicknesses, and that for a second try where no wall fits them.
+FILLETS = (1.0, 1.6)
 MAIN_END = 0.4  # of the mean radius: a narrower opening is a branch's
 
 
@@ -132,20 +132,22 @@ def _grown_wall(source: Source, settings: Settings, notes: list[str]) -> Wall:
             if settings.outer_includes_wall
             else "Grew the wall outside the outer surface; if that includes the wall, pass --outer-includes-wall."
         )
-    finer = list(settings.finer)
-    for factor in REFITS:
-        points, quads = lumen.quadrilaterals(shape, size, scale, finer)
-        points, offset, stuck = fitted(shape, points, quads, thickness_at(points), changes := list[str]())
+    growth = 1.0 if settings.size else lumen.default_growth(shape, size)
+    growths = np.where(suspected(shape), 1.0, growth) if growth > 1 else growth
+    for fillet in FILLETS:
+        rounded = filleted(shape, fillet * thickness_at(shape.points), changes := list[str]())
+        points, quads = lumen.quadrilaterals(rounded, size, growths, scale, settings.finer)
+        points, offset, stuck = fitted(rounded, points, quads, thickness_at(points), changes)
         if not len(stuck):
             break
-        finer += [[lumen.Finer(at, FOLD * scale, factor) for at in stuck]] if factor else []
     else:
         raise InputError(
             f"no wall fits the sharp fold near {place(stuck[0])} mm; part or merge vessels that just touch there"
         )
     notes += changes
     refined = f", and refined {len(settings.finer)} time(s) where the stress needed it" if settings.finer else ""
-    notes.append(f"Meshed with cells of up to about {size:.2g} mm, in {len(depths) - 1} layers{refined}.")
+    larger = f" and {growth * size:.2g} mm outside aneurysms" if growth > 1 else ""
+    notes.append(f"Meshed with cells of up to about {size:.2g} mm{larger}, in {len(depths) - 1} layers{refined}.")
     foot, centres = np.tile(np.arange(len(quads)), len(depths) - 1), points[quads].mean(1)
     scalars = {name: sample(name, centres)[foot] for name in names}
     wall = stacked(

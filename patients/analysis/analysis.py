@@ -33,6 +33,7 @@ from nnmat.patients.analysis.settings import sheets, stress_settings
 from nnmat.patients.analysis.sweep import curve, figures, pressures
 from nnmat.patients.analysis.tissue import default_part
 from nnmat.patients.options import Materials, StressOptions
+from nnmat.patients.results.equilibrium import Imbalance
 from nnmat.patients.results.recovery import Recovery, measures
 
 # Equilibrium errors: cells shrink until the first, and beyond the second is no result.
@@ -90,6 +91,20 @@ def _bending(recovery: Recovery) -> float:
     return float(spread[hot] @ wall.areas[hot] / (abs(mean[hot]) @ wall.areas[hot] + 1e-300))
 
 
+def _refined(settings: Settings, imbalance: Imbalance, *, again: bool) -> Settings:
+    """With more layers of cells, smaller cells around the error, or both. A small error tries one after the other."""
+    (errors, centres, radius), settings = imbalance, copy.replace(settings)
+    both, fixed = (imbalance.worst or 0) > COARSE, "layers" in settings.given
+    if not fixed and (both or not again):
+        more = layer_depths(len(settings.depths) + 1)
+        settings.depths = sheets(more, settings.interfaces, by_shares=False) if len(settings.interfaces) else more
+    if both or again or fixed:
+        # The error falls about as the cells' size to the power 1.5. Aim well below the bound, so as to refine once.
+        factors = np.clip((0.6 * RESOLVED / np.array(errors)) ** (2 / 3), 0.6, 1)
+        settings.finer = [*settings.finer, [Finer(at, radius, f) for at, f in zip(centres, factors) if f < 0.9]]
+    return settings
+
+
 def _resolved(geometry: str | Path | Wall, settings: Settings, comm: MPI.Comm) -> tuple[Recovery, dict[float, Any]]:
     """Solve, and again with smaller cells where the stress misses equilibrium, or where an aneurysm's wall bends.
 
@@ -97,28 +112,21 @@ def _resolved(geometry: str | Path | Wall, settings: Settings, comm: MPI.Comm) -
     """
     wall = geometry if isinstance(geometry, Wall) else on_root(comm, lambda: meshed(Path(geometry), settings))
     grown = wall.grown and not isinstance(geometry, Wall)
-    for left in range(REFINEMENTS, -1, -1):
+    two_layers = "layers" not in settings.given and not len(settings.interfaces)
+    for turn in range(REFINEMENTS + 1):
         recovery, swept = _solved(wall, settings, comm)
-        errors, centres, radius = comm.bcast(recovery.imbalance)
-        worst = max(errors, default=0.0)
-        affordable = grown and left and recovery.solution.unknowns < MOST_REFINED
-        layered = "layers" in settings.given or len(settings.interfaces)
-        bent = affordable and left == REFINEMENTS and not layered and comm.bcast(_bending(recovery)) > BENT
+        imbalance = comm.bcast(recovery.imbalance)
+        worst = imbalance.worst or 0.0
+        affordable = grown and turn < REFINEMENTS and recovery.solution.unknowns < MOST_REFINED
+        bent = affordable and two_layers and not turn and comm.bcast(_bending(recovery)) > BENT
         if worst <= (RESOLVED if affordable else UNRESOLVED) and not bent:
             return recovery, swept
-        if not left or (not grown and len(wall.cells) > MOST_SUBDIVIDED):
+        if turn == REFINEMENTS or (not grown and len(wall.cells) > MOST_SUBDIVIDED):
             break
         progress.step("Refining, as the wall bends or its stress misses equilibrium (by %.1f%%)", 100 * worst)
-        settings = copy.replace(settings)
-        if "layers" not in settings.given and (left == REFINEMENTS or worst > COARSE):
-            more = layer_depths(len(settings.depths) + 1)
-            settings.depths = sheets(more, settings.interfaces, by_shares=False) if layered else more
-        if worst > COARSE or "layers" in settings.given or left < REFINEMENTS:
-            # The error falls about as the cells' size to the power 1.5. Aim well below the bound, so as to refine once.
-            factors = np.clip((0.6 * RESOLVED / np.array(errors)) ** (2 / 3), 0.6, 1)
-            settings.finer = [*settings.finer, [Finer(at, radius, f) for at, f in zip(centres, factors) if f < 0.9]]
+        settings = _refined(settings, imbalance, again=turn > 0)
         wall = on_root(comm, partial(meshed, Path(str(geometry)), settings) if grown else partial(subdivided, wall))
-    where = place(centres[int(np.argmax(errors))].round() + 0)
+    where = place(imbalance.centres[int(np.argmax(imbalance.errors))].round() + 0)
     raise SolveError(f"{wall.source}: the stress misses equilibrium by {worst:.0%} near {where} mm; use smaller cells")
 
 

@@ -134,3 +134,8 @@ def flow(accounts: Sequence[Account], *, groups: bool, growth: bool) -> page.Blo
     charts = [chart(*in_groups)] if groups else []
     charts += [chart(("gave a rate of growth", lambda a: a.growth))] if growth else []
     return page.Block("flow", charts or [chart()])
+
+
+def flags_of(rows: Sequence[dict[str, Any]]) -> list[str]:
+    """The flags in the rows of accounting.csv, each once and with its patient."""
+    return list(dict.fromkeys(f"{row['patient']}: {row['flag']}" for row in rows if row["flag"]))

@@ -20,7 +20,7 @@ from nnmat.materials.material import SYNTHETIC
 from nnmat.patients.report.figures import painted, seen
 from nnmat.patients.results.fields import WallFields
 from nnmat.patients.results.registry import CRITERIA, FIELDS
-from nnmat.patients.study.accounting import UNMEASURED, Account, Entry, account_row, accounted, flow
+from nnmat.patients.study.accounting import UNMEASURED, Account, Entry, account_row, accounted, flags_of, flow
 from nnmat.patients.study.adjusted import adjusted, adjusted_section
 from nnmat.patients.study.follow_up import GROWTH, aligned, followed_figures, on_one_map
 from nnmat.patients.study.rows import Outcome, table_rows
@@ -197,7 +197,7 @@ def summarised(outcomes: Sequence[Outcome], folder: Path, title: str, group: str
         if table:
             write_rows(folder / name, table)
     remarks = [f"{one.scan.patient} failed: {one.message}" for one in outcomes if not one.summary]
-    remarks += [f"{row['patient']}: {row['flag']}" for row in accounting if row["flag"]]
+    remarks += flags_of(accounting)
     words = (
         "A heading sorts the table, and a name opens its report. The pictures show the largest principal stress in "
         "kPa, on one scale. A default stands in for a value that the table lacks."

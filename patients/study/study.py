@@ -14,7 +14,7 @@ from mpi4py.futures import MPICommExecutor
 from nnmat.errors import InputError, listed, readable
 from nnmat.fem_plugin.solver.libraries import check_libraries
 from nnmat.fem_plugin.solver.ranks import on_root
-from nnmat.io.groups import MAX_GROUPS, grouped
+from nnmat.io.groups import MAX_GROUPS, grouped, plain
 from nnmat.io.output import file_names
 from nnmat.io.writer import check, discard, writing
 from nnmat.meshes.io.geometry import files_of, is_geometry
@@ -23,6 +23,7 @@ from nnmat.patients.analysis.analysis import analyse
 from nnmat.patients.analysis.settings import stress_settings
 from nnmat.patients.options import RESULT_FILES, Materials, StressOptions
 from nnmat.patients.report.report import Member
+from nnmat.patients.study.accounting import flags_of
 from nnmat.patients.study.index import FILES, Study, summarised
 from nnmat.patients.study.resuming import digest, discard_others, finished
 from nnmat.patients.study.rows import Outcome
@@ -70,10 +71,10 @@ def _file_names(paths: list[Path]) -> list[str]:
 
 def _folder_names(scans: list[Scan]) -> list[str]:
     """The patient's name, and for one of several scans its date or its file."""
-    counts = Counter(scan.patient.casefold() for scan in scans)
+    counts = Counter(plain(scan.patient) for scan in scans)
     names = [
         f"{scan.patient}_{scan.date.date() if scan.date else _stem(scan.geometry)}"
-        if counts[scan.patient.casefold()] > 1
+        if counts[plain(scan.patient)] > 1
         else scan.patient
         for scan in scans
     ]
@@ -195,7 +196,7 @@ def study(
             found = summarised(outcomes, aside, title, column, kept)
         if failed := [one.scan.patient for one in outcomes if not one.summary]:
             log(f"Failed: {listed(failed)}")
-        for flag in dict.fromkeys(f"{row['patient']}: {row['flag']}" for row in found.accounting if row["flag"]):
+        for flag in flags_of(found.accounting):
             log(flag)
         log(f"Table: {folder / 'table.csv'}\nIndex: {folder / 'index.html'}")
         return replace(found, index=folder / "index.html")

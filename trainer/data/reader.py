@@ -11,6 +11,7 @@ import numpy as np
 
 from nnmat import units
 from nnmat.errors import InputError, listed, readable
+from nnmat.io.groups import plain
 from nnmat.io.tables import MISSING, SUFFIXES, Row, Table, is_number, numbers, read_tables, text_of
 from nnmat.options import Settings, documented, parse
 from nnmat.trainer.data import headers
@@ -85,7 +86,7 @@ def _groups(place: str, rows: list[Row], index: int, subjects: np.ndarray) -> di
     groups: dict[str, str] = {}
     for (number, cells), subject in zip(rows, subjects.tolist()):
         name = text_of(cells[index])
-        if name.casefold() not in MISSING and groups.setdefault(subject, name).casefold() != name.casefold():
+        if plain(name) not in MISSING and plain(groups.setdefault(subject, name)) != plain(name):
             raise InputError(f'{place}, row {number}: {subject} is in the groups "{groups[subject]}" and "{name}"')
     return groups
 

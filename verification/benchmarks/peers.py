@@ -10,12 +10,11 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-import pyvista
 
 import nnmat
 from nnmat.errors import SolveError
 from nnmat.verification.benchmarks.jobs import reference_wall
-from nnmat.verification.benchmarks.timing import CLI, DATA, JOB, Run, agree, best, run, show, timed
+from nnmat.verification.benchmarks.timing import CLI, DATA, JOB, Run, agree, best, run, save_lumen, show, timed
 from nnmat.verification.cases.vessels import REFERENCE_HGO, hgo_twins
 from nnmat.verification.references import calculix, febio
 
@@ -115,8 +114,7 @@ def dense(folder: Path) -> None:
     """One synthetic lumen with 50,000 triangles, and with ten times as many."""
     timings = []
     for around in 130, 410:
-        lumen = nnmat.aneurysm(bulge=10, bend=60, around=around, along=around * 3 // 2, layers=1).lumen_surface()
-        pyvista.PolyData.from_regular_faces(lumen.points, lumen.triangles).save(folder / "lumen.stl")
+        save_lumen(around, folder / "lumen.stl")
         timings.append(best(*CLI, "stress", folder / "lumen.stl", "-o", folder / "out", times=2))
     show(
         "Ten times the triangles: times as long",

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
-import pyvista
 
 import nnmat
 from nnmat.meshes.io.geometry import read_source
 from nnmat.meshes.options import mesh_settings
 from nnmat.meshes.surface.triangles import Surface
-from nnmat.verification.benchmarks.timing import CLI, run
+from nnmat.verification.benchmarks.timing import CLI, run, save_lumen
 from nnmat.verification.references.damage import KINDS, save_damaged
 from nnmat.workers import side_by_side
 
@@ -53,9 +52,8 @@ def damaged(data: Path, folder: Path, count: int = 100) -> Iterator[str]:
 
 def large(folder: Path) -> Iterator[str]:
     """A synthetic sac as five million triangles, in a whole body with a hundred labels, and with two stray voxels."""
-    lumen = nnmat.aneurysm(around=1600, along=1560, layers=1).lumen_surface()
-    pyvista.PolyData.from_regular_faces(lumen.points, lumen.triangles).save(folder / "dense.stl")
-    yield f"{len(lumen.triangles):,} triangles: {run(*CLI, 'stress', folder / 'dense.stl', '-o', folder / 'out')}"
+    count = save_lumen(1292, folder / "dense.stl")
+    yield f"{count:,} triangles: {run(*CLI, 'stress', folder / 'dense.stl', '-o', folder / 'out')}"
     body = np.zeros((512, 512, 1500), np.uint8, order="F")
     x, y, z = np.ogrid[-40:40, -40:40, -90:90]
     body[216:296, 216:296, 600:780] = 0.8 * np.hypot(x, y) < 11 + 14 * np.exp(-((z / 28) ** 2))

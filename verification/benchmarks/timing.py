@@ -9,6 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pyvista
+
+import nnmat
 from nnmat.errors import SolveError
 from nnmat.verification.references import calculix
 
@@ -67,3 +70,10 @@ def agree(name: str, ours: float, theirs: float, tolerance: float) -> None:
     show(f"  largest displacement, over that of {name}", ours / theirs, f"{ours:.4g} and {theirs:.4g} mm")
     if not abs(ours / theirs - 1) <= tolerance:
         raise SolveError(f"the answer differs from that of {name} by more than {tolerance:.1%}")
+
+
+def save_lumen(around: int, path: Path) -> int:
+    """One synthetic lumen as an STL, with so many points around it. Return how many triangles it has."""
+    lumen = nnmat.aneurysm(bulge=10, bend=60, around=around, along=around * 3 // 2, layers=1).lumen_surface()
+    pyvista.PolyData.from_regular_faces(lumen.points, lumen.triangles).save(path)
+    return len(lumen.triangles)

@@ -6,12 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import meshio
 import numpy as np
 
 import nnmat
 from nnmat.materials.files import DEFAULT_MATERIAL
-from nnmat.verification.benchmarks.timing import CLI, best, run, show, timed
+from nnmat.verification.benchmarks.timing import CLI, best, run, save_lumen, show, timed
 
 
 def _both(title: str, call: Callable[[], Any], *arguments: Any) -> None:
@@ -55,9 +54,7 @@ def vessel_commands(folder: Path) -> None:
     """On one synthetic aneurysm, saved with 50,000 and with 500,000 triangles."""
     path, out = folder / "lumen.stl", folder / "out"
     for around in 130, 410:
-        lumen = nnmat.aneurysm(bulge=10, bend=60, around=around, along=around * 3 // 2, layers=1).lumen_surface()
-        meshio.write(path, meshio.Mesh(lumen.points, [("triangle", lumen.triangles)]), binary=True)
-        size = f"{len(lumen.triangles):,} triangles"
+        size = f"{save_lumen(around, path):,} triangles"
         _both(f"mesh, {size}", partial(nnmat.mesh, path), "mesh", path, "-o", f"{out}.vtu")
         _both(f"stress, {size}", lambda: nnmat.wall_stress(path).write(out), "stress", path, "-o", out)
     wall = f"{out}.vtu"
