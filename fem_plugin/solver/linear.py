@@ -17,7 +17,7 @@ WORKSPACE = 40  # percent beyond MUMPS's estimate; it grows if that is too littl
 SINGULAR, SHORT_OF_WORKSPACE, OUT_OF_MEMORY = (-6, -10, -40), (-8, -9, -14, -15, -17, -20), (-5, -7, -13, -19)
 PETSC_MEMORY = 55
 DIRECTIONS = 7  # in which the softest one is sought: a mode that is about to buckle stands far out from the rest
-LARGE = 100_000  # unknowns, from which a better ordering and a compressed factor pay
+LARGE = 70_000  # unknowns, from which a better ordering and a compressed factor pay
 has_package = PETSc.Sys.hasExternalPackage
 _serial = itertools.count()
 

@@ -26,7 +26,7 @@ SPACING = 1.3  # of the triangles that carry the smooth shape
 TIGHT_HOLLOW, NARROW_TUBE, SMALLEST = 8.0, 6.0, 0.4
 GRADING = 0.08  # of the size, by which it may change in each mm
 ENOUGH_FACES = 5000
-GROWTH = 1.5  # of the size, outside aneurysms: that moves the public scans' 99th percentiles by under 0.5%
+GROWTH = 1.5  # of the size, outside aneurysms: that moves the public scans' 99th percentiles by about 1%
 MAX_FACES = 500_000
 TRIANGLE_EDGE = (12 / np.sqrt(3)) ** 0.5  # of the triangle whose three quadrilaterals have unit area
 
@@ -51,8 +51,8 @@ def default_size(shape: Surface, scale: float) -> float:
 
 
 def default_growth(shape: Surface, size: float) -> float:
-    """By how much cells may grow outside aneurysms, with half of `ENOUGH_FACES` left."""
-    return float(np.clip(np.sqrt(2 * shape.areas.sum() / ENOUGH_FACES) / size, 1, GROWTH))
+    """By how much cells may grow outside aneurysms. They do not in a vessel that has no more than `ENOUGH_FACES`."""
+    return float(np.clip(shape.areas.sum() / size**2 / ENOUGH_FACES, 1, GROWTH))
 
 
 def _smoothed(surface: Surface, lengths: np.ndarray) -> Surface:

@@ -77,14 +77,18 @@ def _drawn(soup: Surface, walls: Surface, voxel: float) -> Surface:
     def depths(points: np.ndarray) -> np.ndarray:
         return cells.length(walls.closest(points)[1] - points) / voxel
 
-    rough = (_inside(soup, places(COARSE * np.indices(shape).reshape(3, -1).T + 1.0)) > 0.5).reshape(shape)
+    winding = _inside(soup, places(COARSE * np.indices(shape).reshape(3, -1).T + 1.0)).reshape(shape)
+    rough = winding > 0.5
     band = ndimage.binary_dilation(rough, np.ones((3, 3, 3))) & ~ndimage.binary_erosion(rough, np.ones((3, 3, 3)))
     # A contact between two vessels, or a branch finer than the coarse grid, has no change of sign.
     corners = np.vstack([walls.points, cells.centres(walls.points, walls.triangles)])
     band[*(((corners @ axes - low) / voxel + 0.5) // COARSE).astype(int).T] = True
     field = np.where(rough, np.float32(2), np.float32(-2)).repeat(COARSE, 0).repeat(COARSE, 1).repeat(COARSE, 2)
     voxels = (COARSE * np.argwhere(band)[:, None] + np.indices([COARSE] * 3).reshape(3, -1).T).reshape(-1, 3)
-    within = _inside(soup, places(voxels)) > 0.5
+    # A block is all on one side unless a wall passes through it, or it lies in a hole.
+    split = (depths(places(COARSE * np.argwhere(band) + 1.0)) < np.sqrt(3)) | (np.abs(winding[band] - 0.5) < 0.25)
+    within, split = rough[band].repeat(COARSE**3), split.repeat(COARSE**3)
+    within[split] = _inside(soup, places(voxels[split])) > 0.5
     field[*voxels.T] = -INSET
     field[*voxels[within].T] = np.minimum(depths(places(voxels[within])) - INSET, 2)
     return contour(field, affine)
