@@ -51,7 +51,11 @@ class MeshOptions(TypedDict, total=False):
     ]
     size: Annotated[
         Quantity | None,
-        Option("of the cells (default 2mm, less in narrow or short vessels)", "LENGTH", Measure(units.LENGTH, "mm")),
+        Option(
+            "of the cells (default 2mm; less in narrow or short vessels, more outside aneurysms)",
+            "LENGTH",
+            Measure(units.LENGTH, "mm"),
+        ),
     ]
     unit: Annotated[str | None, Option("of the file's lengths: um, mm (default), cm or m", "UNIT")]
     layers: Annotated[

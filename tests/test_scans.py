@@ -1,5 +1,7 @@
 """Scans as clinics have them, and the result back on the image."""
 
+import tracemalloc
+
 import nibabel
 import nrrd
 import numpy as np
@@ -13,6 +15,7 @@ from shapes import lofted, mask, save, union
 import nnmat
 from nnmat.cli import main
 from nnmat.meshes import cells
+from nnmat.meshes.io.images import read_image
 from nnmat.meshes.surface.triangles import Surface, contour
 from nnmat.verification.references import damage
 
@@ -189,3 +192,23 @@ def test_an_abaqus_orientation_gives_the_axes(tmp_path):
     path.write_text(path.read_text().partition("*DISTRIBUTION")[0] + cards)
     cosines = np.abs(nnmat.mesh(path).axes.mT @ tube.axes)
     assert cosines[:, 0, 0] == pytest.approx(np.cos(np.radians(20))) and cosines[:, 2, 2] == pytest.approx(1)
+
+
+def test_a_shred_that_can_be_seen_through_an_open_end_is_no_wall(tmp_path):
+    tube = lofted(lambda turn, z: 10 + 0 * z, 60, along=40)
+    corners = tube.points[tube.triangles]
+    shred = corners[cells.length(corners.mean(1) - (10, 0, 25)) < 4] - (1, 0, 0)
+    wall = nnmat.mesh(
+        damage.save_damaged(tube, [lambda own, _: np.vstack([own, shred])], 0, tmp_path / "d.stl"), size=3
+    )
+    assert np.hypot(*wall.lumen_surface().points[:, :2].T) == pytest.approx(10, abs=0.3)
+
+
+def test_stray_voxels_in_opposite_corners_take_no_memory(tmp_path):
+    voxels = np.zeros((200, 200, 200), np.uint8)
+    voxels[90:110, 90:110, 90:110] = voxels[0, 0, 0] = voxels[-1, -1, -1] = 1
+    (segment,) = read_image(nifti(tmp_path / "a.nii.gz", voxels)).segments
+    tracemalloc.start()
+    found, peak = segment.voxels(), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(found) == 8002 and voxels[*found.T].all() and peak < voxels.nbytes / 8

@@ -95,7 +95,9 @@ def _flank(distance: np.ndarray, diameter: np.ndarray) -> _Flank:
     neck = diameter[(away >= away[knee]) & (away <= away[knee] + diameter[knee] / 2)].min()
     beyond = diameter[(away >= away[knee]) & (away <= away[knee] + 1.5 * peak)]
     # The vessel beyond counts where it is level again. Where it goes on into another sac, it says nothing.
-    if len(even := beyond[np.abs(beyond - beyond[-1]) < EDGE * beyond[-1]]) > len(beyond) / 4:
+    # A scan may stop soon after a stenosis, and then has less to show.
+    enough = len(beyond) / 4 if away[-1] > away[knee] + 1.5 * peak else RIM
+    if len(even := beyond[np.abs(beyond - beyond[-1]) < EDGE * beyond[-1]]) > enough:
         neck = np.median(even) if neck < STENOSIS * np.median(even) < STENOSIS * peak / BULGING else neck
     falling = np.minimum.accumulate(diameter[: knee + 1])
     edge = np.interp(-(neck + EDGE * (peak - neck)), -falling, distance[: knee + 1])

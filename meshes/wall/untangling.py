@@ -39,6 +39,8 @@ def untangled(nodes: np.ndarray, quads: np.ndarray, normals: np.ndarray) -> tupl
         if quality.min() >= LEAST_QUALITY:
             break
         slopes -= ((lengths > shortest[watched]) * np.maximum(quality, 0)[:, None] / lengths**2)[..., None] * sides
+        # A shorter column would make an inverted corner less so, but never turn it.
+        slopes[:, 2] -= (np.minimum(quality, 0) / np.vecdot(sides[:, 2], sides[:, 2]))[:, None] * sides[:, 2]
         poor = quality < AIM
         rows = np.hstack([-slopes[poor].sum(1, keepdims=True), slopes[poor]])
         columns = 3 * corners[watched[poor], :, None] + np.arange(3)
