@@ -13,7 +13,7 @@ from nnmat.meshes import cells
 from nnmat.meshes.coordinates.aneurysms import found_in
 from nnmat.meshes.surface.triangles import Surface
 from nnmat.verification.cases import imaged
-from nnmat.verification.references.aneurysms import normal_aorta
+from nnmat.verification.references.aneurysms import aneurysm, normal_aorta
 
 SOFT = "human-aorta-synthetic"
 
@@ -199,3 +199,14 @@ def test_the_roots_descent_is_not_taken_for_compliance(tmp_path):
     found = nnmat.calibrate(*scans, SOFT, pressures=("80mmHg", "120mmHg"), size=3)
     expected, result = (nnmat.wall_stress(wall, one).distensibility_per_mmHg for one in (truth, found))
     assert result == pytest.approx(expected, rel=0.1)
+
+
+def test_the_whole_vessels_peak_is_not_below_that_of_a_small_sac(tmp_path):
+    result = nnmat.wall_stress(aneurysm(1003)[0].save(tmp_path / "a", 0), size=2.5)
+    assert result.peak_stress_kPa >= result.aneurysms[0]["peak_stress_kPa"] > 1.2 * result.p99_stress_kPa
+
+
+def test_a_stenosis_just_before_the_scan_stops_is_no_neck(tmp_path):
+    truth, slices = aneurysm(2014)
+    (sac,) = found_in(wall := nnmat.mesh(truth.save(tmp_path / "a", slices)))
+    assert truth.miss(wall, {"from_mm": sac.start, "to_mm": sac.stop}) < 10

@@ -54,9 +54,9 @@ def test_real_vessels_unroll_without_folds(file, data):
         assert np.abs(wall.coordinates.angle[wall.coordinates.branch > 0]).mean() < 45, "branches leave the outer curve"
 
 
-@pytest.mark.parametrize("seed", [1, 3, 5])
-def test_overhanging_sacs_and_branches_unroll_without_folds(seed, tmp_path):
-    assert_flat(nnmat.mesh(aneurysm(seed)[0].save(tmp_path / "a", 0), size="3mm"))
+@pytest.mark.parametrize(("seed", "size"), [(1, 3), (3, 3), (5, 3), (1003, 1)])
+def test_overhanging_sacs_and_branches_unroll_without_folds(seed, size, tmp_path):
+    assert_flat(nnmat.mesh(aneurysm(seed)[0].save(tmp_path / "a", 0), size=size))
 
 
 def test_segments_and_coordinates_do_not_depend_on_the_pose(tmp_path):

@@ -1,7 +1,7 @@
 """Coordinates on the wall: the distance along the centreline, the angle around it, and the branch."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import sparse
@@ -116,25 +116,30 @@ def _mean_value_laplacian(surface: Surface) -> sparse.csr_array:
 
 
 def _unfolded(surface: Surface, places: np.ndarray, line: Centreline) -> np.ndarray:
-    """Where the wall overhangs, its projection folds. Those vertices are let go, and more until no fold is left."""
+    """Branches follow their mouths. Where the wall overhangs, its projection folds: it is let go until none is left."""
     triangles, aside = surface.triangles, line.branches >= 0
-    main = ~aside[triangles].any(1)
+    main, laplacian = ~aside[triangles].any(1), cache(lambda: _mean_value_laplacian(surface))
     girth = np.interp(places[triangles, 0].mean(1), line.distance, line.diameter) * np.pi / 360
     bad = main & (map_areas(_corners(places, triangles)) * girth < SQUEEZED * surface.areas)
-    free, laplacian, reach = aside.copy(), None, 0.1 * surface.radius
-    rims = np.concatenate([surface.loops[end] for end in line.ends])
+
+    def settled(free: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+        return splu(sparse.csc_array(laplacian()[free][:, free])).solve(-pulls[free])
+
+    if aside.any():
+        places[aside] += settled(aside, laplacian() @ places)
+    free, reach = aside.copy(), 0.1 * surface.radius
     for _ in range(ROUNDS):
-        if bad.any():
-            free |= np.isfinite(surface.distance_from(np.unique(triangles[bad]), limit=reach))
-        free[rims] = False
-        if not free.any():
+        if not bad.any():
             break
-        laplacian = _mean_value_laplacian(surface) if laplacian is None else laplacian
-        rows = laplacian[free]
-        places[free] = splu(sparse.csc_array(rows[:, free])).solve(-rows[:, ~free] @ places[~free])
-        if not (bad := main & (map_areas(_corners(places, triangles)) <= 0)).any():
-            break
-        reach *= 1.5
+        free |= np.isfinite(surface.distance_from(np.unique(triangles[bad]), limit=reach))
+        free[np.concatenate([surface.loops[end] for end in line.ends])] = False
+        # The angle itself is evened out. Its cosine and sine would fade where a whole ring is free.
+        angle, links = np.degrees(np.arctan2(places[:, 2], places[:, 1])), laplacian().tocoo()
+        twist = np.bincount(links.row, links.data * wrapped(angle[links.col] - angle[links.row]))
+        along, around = settled(free, np.column_stack([laplacian() @ places[:, 0], twist])).T
+        turn = np.radians(angle[free] + around)
+        places[free] = np.column_stack([places[free, 0] + along, np.cos(turn), np.sin(turn)])
+        bad, reach = main & (map_areas(_corners(places, triangles)) <= 0), 1.5 * reach
     return places
 
 

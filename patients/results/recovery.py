@@ -209,7 +209,10 @@ class Recovery:
         chosen = self.chosen(faces)
         chosen = known if (known := chosen & np.isfinite(values)).any() else chosen
         found = statistics((values := np.nan_to_num(values))[chosen], self.wall.areas[chosen])
-        return {**found, "peak": max(found["p99"], self._patches.highest(values, chosen)[0])}
+        # A small sac's 99th percentile can exceed any patch's mean, and the whole vessel's peak is never below a sac's.
+        sacs = [one.faces & chosen for one in self.aneurysms] if faces is None else []
+        peaks = [self.statistics(values, own)["peak"] for own in sacs if own.any()]
+        return {**found, "peak": max(found["p99"], self._patches.highest(values, chosen)[0], *peaks)}
 
     def peak(self, values: np.ndarray, faces: np.ndarray | None = None) -> int:
         """The face at the centre of the patch where a field peaks."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nnmat.errors import listed
 from nnmat.io import page
 from nnmat.io.plots import COLOURS, DIVERGING, Line, Note, Panel, Patches, Plot, Scale, in_rows, round_ticks
 from nnmat.trainer.data.tests import Tests
@@ -17,15 +18,15 @@ PAIRS = ("Law", "Better on", "Worse on", "p")
 
 def _spread(evaluation: Evaluation) -> page.Block:
     laws, panels = list(evaluation.outcomes), []
-    decades, names = {float(i): f"{10.0**i:g}" for i in range(-5, 2)}, {-float(i): law for i, law in enumerate(laws)}
+    decades, names = {float(i): f"{10.0**i:g}" for i in (-4, -2, 0)}, {-float(i): law for i, law in enumerate(laws)}
     for name in SCORES:
         misfits = [np.log10(np.clip(1 - evaluation.values(law, name), 1e-5, 10)) for law in laws]
         marks: list[Line | Note] = [
             Line(x, np.linspace(-0.2, 0.2, len(x)) - i, "", COLOURS[i % len(COLOURS)], ".")
             for i, x in enumerate(misfits)
         ]
-        marks += [Note(-5.7, y, law) for y, law in names.items()]
-        limits = (-6.5, 1), (0.5 - len(laws), 0.5)
+        marks += [Note(-6, y, law) for y, law in names.items()]
+        limits = (-6.8, 1), (0.5 - len(laws), 0.5)
         panels.append(Panel(marks, "1 - R2 (left is better)", "", name, *limits, decades, dict.fromkeys(names, "")))
     caption = "One dot for each subject. Values above 10 are drawn at 10."
     return page.image(Plot(in_rows(panels, 1), caption, 70 + 20 * len(laws)))
@@ -68,8 +69,10 @@ def _cohort(evaluation: Evaluation) -> page.Block:
         Line(x, y, "", f"#{bytes(rgb.tolist()).hex()}", "o")
         for (x, y), rgb in zip(values[:, :2], scale.rgb(values[:, -1]).astype(int))
     ]
-    marks += [Note(x, y, name, ring=True) for name, (x, y, *_) in unseen.items()]
-    caption = "The class of the first fold. Ringed subjects were fitted to it, not trained on."
+    marks += [Note(x, y, "", ring=True) for x, y, *_ in unseen.values()]
+    caption = (
+        f"The class of the first fold. The ringed subjects were fitted to it, not trained on: {listed(list(unseen))}."
+    )
     return page.image(Plot([[Panel(marks, model.network.names[0], model.network.names[1], scale=scale)]], caption, 400))
 
 

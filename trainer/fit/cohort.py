@@ -87,11 +87,11 @@ class CohortFit:
             words = f"{value:z.{digits}f} \u00b1\u00a0{error:.{digits}f}"
             return page.Cell(words, value) if np.isfinite(value) else None
 
-        table, fits = [], []
+        table, fits, group = [], [], ["group"] if any(row["group"] for row in self.rows) else []
         for i, row in enumerate(sorted(self.rows, key=lambda row: row.get("r2") or -np.inf)):
             name, anchor = row["subject"], f"subject-{i}"
             first = page.Cell(name, name, f"#{anchor}") if name in self.materials else name
-            table.append([first, row["group"], row.get("r2"), *(cell(row, one) for one in shown)])
+            table.append([first, *(row[one] for one in group), row.get("r2"), *(cell(row, one) for one in shown)])
             fits += [page.image(self._fit(name), anchor=anchor)] if name in self.materials else []
         words = (
             f"The measures are those at {self.load}. Stiffness is the slope of the Cauchy stress in the logarithmic "
@@ -108,7 +108,7 @@ class CohortFit:
             "": [page.text(words), *page.warnings(*remarks)],
             "Subjects, the worst fit first": [
                 page.text("A heading sorts the table, and a name leads to its curves."),
-                page.table(["Subject", "Group", "R\u00b2", *shown.values()], table, ".3f", sorts=True),
+                page.table(["Subject", *map(str.title, group), "R\u00b2", *shown.values()], table, ".3f", sorts=True),
             ],
             "Mean curves": [figures["curves"]],
             "Groups": group_section(figures.get("groups"), self.groups, MEASURES),
