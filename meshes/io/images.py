@@ -83,7 +83,7 @@ def _labels(slices: np.ndarray) -> dict[int, Callable[[], np.ndarray]]:
     for i in filled.tolist():
         for value, box in enumerate(ndimage.find_objects(labels[i]), 1):
             if box:
-                boxes[value].append((i, *box))
+                boxes[value].append((i, box[0], box[1]))
         if len(boxes) > 256:
             raise InputError("it holds grey values, not labels; segment the lumen first")
     return {value: partial(_indices, labels, value, own, -1 if turned else 1) for value, own in sorted(boxes.items())}

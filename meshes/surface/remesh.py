@@ -183,7 +183,7 @@ def quadrangulate(surface: Surface, shape: Surface) -> tuple[np.ndarray, np.ndar
         turns = np.cross(unit(np.roll(corners, -1, axis=1) - corners), unit(np.roll(corners, 1, axis=1) - corners))
         bad = quads[(turns * unit(cells.area_vectors(points, quads))[:, None]).sum(2).min(1) < 0.25]
         placed[bad] = (placed[bad] + points[bad]) / 2
-    # A chord cuts inside its arc, on average by two thirds of the gap at its middle. Lifting it keeps the lumen's width.
+    # A chord cuts inside its arc, on average by two thirds of the gap at its middle. Lifting it keeps the width.
     middles = centres(placed, quads)
     gaps = cells.mean_at(quads, shape.closest(middles)[1] - middles, len(placed))
     return placed + 2 / 3 * gaps, quads

@@ -94,7 +94,6 @@ def fitted(
     points, offset = nodes[: len(points)], nodes[len(points) :] - nodes[: len(points)]
     kept = np.vecdot(offset, normals) / thickness
     if kept.min() < 1 - THIN:
-        notes.append(
-            f"Thinned the wall by {1 - kept.min():.0%} at {place(points[kept.argmin()].round() + 0)}, so that it fits a fold."
-        )
+        where = place(points[kept.argmin()].round() + 0)
+        notes.append(f"Thinned the wall by {1 - kept.min():.0%} at {where}, so that it fits a fold.")
     return points, offset, np.vstack([stuck, points[kept < THINNEST]])
