@@ -33,6 +33,7 @@ IMAGED_TOLERANCE, SHAPE_TOLERANCE = 1e-4, 1e-3
 # Springs come in as the wall's softest mode falls from this share of its elastic stiffness to none, or as a patch
 # turns from the first angle to the second, in degrees.
 SOFT, TURNS = 0.03, (15.0, 30.0)
+PROBE = 1e-5  # of the radius, the step that measures that stiffness: it strains a cell by about a millionth
 # In pressures over the vessel's radius. It stops any bowing, and its share of the pressure is a quarter of the strain.
 BED = 0.25
 BRACE = 2.0  # times the compression in the image: the tension that keeps a dent from popping out
@@ -94,7 +95,7 @@ class _FromImage(_Unloaded):
         self.solver, self.case, partition = solver, case, solver.body.partition
         at_rest = case.loading.pressure == case.loading.imaged_at
         finder = prestress(solver, case, TOLERANCE if at_rest else IMAGED_TOLERANCE)
-        self.elastic = finder.tangent()
+        self.elastic = finder.tangent(PROBE * case.wall.lumen_surface().radius)
         self.body, self.start, solver.stable = solver.body, solver.state, True
         prestrain = self.body.kinematics.prestrain
         assert prestrain is not None

@@ -1,7 +1,7 @@
 """The linear system of a Newton step: a sparse matrix with constraints, and a factorisation that is reused."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -62,13 +62,13 @@ class LinearSystem:
         self.matrix = _matrix(partition, self._numbers, symmetric)
         self._operator = _matrix(partition, self._numbers, False) if exact else self.matrix
         self._solution, self._right = self.matrix.createVecs()
-        self._ksp, self.copies = PETSc.KSP(), list[PETSc.Mat]()
+        self._ksp = PETSc.KSP()
         self._single, self._factored, self._workspace = True, False, WORKSPACE
         self.factorisations = self.iterations = 0
 
     def close(self) -> None:
         """Free the factorisation. All ranks must call this."""
-        for item in (self._ksp, self._operator, self.matrix, self._solution, self._right, *self.copies):
+        for item in (self._ksp, self._operator, self.matrix, self._solution, self._right):
             item.destroy()
 
     def begin(self, jump: np.ndarray) -> None:
@@ -210,8 +210,8 @@ class LinearSystem:
         step = self.free_part(self._solution.array.reshape(-1, 3))
         return self.partition.with_ghosts(step) + self._jump if solved else None
 
-    def softest(self, reference: PETSc.Mat, force: np.ndarray) -> float:
-        """About the least share of a reference matrix's stiffness that the last matrix has, in any direction.
+    def softest(self, reference: Callable[[np.ndarray], np.ndarray], force: np.ndarray) -> float:
+        """About the least share of a reference operator's stiffness that the last matrix has, in any direction.
 
         This is Davidson's method. It starts from the response to a force, and the last factor steers it.
         """
@@ -219,14 +219,12 @@ class LinearSystem:
         for _ in range(DIRECTIONS):
             self._ksp.getPC().apply(self._right, self._solution)
             self._solution.normalize()
-            rows.append(np.empty((3, len(self._right.array))))
-            rows[-1][0] = self._solution.array
-            for row, matrix in zip(rows[-1][1:], (self.matrix, reference)):
-                matrix.mult(self._solution, self._right)
-                row[:] = self._right.array
+            self.matrix.mult(self._solution, self._right)
+            way = self._solution.array
+            rows.append(np.array([way, self._right.array, reference(way.reshape(-1, 3)).ravel()]))
             basis, *images = np.swapaxes(rows, 0, 1)
             own, other = (self.partition.comm.allreduce(basis @ image.T) for image in images)
-            sizes, axes = np.linalg.eigh(other)
+            sizes, axes = np.linalg.eigh((other + other.T) / 2)
             axes = (axes / np.sqrt(np.abs(sizes)))[:, sizes > 1e-10 * sizes[-1]]
             shares, modes = np.linalg.eigh(axes.T @ own @ axes)
             self._right.array[:] = axes @ modes[:, 0] @ (images[0] - shares[0] * images[1])

@@ -1,10 +1,10 @@
 """Following a load path: Newton's method in adaptive steps that roll back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from petsc4py import PETSc
 
 from nnmat import progress
 from nnmat.errors import SolveError
@@ -147,13 +147,18 @@ class Solver:
             errors.append(error)
         return None
 
-    def tangent(self) -> PETSc.Mat:
-        """A copy of the tangent at this state. The system frees it."""
-        self.system.begin(np.zeros_like(self.state.u))
-        self.body.assemble(self.system, self.state.u, self.state.p, self.state.load)
-        self.system.finish()
-        self.system.copies.append(self.system.matrix.copy())
-        return self.system.copies[-1]
+    def tangent(self, length: float) -> Callable[[np.ndarray], np.ndarray]:
+        """The tangent at this state times unit vectors at the owned nodes, by a step of some length along each.
+
+        A copy of the matrix would add a tenth to the peak of memory.
+        """
+        body, u, load, free_part = self.body, self.state.u, self.state.load, self.system.free_part
+
+        def residual(forces: Forces) -> np.ndarray:
+            return free_part(body.residual(forces, body.volumetric_stress(forces)))
+
+        here = residual(self.state.forces)
+        return lambda way: (residual(body.forces(u + length * body.partition.with_ghosts(way), load)) - here) / length
 
     def leap(self, load: Load, iterations: int) -> bool:
         """Take the whole load at once, as suits a body that cannot buckle. On failure, stay where it was."""

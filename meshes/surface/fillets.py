@@ -51,4 +51,4 @@ def filleted(surface: Surface, radius: np.ndarray, notes: list[str]) -> Surface:
         notes.append(f"Rounded folds so that the wall keeps its thickness, by up to {gaps.max():.2g} mm at {where}.")
     points = surface.points.copy()
     points[used] = patch.points
-    return Surface(points, surface.triangles)
+    return surface.moved(points, "calibre")

@@ -69,7 +69,7 @@ def _smoothed(surface: Surface, lengths: np.ndarray) -> Surface:
     for _ in range(2):
         bent, ripples = 1j * (laplacian @ ripples)[free], np.zeros_like(ripples)
         ripples[free] = solve(bent).real
-    return Surface(surface.points - ripples, surface.triangles)
+    return surface.moved(surface.points - ripples)
 
 
 def _cropped(surface: Surface, box: Sequence[float]) -> Surface:

@@ -144,7 +144,7 @@ def _relax(surface: Surface, size: np.ndarray, shape: Surface) -> Surface:
     shift = sums[:, :3] / sums[:, 3:] - points
     shift -= (shift * surface.normals).sum(1, keepdims=True) * surface.normals
     shift[border[:, 0]] = (cells.mean_at(border, points[border].mean(1), len(points)) - points)[border[:, 0]]
-    return Surface(projected(points + shift, border[:, 0], shape), triangles)
+    return surface.moved(projected(points + shift, border[:, 0], shape))
 
 
 def remesh(shape: Surface, sizes: np.ndarray, rounds: int) -> Surface:

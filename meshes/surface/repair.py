@@ -12,7 +12,7 @@ from nnmat.meshes.surface.solid import oriented, rebuilt
 from nnmat.meshes.surface.triangles import Surface, groups, ring
 
 STRAY = 0.1  # of the largest piece: a smaller one is debris of the segmentation, and a larger one is anatomy
-MOST_EDGES = 200_000  # that are tried for crossings: a finer surface that crosses itself does so with hundreds
+MOST_EDGES = 60_000  # that are tried for crossings: a finer surface that crosses itself does so with hundreds
 DENSE = 120_000  # triangles: more only repeat what smoothing removes, so they are merged first
 SPIKE = 0.5  # the cosine of a rim's sharpest corner: a slit's tip is sharper
 RAGGED = 1.3  # times the girth of a circle of its area: an oval of 3 to 1 has a shorter rim

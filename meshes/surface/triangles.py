@@ -32,6 +32,13 @@ class Surface:
         """Some triangles or quadrilaterals of a mesh; triangle i lies on face i modulo the number of faces."""
         return Surface(*cells.compact(points, cells.triangulated(faces)))
 
+    def moved(self, points: np.ndarray, *kept: str) -> Surface:
+        """The same triangles on other points. What is known of their topology stays, and so do the values `kept`."""
+        other = Surface(points, self.triangles)
+        known = {"half_edges", "twins", "edge_ids", "edges", "border", "loops", *kept} & vars(self).keys()
+        vars(other).update({name: vars(self)[name] for name in known})
+        return other
+
     @cached_property
     def area_vectors(self) -> np.ndarray:
         """Each triangle's area times its normal."""

@@ -39,7 +39,7 @@ def tissue_commands(folder: Path) -> None:
             (
                 f"evaluate {laws}",
                 partial(nnmat.evaluate, tests, laws=laws),
-                f"evaluate {table} --laws {laws} -o {out}{count}",
+                f"evaluate {table} --laws {laws} -o {out}scores{count}",
             ),
         ):
             _both(f"{title}, {count} subjects", call, *line.split())
