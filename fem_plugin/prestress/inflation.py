@@ -33,6 +33,7 @@ IMAGED_TOLERANCE, SHAPE_TOLERANCE = 1e-4, 1e-3
 # Springs come in as the wall's softest mode falls from this share of its elastic stiffness to none, or as a patch
 # turns from the first angle to the second, in degrees.
 SOFT, TURNS = 0.03, (15.0, 30.0)
+IDLE = 0.1  # of the full need: weaker springs would carry under a ten-thousandth of the load
 PROBE = 1e-5  # of the radius, the step that measures that stiffness: it strains a cell by about a millionth
 # In pressures over the vessel's radius. It stops any bowing, and its share of the pressure is a quarter of the strain.
 BED = 0.25
@@ -140,8 +141,9 @@ class _FromImage(_Unloaded):
         # Tissue is softer under a lower pressure, which is no sign of buckling.
         softest *= max(1.0, self.case.loading.imaged_at / (pressure or 1e-9))
         angle = turn(self.case.wall, self.body.partition.whole_nodes(solver.state.u)[: len(self.case.wall.points)])
+        need = min(max(1 - softest / SOFT, float(np.interp(angle, TURNS, (0, 1)))), 1.0)
         # The mode is only an estimate, whose last digits would differ with the number of ranks.
-        return round(float(np.clip(max(1 - softest / SOFT, np.interp(angle, TURNS, (0, 1))), 0, 1)), 2)
+        return round(need, 2) if need > IDLE else 0.0
 
     def _hold(self, pressure: float, held: float) -> None:
         """Load the wall on its springs. One that gives way all over has no stress to report: no shape is to blame."""

@@ -215,19 +215,19 @@ class LinearSystem:
 
         This is Davidson's method. It starts from the response to a force, and the last factor steers it.
         """
-        rows, self._right.array[:] = list[np.ndarray](), self.free_part(force).ravel()
-        for _ in range(DIRECTIONS):
+        rows, self._right.array[:] = np.empty((3, DIRECTIONS, force.size)), self.free_part(force).ravel()
+        for i in range(DIRECTIONS):
             self._ksp.getPC().apply(self._right, self._solution)
             self._solution.normalize()
             self.matrix.mult(self._solution, self._right)
             way = self._solution.array
-            rows.append(np.array([way, self._right.array, reference(way.reshape(-1, 3)).ravel()]))
-            basis, *images = np.swapaxes(rows, 0, 1)
+            rows[:, i] = way, self._right.array, reference(way.reshape(-1, 3)).ravel()
+            basis, *images = rows[:, : i + 1]
             own, other = (self.partition.comm.allreduce(basis @ image.T) for image in images)
             sizes, axes = np.linalg.eigh((other + other.T) / 2)
             axes = (axes / np.sqrt(np.abs(sizes)))[:, sizes > 1e-10 * sizes[-1]]
             shares, modes = np.linalg.eigh(axes.T @ own @ axes)
-            self._right.array[:] = axes @ modes[:, 0] @ (images[0] - shares[0] * images[1])
+            self._right.array[:] = (mode := axes @ modes[:, 0]) @ images[0] - shares[0] * mode @ images[1]
         return float(shares[0])
 
     @property

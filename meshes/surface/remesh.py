@@ -170,7 +170,7 @@ def remesh(shape: Surface, sizes: np.ndarray, rounds: int) -> Surface:
 
 
 def quadrangulate(surface: Surface, shape: Surface) -> tuple[np.ndarray, np.ndarray]:
-    """Three quadrilaterals for each triangle, which lie on the shape on average."""
+    """Three quadrilaterals for each triangle, which straddle the shape."""
     points, six = cells.quadratic(surface.points, surface.triangles)
     seven = np.column_stack([six, len(points) + np.arange(len(six))])
     quads = seven[:, [[0, 3, 6, 5], [1, 4, 6, 3], [2, 5, 6, 4]]].reshape(-1, 4)
@@ -183,7 +183,7 @@ def quadrangulate(surface: Surface, shape: Surface) -> tuple[np.ndarray, np.ndar
         turns = np.cross(unit(np.roll(corners, -1, axis=1) - corners), unit(np.roll(corners, 1, axis=1) - corners))
         bad = quads[(turns * unit(cells.area_vectors(points, quads))[:, None]).sum(2).min(1) < 0.25]
         placed[bad] = (placed[bad] + points[bad]) / 2
-    # A chord cuts inside its arc, on average by two thirds of the gap at its middle. Lifting it keeps the width.
+    # A chord cuts inside its arc. Lifted by half the gap, it strays least, and keeps most of the lumen's width.
     middles = centres(placed, quads)
     gaps = cells.mean_at(quads, shape.closest(middles)[1] - middles, len(placed))
-    return placed + 2 / 3 * gaps, quads
+    return placed + gaps / 2, quads

@@ -21,16 +21,9 @@ COARSE = 3  # voxels, at which the grid is first sampled, to find the band aroun
 INSET = 0.7  # voxels: two sheets that touch then have a whole voxel between them
 WITNESSES, RAYS = 12, 16  # triangles of each patch, and rays from each side of those, that tell inside from outside
 SEEN = 0.08  # of its sky: a patch that sees less from either side is a leftover inside the lumen
-DIM = 0.5  # the same: what lies inside an open end sees less than half
+DIM = 0.65  # the same: what lies inside an open end sees at most half, give or take the scatter of a few rays
 # Radii of the narrowest end, in voxels: where it lies across a tube, and where it is a hole in the wall's side.
 ACROSS, FLUSH = 1.8, 0.3 / VOXEL[0]
-
-
-def _sky(soup: Surface, chosen: np.ndarray, normals: np.ndarray) -> np.ndarray:
-    """The share of the rays from one side of some triangles that meet nothing."""
-    centred = soup.points - soup.points.mean(0)
-    origins = cells.centres(centred, soup.triangles[chosen]) + 1e-4 * np.ptp(centred, axis=0).max() * normals
-    return 1 - embree.ambient_occlusion(centred, soup.triangles, origins, normals, RAYS)
 
 
 def oriented(soup: Surface) -> Surface:
@@ -38,10 +31,16 @@ def oriented(soup: Surface) -> Surface:
     triangles, patch = igl.bfs_orient(soup.triangles)
     soup, patch = Surface(soup.points, triangles), patch.ravel()
     chosen = np.flatnonzero(np.random.default_rng(0).random(len(patch)) * np.bincount(patch)[patch] < WITNESSES)
-    normals, counts = cells.unit(soup.area_vectors[chosen]), np.bincount(patch[chosen], minlength=patch.max() + 1)
+    centred, normals = soup.points - soup.points.mean(0), cells.unit(soup.area_vectors[chosen])
+    centres, lift = cells.centres(centred, triangles[chosen]), 1e-4 * np.ptp(centred, axis=0).max()
     front, back = (
-        np.bincount(patch[chosen], _sky(soup, chosen, side), len(counts)) / np.maximum(counts, 1)
-        for side in (normals, -normals)
+        np.bincount(
+            patch[chosen],
+            1 - embree.ambient_occlusion(centred, triangles, centres + lift * n, n, RAYS),
+            patch.max() + 1,
+        )
+        / np.maximum(np.bincount(patch[chosen], minlength=patch.max() + 1), 1)
+        for n in (normals, -normals)
     )
     triangles = np.where((back > front)[patch, None], triangles[:, ::-1], triangles)
     return Surface(soup.points, triangles).only(np.maximum(front, back)[patch] > SEEN)
@@ -55,7 +54,11 @@ def _without_shreds(soup: Surface, depth: float) -> Surface:
     """Just outside a wall the winding number is whole. Beside a shred it is not, and only an end lets in any light."""
     places, normals = cells.centres(soup.points, soup.triangles), cells.unit(soup.area_vectors)
     shred = np.abs(_inside(soup, places + depth * normals) - 0.5) < 0.4
-    shred[shred] = _sky(soup, shred, normals[shred]) < DIM
+    # The library's own rays are random, and a triangle in doubt would come and go between runs.
+    rays = cells.unit(np.random.default_rng(0).normal(size=(2 * RAYS, 3)))
+    rays = rays * np.sign(normals[shred] @ rays.T)[..., None]
+    hits = soup.cast((places + depth * normals)[shred].repeat(2 * RAYS, 0), rays.reshape(-1, 3))[0]
+    shred[shred] = (hits.reshape(-1, 2 * RAYS) < 0).mean(1) < DIM
     return soup.only(~shred)
 
 
