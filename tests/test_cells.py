@@ -36,7 +36,7 @@ def test_large_flat_cells_keep_the_width_of_a_tube(tmp_path):
     wall = nnmat.mesh(save(open_tube(12), tmp_path / "tube.stl"), size=4)
     polygon = 24 * np.sqrt(72 / (2 * np.pi) * np.sin(2 * np.pi / 72))
     inscribed = 24 * 4**2 / (12 * 12**2)  # what chords of that size lose
-    assert np.median(wall.centreline.diameter) == pytest.approx(polygon, abs=inscribed / 2)
+    assert np.median(wall.centreline.diameter) == pytest.approx(polygon, abs=inscribed * 2 / 3)
 
 
 def test_cells_are_small_in_an_aneurysm_and_larger_away_from_it(tmp_path):

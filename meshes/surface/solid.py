@@ -51,7 +51,10 @@ def _inside(soup: Surface, points: np.ndarray) -> np.ndarray:
 
 
 def _without_shreds(soup: Surface, depth: float) -> Surface:
-    """Just outside a wall the winding number is whole. Beside a shred it is not, and only an end lets in any light."""
+    """Just outside a wall the winding number is whole. Beside a shred it is not, and only an end lets in any light.
+
+    Each patch goes or stays as a whole, by most of its area.
+    """
     places, normals = cells.centres(soup.points, soup.triangles), cells.unit(soup.area_vectors)
     shred = np.abs(_inside(soup, places + depth * normals) - 0.5) < 0.4
     # The library's own rays are random, and a triangle in doubt would come and go between runs.
@@ -59,7 +62,8 @@ def _without_shreds(soup: Surface, depth: float) -> Surface:
     rays = rays * np.sign(normals[shred] @ rays.T)[..., None]
     hits = soup.cast((places + depth * normals)[shred].repeat(2 * RAYS, 0), rays.reshape(-1, 3))[0]
     shred[shred] = (hits.reshape(-1, 2 * RAYS) < 0).mean(1) < DIM
-    return soup.only(~shred)
+    patch = groups(len(soup.points), soup.half_edges)[soup.triangles[:, 0]]
+    return soup.only(np.bincount(patch, soup.areas * (shred - 0.5))[patch] <= 0)
 
 
 def _walls(soup: Surface, depth: float) -> Surface:
