@@ -8,6 +8,7 @@ import igl
 import numpy as np
 from igl import embree
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from nnmat.errors import InputError
 from nnmat.meshes import cells
@@ -22,6 +23,7 @@ INSET = 0.7  # voxels: two sheets that touch then have a whole voxel between the
 WITNESSES, RAYS = 12, 16  # triangles of each patch, and rays from each side of those, that tell inside from outside
 SEEN = 0.08  # of its sky: a patch that sees less from either side is a leftover inside the lumen
 DIM = 0.65  # the same: what lies inside an open end sees at most half, give or take the scatter of a few rays
+JOINED = 0.3  # voxels: triangles whose corners lie so near are one patch
 # Radii of the narrowest end, in voxels: where it lies across a tube, and where it is a hole in the wall's side.
 ACROSS, FLUSH = 1.8, 0.3 / VOXEL[0]
 
@@ -50,19 +52,21 @@ def _inside(soup: Surface, points: np.ndarray) -> np.ndarray:
     return igl.fast_winding_number(soup.points, soup.triangles, np.ascontiguousarray(points))
 
 
-def _without_shreds(soup: Surface, depth: float) -> Surface:
+def _without_shreds(soup: Surface, voxel: float) -> Surface:
     """Just outside a wall the winding number is whole. Beside a shred it is not, and only an end lets in any light.
 
     Each patch goes or stays as a whole, by most of its area.
     """
-    places, normals = cells.centres(soup.points, soup.triangles), cells.unit(soup.area_vectors)
-    shred = np.abs(_inside(soup, places + depth * normals) - 0.5) < 0.4
+    normals = cells.unit(soup.area_vectors)
+    places = cells.centres(soup.points, soup.triangles) + 0.02 * voxel * normals
+    shred = np.abs(_inside(soup, places) - 0.5) < 0.4
     # The library's own rays are random, and a triangle in doubt would come and go between runs.
     rays = cells.unit(np.random.default_rng(0).normal(size=(2 * RAYS, 3)))
     rays = rays * np.sign(normals[shred] @ rays.T)[..., None]
-    hits = soup.cast((places + depth * normals)[shred].repeat(2 * RAYS, 0), rays.reshape(-1, 3))[0]
+    hits = soup.cast(places[shred].repeat(2 * RAYS, 0), rays.reshape(-1, 3))[0]
     shred[shred] = (hits.reshape(-1, 2 * RAYS) < 0).mean(1) < DIM
-    patch = groups(len(soup.points), soup.half_edges)[soup.triangles[:, 0]]
+    joints = KDTree(soup.points).query_pairs(JOINED * voxel, output_type="ndarray")
+    patch = groups(len(soup.points), np.vstack([soup.half_edges, joints]))[soup.triangles[:, 0]]
     return soup.only(np.bincount(patch, soup.areas * (shred - 0.5))[patch] <= 0)
 
 
@@ -108,7 +112,7 @@ def _drawn(soup: Surface, walls: Surface, voxel: float) -> Surface:
 def rebuilt(soup: Surface, notes: list[str]) -> Surface:
     """One or more manifold pieces with outward normals, from an `oriented` soup."""
     voxel = min(VOXEL[0] * soup.rough_radius, VOXEL[1])
-    soup = _without_shreds(soup, 0.02 * voxel)
+    soup = _without_shreds(soup, voxel)
     surface = _drawn(soup, walls := _walls(soup, voxel), voxel)
     if not len(surface.triangles):
         raise InputError("the surface encloses no lumen, so it is not a vessel")
