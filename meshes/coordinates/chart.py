@@ -1,7 +1,7 @@
 """Coordinates on the wall: the distance along the centreline, the angle around it, and the branch."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -118,15 +118,18 @@ def _mean_value_laplacian(surface: Surface) -> sparse.csr_array:
 def _unfolded(surface: Surface, places: np.ndarray, line: Centreline) -> np.ndarray:
     """Branches follow their mouths. Where the wall overhangs, its projection folds: it is let go until none is left."""
     triangles, aside = surface.triangles, line.branches >= 0
-    main, laplacian = ~aside[triangles].any(1), cache(lambda: _mean_value_laplacian(surface))
+    main = ~aside[triangles].any(1)
     girth = np.interp(places[triangles, 0].mean(1), line.distance, line.diameter) * np.pi / 360
     bad = main & (map_areas(_corners(places, triangles)) * girth < SQUEEZED * surface.areas)
+    if not (aside.any() or bad.any()):
+        return places
+    laplacian = _mean_value_laplacian(surface)
 
     def settled(free: np.ndarray, pulls: np.ndarray) -> np.ndarray:
-        return splu(sparse.csc_array(laplacian()[free][:, free])).solve(-pulls[free])
+        return splu(sparse.csc_array(laplacian[free][:, free])).solve(-pulls[free])
 
     if aside.any():
-        places[aside] += settled(aside, laplacian() @ places)
+        places[aside] += settled(aside, laplacian @ places)
     free, reach = aside.copy(), 0.1 * surface.radius
     for _ in range(ROUNDS):
         if not bad.any():
@@ -134,9 +137,9 @@ def _unfolded(surface: Surface, places: np.ndarray, line: Centreline) -> np.ndar
         free |= np.isfinite(surface.distance_from(np.unique(triangles[bad]), limit=reach))
         free[np.concatenate([surface.loops[end] for end in line.ends])] = False
         # The angle itself is evened out. Its cosine and sine would fade where a whole ring is free.
-        angle, links = np.degrees(np.arctan2(places[:, 2], places[:, 1])), laplacian().tocoo()
+        angle, links = np.degrees(np.arctan2(places[:, 2], places[:, 1])), laplacian.tocoo()
         twist = np.bincount(links.row, links.data * wrapped(angle[links.col] - angle[links.row]))
-        along, around = settled(free, np.column_stack([laplacian() @ places[:, 0], twist])).T
+        along, around = settled(free, np.column_stack([laplacian @ places[:, 0], twist])).T
         turn = np.radians(angle[free] + around)
         places[free] = np.column_stack([places[free, 0] + along, np.cos(turn), np.sin(turn)])
         bad, reach = main & (map_areas(_corners(places, triangles)) <= 0), 1.5 * reach

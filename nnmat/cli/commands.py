@@ -226,6 +226,8 @@ def program() -> int:
     logging.getLogger("nnmat").addHandler(_Progress())
     logging.getLogger("nnmat").setLevel(logging.INFO)
     code = main()
+    if "torch" in sys.modules:  # its import leaves our frames in a cycle, and libigl would report their trees as leaks
+        gc.collect()
     gc.freeze()
     return code
 
