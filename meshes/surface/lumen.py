@@ -52,7 +52,7 @@ def default_size(shape: Surface, scale: float) -> float:
 
 def default_growth(shape: Surface, size: float) -> float:
     """By how much cells may grow outside aneurysms. They do not in a vessel that has no more than `ENOUGH_FACES`."""
-    return float(np.clip(shape.areas.sum() / size**2 / ENOUGH_FACES, 1, GROWTH))
+    return float(np.clip(shape.areas.sum() / size**2 / ENOUGH_FACES, 1, GROWTH).round(9))
 
 
 def _smoothed(surface: Surface, lengths: np.ndarray) -> Surface:

@@ -92,13 +92,12 @@ def _bending(recovery: Recovery) -> float:
 
 
 def _refined(settings: Settings, imbalance: Imbalance, *, again: bool) -> Settings:
-    """With more layers of cells, smaller cells around the error, or both. A small error tries one after the other."""
+    """With more layers of cells, and smaller cells around the error. For a small one, the layers are tried alone."""
     (errors, centres, radius), settings = imbalance, copy.replace(settings)
-    both, fixed = (imbalance.worst or 0) > COARSE, "layers" in settings.given
-    if not fixed and (both or not again):
+    if not (fixed := "layers" in settings.given):
         more = layer_depths(len(settings.depths) + 1)
         settings.depths = sheets(more, settings.interfaces, by_shares=False) if len(settings.interfaces) else more
-    if both or again or fixed:
+    if fixed or again or (imbalance.worst or 0) > COARSE:
         # The error falls about as the cells' size to the power 1.5. Aim well below the bound, so as to refine once.
         factors = np.clip((0.6 * RESOLVED / np.array(errors)) ** (2 / 3), 0.6, 1)
         settings.finer = [*settings.finer, [Finer(at, radius, f) for at, f in zip(centres, factors) if f < 0.9]]
