@@ -20,6 +20,7 @@ from nnmat.verification.references.sacs import small_sac
 # kPa: a stiff thrombus, with a Poisson's ratio of 0.45. In one as soft and incompressible as the default, CalculiX's
 # hexahedra either lock or do not converge.
 C10, BULK = 90.0, 1740.0
+PRESSURE = 13.3  # kPa, or 100 mmHg: from about 110 mmHg on, CalculiX does not converge on these cells
 
 
 def imaged() -> Iterator[Check]:
@@ -38,10 +39,10 @@ def against_calculix() -> Iterator[Check]:
     hgo, name, reference = load_material(REFERENCE_HGO), "HGO sac with thrombus", "CalculiX, C3D8I"
     with tempfile.TemporaryDirectory() as folder:
         wall = small_sac(Path(folder))
-        u, stress = calculix.run(calculix.deck(wall, hgo.parameters, 16.0, "C3D8I", 0.1, C10, BULK), Path(folder))
+        u, stress = calculix.run(calculix.deck(wall, hgo.parameters, PRESSURE, "C3D8I", 0.1, C10, BULK), Path(folder))
     soft = f"neo-hooke:c10={C10}kPa"
     ours = nnmat.wall_stress(
-        wall, hgo, thrombus_material=soft, pressure=16.0, imaged_at=0, bulk_modulus=BULK, comm=MPI.COMM_SELF
+        wall, hgo, thrombus_material=soft, pressure=PRESSURE, imaged_at=0, bulk_modulus=BULK, comm=MPI.COMM_SELF
     )
     own = np.unique(wall.cells[wall.in_wall])
     shifts = u[own], ours.solution.displacement[own]
