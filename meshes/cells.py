@@ -40,6 +40,11 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(length(vectors), 1e-300)[..., None]
 
 
+def perpendicular(vectors: np.ndarray) -> np.ndarray:
+    """Some unit vector at right angles to each, along the last axis."""
+    return unit(np.cross(vectors, np.eye(3)[np.abs(vectors).argmin(-1)]))
+
+
 def along(points: np.ndarray) -> np.ndarray:
     """The distance of each point of a line from its first."""
     return np.append(0, np.cumsum(length(np.diff(points, axis=0))))
@@ -66,11 +71,6 @@ def sum_at(indices: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
 def mean_at(indices: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     """Like `sum_at`, but the mean."""
     return sum_at(indices, values, count) / np.maximum(np.bincount(indices.ravel(), minlength=count), 1)[:, None]
-
-
-def vertex_normals(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """Unit normals at the vertices of a surface."""
-    return unit(sum_at(faces, area_vectors(points, faces), len(points)))
 
 
 def triangulated(faces: np.ndarray) -> np.ndarray:

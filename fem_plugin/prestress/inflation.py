@@ -34,7 +34,7 @@ IMAGED_TOLERANCE, SHAPE_TOLERANCE = 1e-4, 1e-3
 # turns from the first angle to the second, in degrees.
 SOFT, TURNS = 0.03, (15.0, 30.0)
 IDLE = 0.1  # of the full need: weaker springs would carry under a ten-thousandth of the load
-PROBE = 1e-5  # of the radius, the step that measures that stiffness: it strains a cell by about a millionth
+PROBE = 1e-5  # of the radius, the step that measures the elastic stiffness: it strains a cell by about a millionth
 # In pressures over the vessel's radius. It stops any bowing, and its share of the pressure is a quarter of the strain.
 BED = 0.25
 BRACE = 2.0  # times the compression in the image: the tension that keeps a dent from popping out

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
-from nnmat.meshes.cells import along, length, resampled, unit
+from nnmat.meshes.cells import along, length, perpendicular, resampled, unit
 from nnmat.meshes.surface.triangles import Surface, flow_potential, ring, solver
 
 CORNERS = 96  # of each outline: a circle's diameter is then within 0.04%
@@ -88,7 +88,7 @@ def sections(surface: Surface, points: np.ndarray, branches: np.ndarray | None =
     lidded = surface.capped(surface.loops)
     normals = unit(np.gradient(points, axis=0))
     points = points + 1e-4 * surface.radius * normals  # clear of a structured mesh's rings of nodes
-    across = unit(np.cross(normals, np.eye(3)[np.abs(normals).argmin(1)]))[:, None]
+    across = perpendicular(normals)[:, None]
     turn = np.arange(12)[:, None] * np.pi / 6 + 0.1
     rays = np.cos(turn) * across + np.sin(turn) * np.cross(normals[:, None], across)
     hit, reach = (x.reshape(len(points), -1) for x in lidded.cast(np.repeat(points, 12, axis=0), rays.reshape(-1, 3)))

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 from scipy.spatial import KDTree
 
-from nnmat.meshes.cells import length, unit
+from nnmat.meshes.cells import length, perpendicular, unit
 from nnmat.meshes.coordinates.centreline import CORNERS, Centreline
 from nnmat.meshes.surface.triangles import Surface, solver
 
@@ -62,7 +62,7 @@ class Coordinates:
 
 def _outward(line: Centreline, tangents: np.ndarray) -> np.ndarray:
     """At each station, the direction across the line that points away from its bend, twisting as little as it can."""
-    across = [unit(np.cross(tangents[0], np.eye(3)[np.abs(tangents[0]).argmin()]))]
+    across = [perpendicular(tangents[0])]
     for tangent in tangents[1:]:
         across.append(unit(across[-1] - (across[-1] @ tangent) * tangent))
     frame = np.array(across) + 1j * np.cross(tangents, across)

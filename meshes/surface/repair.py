@@ -15,7 +15,7 @@ STRAY = 0.1  # of the largest piece: a smaller one is debris of the segmentation
 MOST_EDGES = 60_000  # that are tried for crossings: a finer surface that crosses itself does so with hundreds
 DENSE = 120_000  # triangles: more only repeat what smoothing removes, so they are merged first
 SPIKE = 0.5  # the cosine of a rim's sharpest corner: a slit's tip is sharper
-FLUSH = 0.95  # the cosine to a rim's plane above which a triangle lies in it: an oblique cut leaves less
+IN_PLANE = 0.95  # the cosine to a rim's plane above which a triangle lies in it: an oblique cut leaves less
 RAGGED = 1.3  # times the girth of a circle of its area: an oval of 3 to 1 has a shorter rim
 
 
@@ -67,7 +67,7 @@ def _is_an_end(surface: Surface, loop: np.ndarray) -> bool:
     """Whether a boundary loop is an even rim across a tube, and no hole, slit or leftover of a cap."""
     rim, (_, normal, radius) = surface.points[loop], ring(surface.points[loop])
     before, after = (np.roll(rim, shift, axis=0) - rim for shift in (1, -1))
-    flat = np.abs(surface.area_vectors @ normal) > FLUSH * surface.areas
+    flat = np.abs(surface.area_vectors @ normal) > IN_PLANE * surface.areas
     return bool(
         len(loop) >= 6
         and np.vecdot(cells.unit(before), cells.unit(after)).max() < SPIKE

@@ -60,6 +60,8 @@ def _without_shreds(soup: Surface, voxel: float) -> Surface:
     normals = cells.unit(soup.area_vectors)
     places = cells.centres(soup.points, soup.triangles) + 0.02 * voxel * normals
     shred = np.abs(_inside(soup, places) - 0.5) < 0.4
+    if not shred.any():
+        return soup
     # The library's own rays are random, and a triangle in doubt would come and go between runs.
     rays = cells.unit(np.random.default_rng(0).normal(size=(2 * RAYS, 3)))
     rays = rays * np.sign(normals[shred] @ rays.T)[..., None]

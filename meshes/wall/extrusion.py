@@ -76,7 +76,7 @@ def _offsets(lumen: Surface, normals: np.ndarray, thickness: np.ndarray) -> np.n
     taut = sparse.kron(
         tension(TENSION * np.maximum(cells.centres(tight, lumen.triangles) - 1e-3, 0)), sparse.eye_array(3), "csr"
     )
-    first = cells.unit(np.cross(normals, np.eye(3)[np.abs(normals).argmin(1)]))
+    first = cells.perpendicular(normals)
     along = sparse.bsr_array(
         (np.stack([first, np.cross(normals, first)], 2), np.arange(count), np.arange(count + 1))
     ).tocsr()
